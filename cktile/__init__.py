@@ -1,0 +1,1 @@
+"""AMD's CK Tile programming model in Python."""

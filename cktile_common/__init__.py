@@ -1,0 +1,1 @@
+"""What every backend shares. Internal: import from `cktile`."""

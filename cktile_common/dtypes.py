@@ -1,0 +1,128 @@
+"""Element types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+from cktile_common.errors import KernelError
+
+Kind = Literal["bool", "int", "uint", "float"]
+
+
+class Castable:
+    """A type is also a cast: `ck.int64(x)`."""
+
+    def __call__(self, value: Any, **options: Any) -> Any:
+        from cktile_common.lang.casts import cast  # The language is built on these types.
+
+        return cast(self, value, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class DType(Castable):
+    """An element type. `dtype` is its numpy type, so numpy accepts a DType as one."""
+
+    name: str
+    kind: Kind
+    bits: int
+    dtype: np.dtype[Any]
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def is_float8(self) -> bool:
+        return self.is_float and self.bits == 8
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+@dataclass(frozen=True, eq=False)
+class TargetFloat8(Castable):
+    """`ck.fp8` or `ck.bf8`: FNUZ or OCP, whichever the target computes with."""
+
+    name: Literal["fp8", "bf8"]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return as_dtype(self).dtype
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+bool_ = DType("bool", "bool", 1, np.dtype(np.bool_))
+int8 = DType("int8", "int", 8, np.dtype(np.int8))
+int16 = DType("int16", "int", 16, np.dtype(np.int16))
+int32 = DType("int32", "int", 32, np.dtype(np.int32))
+int64 = DType("int64", "int", 64, np.dtype(np.int64))
+uint8 = DType("uint8", "uint", 8, np.dtype(np.uint8))
+uint16 = DType("uint16", "uint", 16, np.dtype(np.uint16))
+uint32 = DType("uint32", "uint", 32, np.dtype(np.uint32))
+uint64 = DType("uint64", "uint", 64, np.dtype(np.uint64))
+fp16 = DType("fp16", "float", 16, np.dtype(np.float16))
+bf16 = DType("bf16", "float", 16, np.dtype(ml_dtypes.bfloat16))
+fp32 = DType("fp32", "float", 32, np.dtype(np.float32))
+fp64 = DType("fp64", "float", 64, np.dtype(np.float64))
+fp8_fnuz = DType("fp8_fnuz", "float", 8, np.dtype(ml_dtypes.float8_e4m3fnuz))
+bf8_fnuz = DType("bf8_fnuz", "float", 8, np.dtype(ml_dtypes.float8_e5m2fnuz))
+fp8_ocp = DType("fp8_ocp", "float", 8, np.dtype(ml_dtypes.float8_e4m3fn))
+bf8_ocp = DType("bf8_ocp", "float", 8, np.dtype(ml_dtypes.float8_e5m2))
+fp8 = TargetFloat8("fp8")
+bf8 = TargetFloat8("bf8")
+
+INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+FLOAT8S = (fp8_fnuz, bf8_fnuz, fp8_ocp, bf8_ocp)
+FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
+DTYPES = (bool_, *INTEGERS, *FLOATS)
+
+_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+_BY_NUMPY = {dtype.dtype: dtype for dtype in DTYPES}
+_BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
+
+
+def as_dtype(spec: Any, target: Any = None) -> DType:
+    """The DType that `spec` names: ours, numpy's, ml_dtypes', or any of their names.
+
+    `fp8` and `bf8` take the flavour of `target`, by default the one being traced for.
+    """
+    if isinstance(spec, DType):
+        return spec
+    name = spec.name if isinstance(spec, TargetFloat8) else spec
+    if isinstance(name, str):
+        if name in ("fp8", "bf8"):
+            from cktile_common.targets import as_target  # Targets are described with these types.
+
+            found: DType = getattr(as_target(target), name)
+            return found
+        if name in _BY_NAME:
+            return _BY_NAME[name]
+    if isinstance(spec, type) and spec in _BY_PYTHON:
+        return _BY_PYTHON[spec]
+    try:
+        return _BY_NUMPY[np.dtype(object if spec is None else spec)]
+    except (KeyError, TypeError, ValueError, SyntaxError):
+        known = ", ".join(_BY_NAME)
+        raise KernelError(f"{spec!r} is not an element type; the types are {known}") from None
+
+
+def unsigned_of(dtype: DType) -> DType:
+    """The unsigned integer type that holds `dtype`'s bit pattern."""
+    return {1: uint8, 2: uint16, 4: uint32, 8: uint64}[dtype.itemsize]

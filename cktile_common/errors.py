@@ -1,0 +1,50 @@
+"""The exceptions that users can catch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from cktile_common.source import Location, current_call_chain
+
+if TYPE_CHECKING:
+    from cktile_common.results import Run
+
+
+class Error(Exception):
+    """Base of every exception that cktile raises on purpose."""
+
+
+class KernelError(Error):
+    """A kernel, layout or argument breaks a rule. Names the user's line.
+
+    `locations` is the call chain, innermost first. By default it is taken from the Python stack.
+    """
+
+    def __init__(self, message: str, locations: tuple[Location, ...] | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.locations = current_call_chain() if locations is None else locations
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        for depth, location in enumerate(self.locations):
+            lead = "called from" if depth else "at"
+            lines.append(f"  {lead} {location.file}:{location.line}  {location.text}".rstrip())
+        return "\n".join(lines)
+
+
+class InputError(Error, ValueError):
+    """A file, array or option given on the host is unusable."""
+
+
+class CheckError(Error):
+    """A run found an error in the kernel. `run.findings` has the details."""
+
+    def __init__(self, message: str, run: Run | None = None) -> None:
+        super().__init__(message)
+        self.run = run
+        self.findings = run.findings if run else ()
+
+
+class BackendError(Error):
+    """A backend is missing, cannot run this kernel, or failed."""

@@ -1,0 +1,1 @@
+"""The per-lane intermediate representation that every backend consumes."""

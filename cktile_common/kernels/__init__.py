@@ -1,0 +1,1 @@
+"""The shipped kernels, written only with what a user can also call."""

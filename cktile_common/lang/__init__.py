@@ -1,0 +1,1 @@
+"""The lane-level language: tracer, control flow and primitives."""

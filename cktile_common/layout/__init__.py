@@ -1,0 +1,1 @@
+"""Descriptors, distributions and curves: immutable values that work on plain ints."""

@@ -1,0 +1,70 @@
+"""Positions in the user's source, and how to find them on the Python stack."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+_PACKAGES = ("cktile", "cktile_common", "emulator", "hip_backend")
+_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_LIBRARY_FOLDERS = tuple(os.path.join(_ROOT, name, "") for name in _PACKAGES)
+_SHIPPED_KERNELS = os.path.join(_ROOT, "cktile_common", "kernels", "")
+_PLUMBING = ("contextlib", "dataclasses", "functools")
+
+TRACE_ROOT = "_call_traced"
+"""Call chains stop at the library function of this name: what lies above launched the kernel."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """One line of source. `file` is a full path, or a name such as `<stdin>`."""
+
+    file: str
+    line: int
+    function: str = ""
+
+    @property
+    def text(self) -> str:
+        """The line itself, or nothing if the source cannot be read."""
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+@functools.cache
+def _user_file(filename: str) -> str | None:
+    """The full path of user code, or None for library code. Shipped kernels are user code."""
+    if filename.startswith("<") and filename.endswith(">"):
+        return filename
+    path = os.path.abspath(filename)
+    if path.startswith(_LIBRARY_FOLDERS) and not path.startswith(_SHIPPED_KERNELS):
+        return None
+    folder, name = os.path.split(path)
+    if folder == os.path.dirname(functools.__file__) and name.removesuffix(".py") in _PLUMBING:
+        return None
+    return path
+
+
+_location = functools.lru_cache(maxsize=1 << 14)(Location)
+
+
+def current_call_chain() -> tuple[Location, ...]:
+    """The user's frames, innermost first: up to the kernel while tracing, else only one."""
+    chain = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        path = _user_file(code.co_filename)
+        if path is None:
+            if code.co_name == TRACE_ROOT:
+                return tuple(chain)
+        # Methods that dataclasses generate have no file of their own.
+        elif path != "<string>" or code.co_name != "__init__":
+            chain.append(_location(path, frame.f_lineno or 0, code.co_name))
+        frame = frame.f_back
+    return tuple(chain[:1])

@@ -1,0 +1,1 @@
+"""Views, windows, tiles and GEMMs: ordinary code over the lane-level language."""

@@ -1,0 +1,1 @@
+"""The wave machine and its two front ends. Internal: import from `cktile`."""

@@ -1,0 +1,1 @@
+"""Source emission, compilers and GPU runtimes. Internal: import from `cktile`."""
