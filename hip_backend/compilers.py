@@ -1,0 +1,37 @@
+"""HIP C++ to code objects, through a disk cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cktile_common.errors import BackendError, InputError
+from cktile_common.targets import Target, as_target
+from hip_backend.text import string_literal
+from hip_backend.toolchains import find_compiler
+
+
+def compile_hip(
+    source: str,
+    target: Target | str,
+    *,
+    optimize: int = 3,
+    line_tables: bool = True,
+    file_name: str | None = None,
+    flags: Sequence[str] = (),
+    compiler: str | None = None,
+) -> bytes:
+    """Compile header-free HIP C++ to a bare ELF, with floating-point contraction off.
+
+    `file_name` is what messages and line tables call the source. `flags` come last, so they win.
+    """
+    target = as_target(target)
+    if not target.compilable:
+        raise BackendError(f"only the MFMA arithmetic of {target} is modelled; use a later target")
+    if optimize not in range(4):
+        raise InputError(f"optimize is 0, 1, 2 or 3, not {optimize!r}")
+    if file_name is not None:
+        source = f"#line 1 {string_literal(file_name)}\n{source}"
+    options = ["-std=c++17", f"-O{optimize}", "-ffp-contract=off"]
+    options += ["-gline-tables-only"] * line_tables + list(flags)
+    chosen = find_compiler(compiler)
+    return chosen.compile(source, target, options)
