@@ -1,0 +1,74 @@
+"""The MessagePack note that lists a code object's kernels and their arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from cktile_common.errors import InputError
+from cktile_common.targets import MAX_BLOCK_SIZE
+
+MAX_ARGUMENT_BYTES = 1 << 16
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class KernelArgument:
+    offset: int
+    size: int
+    kind: str
+    """The metadata's `.value_kind`: `global_buffer`, `by_value`, `hidden_block_count_x`, ..."""
+    name: str = ""
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether the runtime fills it in."""
+        return self.kind.startswith("hidden_")
+
+
+@dataclass(frozen=True)
+class KernelMetadata:
+    name: str
+    symbol: str
+    arguments: tuple[KernelArgument, ...]
+    argument_bytes: int
+    max_block_size: int
+    vgpr_count: int
+    agpr_count: int
+    sgpr_count: int
+
+
+def _field(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
+    value = record.get(key, default) if isinstance(record, dict) else None
+    if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
+        raise InputError(f"its metadata has no usable {key!r}")
+    return value
+
+
+def _argument(record: Any, argument_bytes: int) -> KernelArgument:
+    offset, size = _field(record, ".offset", int), _field(record, ".size", int)
+    if offset + size > argument_bytes:
+        raise InputError(f"an argument ends at byte {offset + size} of {argument_bytes}")
+    kind, name = _field(record, ".value_kind", str), _field(record, ".name", str, "")
+    return KernelArgument(offset, size, kind, name)
+
+
+def _kernel(record: Any) -> KernelMetadata:
+    size = _field(record, ".kernarg_segment_size", int)
+    if size > MAX_ARGUMENT_BYTES:
+        raise InputError(f"a kernel has {size} bytes of arguments, past {MAX_ARGUMENT_BYTES}")
+    return KernelMetadata(
+        _field(record, ".name", str),
+        _field(record, ".symbol", str),
+        tuple(_argument(item, size) for item in _field(record, ".args", list, [])),
+        size,
+        min(_field(record, ".max_flat_workgroup_size", int, MAX_BLOCK_SIZE), MAX_BLOCK_SIZE),
+        *(_field(record, f".{file}_count", int, 0) for file in ("vgpr", "agpr", "sgpr")),
+    )
+
+
+def parse_metadata(note: bytes) -> list[KernelMetadata]:
+    import msgpack
+
+    return [_kernel(record) for record in _field(msgpack.unpackb(note), "amdhsa.kernels", list)]
