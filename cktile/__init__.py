@@ -1,1 +1,3 @@
 """AMD's CK Tile programming model in Python."""
+
+from cktile._api.distributions import *  # noqa: F403

@@ -1,0 +1,84 @@
+"""CK's raked patterns: ready distributions for copying a 2D tile with vector accesses."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from cktile_common.errors import KernelError
+from cktile_common.layout.distribution import TileDistribution
+from cktile_common.layout.encoding import TileDistributionEncoding, static_ints
+from cktile_common.targets import WAVE_SIZE
+
+
+class TileDistributionPattern(enum.StrEnum):
+    """Who gets a run of consecutive rows: each thread, each warp, or the block at each step."""
+
+    thread_raked = enum.auto()
+    warp_raked = enum.auto()
+    block_raked = enum.auto()
+
+
+_ROW_FACTORS = {
+    TileDistributionPattern.thread_raked: ("warp", "lane", "repeat"),
+    TileDistributionPattern.warp_raked: ("warp", "repeat", "lane"),
+    TileDistributionPattern.block_raked: ("repeat", "warp", "lane"),
+}
+
+
+@dataclass(frozen=True)
+class TileDistributionEncodingPattern2D:
+    """A tile of `y_per_tile` rows, each read in vectors of up to `vec_size` by adjacent lanes."""
+
+    block_size: int
+    y_per_tile: int
+    x_per_tile: int
+    vec_size: int
+    pattern: TileDistributionPattern | str = TileDistributionPattern.thread_raked
+
+    def __post_init__(self) -> None:
+        self._factors()
+
+    def make_2d_static_tile_distribution(self) -> TileDistribution:
+        return self._distribution(shuffled=False)
+
+    def make_shuffled_2d_static_tile_distribution(self) -> TileDistribution:
+        """The transposed tile with the same owners, for `transpose_tile2d` to fill."""
+        return self._distribution(shuffled=True)
+
+    def _distribution(self, shuffled: bool) -> TileDistribution:
+        rows, columns = self._factors()
+        name = {role: f"Y{i}" for i, role in enumerate(rows)}
+        x = [{name[role]: length for role, length in rows.items()}, columns]
+        y = [name["repeat"], "X1"]
+        order = -1 if shuffled else 1
+        return TileDistribution(
+            TileDistributionEncoding.from_names(
+                r={"R": 1}, x=x[::order], p=[name["warp"], (name["lane"], "X0")], y=y[::order]
+            )
+        )
+
+    def _factors(self) -> tuple[dict[str, int], dict[str, int]]:
+        sizes = (self.block_size, self.y_per_tile, self.x_per_tile, self.vec_size)
+        threads, rows, columns, vector = static_ints(sizes, "a pattern's sizes")
+        if self.pattern not in tuple(TileDistributionPattern):
+            known = ", ".join(TileDistributionPattern)
+            raise KernelError(f"{self.pattern!r} is not a pattern; the patterns are {known}")
+        problem = f"cannot rake a {rows}x{columns} tile over {threads} threads"
+        if min(sizes) < 1 or threads % WAVE_SIZE or rows * columns < threads:
+            raise KernelError(
+                f"{problem}: it takes whole warps, a positive vec_size, and an element per thread"
+            )
+        vector = min(vector, rows * columns // threads)
+        if columns % vector or WAVE_SIZE % (columns // vector):
+            raise KernelError(
+                f"{problem}: X0, the number of {vector}-wide vectors in a row, must be a whole "
+                f"number that divides {WAVE_SIZE}"
+            )
+        lengths = {"warp": threads // WAVE_SIZE, "lane": WAVE_SIZE * vector // columns}
+        rows_per_step = lengths["warp"] * lengths["lane"]
+        if rows % rows_per_step:
+            raise KernelError(f"{problem}: the rows must be a multiple of {rows_per_step}")
+        lengths["repeat"] = rows // rows_per_step
+        roles = _ROW_FACTORS[TileDistributionPattern(self.pattern)]
+        return {role: lengths[role] for role in roles}, {"X0": columns // vector, "X1": vector}
