@@ -1,0 +1,119 @@
+"""C++ as people paste it. Both readers, Python's and the page's, are held to these."""
+
+COPY = ((1,), ((2, 4, 8), (8, 8)), ((1,), (1, 2)), ((1,), (2, 0)), (1, 2), (0, 1))
+
+PLAIN = """tile_distribution_encoding<sequence<1>,
+    tuple<sequence<2, 4, 8>, sequence<8, 8>>,
+    tuple<sequence<1>, sequence<1, 2>>,
+    tuple<sequence<1>, sequence<2, 0>>,
+    sequence<1, 2>,
+    sequence<0, 1>>"""
+NAMED = PLAIN.replace("2, 4, 8", "M0, M1, M2").replace("8, 8", "K0, K1")
+FLAT = " ".join(PLAIN.split())
+QUALIFIED = "ck_tile::" + FLAT.replace("seq", "ck_tile::seq").replace("tuple", "ck_tile::tuple")
+
+
+def with_m0(expression, before=""):
+    """The encoding, with `expression` where a 2 belongs."""
+    return before + "\n" + PLAIN.replace("<2, 4", f"<{expression}, 4")
+
+
+POLICY = f"""
+template <typename Problem, index_t kBlockSize = 256>
+CK_TILE_HOST_DEVICE static constexpr auto MakeADramTileDistribution()
+{{
+    using ADataType = ck_tile::half_t;
+    constexpr index_t kUnused = Problem::template Whatever<3>();
+    constexpr index_t kMPerBlock = 64, kKPerBlock{{64}};
+    constexpr index_t K1 = ck_tile::min(16 / sizeof(ADataType), kKPerBlock);
+    constexpr index_t K0 = kKPerBlock / K1;
+    constexpr index_t M2 = get_warp_size() / K0;  // lanes along M
+    constexpr index_t M1 = kBlockSize / ck_tile::get_warp_size();
+    static_assert(M1 != 0, "M1 = 0 would divide by zero");
+    constexpr index_t M0 = kMPerBlock /
+                           (M2 * M1);
+    return make_static_tile_distribution({NAMED}{{}});
+}}"""
+
+READABLE = {
+    "plain": PLAIN,
+    "policy": POLICY,
+    "windows file": "\ufeff" + POLICY.replace("\n", "\r\n"),
+    "old mac": POLICY.replace("\n", "\r"),
+    "using": f"using Encoding = {QUALIFIED};",
+    "constexpr": f"static constexpr auto encoding = ::{QUALIFIED}{{}};",
+    "comments": PLAIN.replace(",\n", ", // sequence<9>, it's >\n /* tuple<\n */"),
+    "commented out": "// " + PLAIN.replace("\n", "\n// "),
+    "an old version in a comment": f"// {FLAT.replace('8, 8', '4, 16')}\n{PLAIN}",
+    "spaced closers": PLAIN.replace(">>", "> >"),
+    "web page": PLAIN.replace("<", "&lt;").replace(">", "&gt;").replace(" ", "\xa0"),
+    "patch": "+" + PLAIN.replace("\n", "\n+"),
+    "fenced": f"```cpp\n{PLAIN}\n```",
+    "arguments alone": PLAIN.removeprefix("tile_distribution_encoding<")[:-1],
+    "clang": (
+        f"\x1b[1ma.hpp:41:9: \x1b[0;31merror: \x1b[0mno member named 'x' in 'const Enc' "
+        f"(aka 'const {QUALIFIED}')\n"
+        "   41 |     tile_distribution_encoding<sequence<R>,\n      |     ^~~~\n"
+        f"a.hpp:9:1: note: in instantiation of 'tile_distribution<{QUALIFIED}, int>'"
+    ),
+    "doubled slash in a path": f"/opt/rocm//include/a.hpp:3:1: error: '{QUALIFIED}' is odd",
+    "gcc": f"a.hpp:3: note: [with Encoding = {QUALIFIED}; int N = 3]",
+    "gutters": "\n".join(f"  {n} | {line}" for n, line in enumerate(PLAIN.split("\n"), 98)),
+    "values after": NAMED + "\nM0 = 2, M1 = 4\nM2=8 K0=8 K1=8",
+    "aliases": "using Hs = tuple<S<2, 4, 8>, S<8, 8>>;"
+    + PLAIN.replace("tuple<sequence<2, 4, 8>, sequence<8, 8>>", "Hs"),
+    "macro is text": with_m0("ONE_MORE * 0", "#define ONE_MORE 2 + \\\n 5"),
+    "struct member": with_m0("Shape::kM", "struct Shape { static constexpr int kM = 2; };"),
+    "qualified value": with_m0("Warps::at(number<0>{})", "Warps::at( number<0>{} ) = 2"),
+    "inner scope": with_m0("M", "void f() { constexpr int M = 9; } int M = 5; { int M = 2;"),
+    "truncating division": with_m0("-7 / 2 + 5"),
+    "remainder": with_m0("-7 % 3 + 3"),
+    "precedence": with_m0("1 + 2 * 3 - 10 / 2"),
+    "shifts": with_m0("(1 << 4 >> 3)"),
+    "literals": with_m0("0x10 - 010 - 0b110u + 1'000UL - 1000"),
+    "casts": with_m0("(int)1 + static_cast<ck_tile::index_t>(1) * index_t{1}"),
+    "number": with_m0("number<1>{} + ck_tile::constant<1>::value"),
+    "integral constant": with_m0("std::integral_constant<int, 2>{}"),
+    "choice": with_m0("M", "constexpr int Z = 0; constexpr int M = Z > 0 ? 8 / Z + Other : 2;"),
+    "comparison": with_m0("M", "constexpr int A = 1, M = A < 2 && A >= 1 ? 2 : 3;"),
+    "functions": with_m0("integer_divide_ceil(std::max<int>(3, 1), gcd(4, 6))"),
+}
+
+REFUSED = {
+    "empty": ("", "found no tile_distribution_encoding"),
+    "unknown names": (NAMED, "no value for M0, M1, M2, K0, K1"),
+    "unknown behind a definition": (
+        with_m0("M", "constexpr int M = Problem::kM / sizeof(T);"),
+        "no value for Problem::kM (for M), sizeof(T) (for M)",
+    ),
+    "another struct's member": (with_m0("Warp::kM", "int kM = 2;"), "no value for Warp::kM"),
+    "two values": (with_m0("M", "int M = 2;\nint M = 4;"), "different values on lines 1 and 2"),
+    "two macros": (with_m0("M", "#define M 2\n#define M 4"), "no value for M"),
+    "circle": (with_m0("A", "int A = B; int B = A;"), "A depends on itself"),
+    "zero": (with_m0("2 / 0"), "line 3: division by zero"),
+    "float": (with_m0("2.5"), "expected an integer but found '2.5'"),
+    "cut short": (PLAIN[:-1], "found the end of the text"),
+    "missing comma": (PLAIN.replace("2, 4", "2 4"), "line 2: expected ',' or '>' but found '4'"),
+    "five arguments": (PLAIN.replace("sequence<1>,\n", "", 1), "has 6 arguments"),
+    "flat": (PLAIN.replace("tuple<sequence<2, 4, 8>, sequence<8, 8>>", "S<8>"), "hs_lengthss"),
+    "elided": ("tile_distribution_encoding<[2 * ...], sequence<1>>", "-fno-elide-type"),
+    "python": (with_m0("__import__('os').getpid()"), "no value for __import__"),
+    "huge shift": (with_m0("1 << 9999999999"), "overflows"),
+    "huge literal": (with_m0("9" * 5000), "expected an integer"),
+    "oversized": (PLAIN + " " * 300_000, "limit is 250,000"),
+    "deep": (with_m0("(" * 5000 + "2" + ")" * 5000), "nest more than"),
+    "deep signs": (with_m0("-" * 5000 + "2"), "nest more than"),
+    "deep templates": ("tile_distribution_encoding<" + "tuple<" * 5000, "nest more than"),
+    "long chain": (
+        with_m0("A0", "".join(f"int A{n} = A{n + 1};" for n in range(2000))),
+        "nest more than",
+    ),
+    "macro bomb": (
+        with_m0("A0", "".join(f"#define A{n} A{n + 1} A{n + 1}\n" for n in range(40))),
+        "expand too far",
+    ),
+    "alias bomb": (
+        with_m0("A0", "".join(f"using A{n} = S<{f'A{n + 1},' * 9} 1>;" for n in range(20))),
+        "too long",
+    ),
+}
