@@ -1,0 +1,101 @@
+"""Run-time control flow, as `with` blocks. Values leave a block through a `Local` or memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from emulator.native.memory import Local
+from emulator.native.values import Vec, boolean, builder, common, current_builder, u64
+
+
+@contextmanager
+def emitting(target: ir.IRBuilder) -> Iterator[None]:
+    """Emit into `target`, such as a numba intrinsic's builder. Wrap its values as `Vec(x, u64)`."""
+    token = current_builder.set(target)
+    try:
+        yield
+    finally:
+        current_builder.reset(token)
+
+
+def _continue_in(block: ir.Block | None = None) -> None:
+    builder().position_at_end(block or builder().append_basic_block())
+
+
+def if_(condition: Vec, likely: bool | None = None) -> Any:
+    """`with if_(condition):`"""
+    return builder().if_then(boolean(condition).llvm, likely)
+
+
+def if_else(condition: Vec, likely: bool | None = None) -> Any:
+    """`with if_else(condition) as (then, otherwise):`, holding `with then:`, `with otherwise:`."""
+    return builder().if_else(boolean(condition).llvm, likely)
+
+
+def return_(value: Vec | None = None) -> None:
+    """Leave the function here."""
+    if value is None:
+        builder().ret_void()
+    else:
+        builder().ret(value.llvm)
+    _continue_in()
+
+
+@dataclass(frozen=True)
+class Loop:
+    _start: ir.Block
+    _end: ir.Block
+
+    def break_if(self, condition: Any = True) -> None:
+        self._jump_if(condition, self._end)
+
+    def continue_if(self, condition: Any = True) -> None:
+        self._jump_if(condition, self._start)
+
+    @staticmethod
+    def _jump_if(condition: Any, target: ir.Block) -> None:
+        rest = builder().append_basic_block()
+        builder().cbranch(boolean(condition).llvm, target, rest)
+        _continue_in(rest)
+
+
+@contextmanager
+def loop() -> Iterator[Loop]:
+    """`with loop() as this:` repeats until `this.break_if(condition)`."""
+    start, end = builder().append_basic_block(), builder().append_basic_block()
+    builder().branch(start)
+    _continue_in(start)
+    yield Loop(start, end)
+    builder().branch(start)
+    _continue_in(end)
+
+
+@contextmanager
+def for_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Vec]:
+    """`with for_range(n) as i:` counts upward, in the type of the bounds; u64 for plain ints."""
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    typed = any(isinstance(bound, Vec) for bound in bounds)
+    start, stop, step = common(*bounds) if typed else map(u64, bounds)
+    counter = Local(start)
+    with loop() as this:
+        index = counter.get()
+        this.break_if(index >= stop)
+        yield index
+        counter.set(index + step)
+
+
+def switch(value: Vec, cases: Mapping[int, Callable[[], object]]) -> None:
+    """Run the case that `value` names, if there is one."""
+    end = builder().append_basic_block()
+    table = builder().switch(value.llvm, end)
+    for key, emit in cases.items():
+        _continue_in()
+        table.add_case(value.type(key).llvm, builder().block)
+        emit()
+        builder().branch(end)
+    _continue_in(end)
