@@ -1,0 +1,7 @@
+"""Sizes past which a kernel is refused. Each lies well above what real kernels need."""
+
+MAX_OPS = 500_000
+MAX_NESTING = 64
+MAX_VECTOR_LENGTH = 4096
+MAX_GRID_AXIS = 2**31 - 1
+MAX_GRID_BLOCKS = 2**32
