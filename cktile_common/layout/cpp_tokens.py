@@ -12,6 +12,7 @@ from cktile_common.errors import InputError
 MAX_CHARACTERS = 250_000
 MAX_DEPTH = 48
 _LONGEST_BRACKET = 400
+_MAX_EXPANSION = 50_000
 
 # What terminals, editors and web pages add. Each replacement keeps the line numbers.
 _CLEANUPS = (
@@ -22,10 +23,11 @@ _CLEANUPS = (
     (r"(?m)^[ \t]*\d+ \|(?= |$)|^[ \t]+\|[ \t~^]*$", ""),
 )
 _TOKEN = re.compile(
-    r"""(?P<skip>//[^\n]*|/\*.*?(?:\*/|\Z)|\\\n|[^\S\n]+)
+    r"""(?P<skip>//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|\\\n|[^\S\n]+)
     |\d(?:[\w.]|'(?=\d))*|\w+|::|\.\.\.|<<|[<=!]=|&&|\|\||.""",
     re.VERBOSE | re.DOTALL,
 )
+_NOISE = ("typename", "template")
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _OPENER = {closer: opener for opener, closer in _CLOSER.items()}
 
@@ -33,10 +35,6 @@ _OPENER = {closer: opener for opener, closer in _CLOSER.items()}
 class Token(NamedTuple):
     text: str
     line: int
-
-    @property
-    def is_name(self) -> bool:
-        return self.text.isidentifier()
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,8 @@ def clean(text: str) -> str:
 
 
 def uncomment(text: str) -> str:
-    """For an encoding that is commented out, or that follows a path with `//` in it."""
-    return re.sub(r"(?m)^[ \t]*(?://+|/?\*+)|(?<=[\w:.])//(?=\w)", " ", text)
+    """For an encoding that is commented out or quoted, or that follows a path with `//` in it."""
+    return re.sub(r'(?m)^[ \t]*(?://+|/?\*+)|(?<=[\w:.])//(?=\w)|"', " ", text)
 
 
 def tokenize(text: str) -> list[Token]:
@@ -84,8 +82,8 @@ def tokenize(text: str) -> list[Token]:
 
     def expand(token: Token, active: tuple[str, ...]) -> None:
         nonlocal work
-        work += 1
-        if len(active) > MAX_DEPTH or work > MAX_CHARACTERS:
+        work += bool(active)
+        if len(active) > MAX_DEPTH or work > _MAX_EXPANSION:
             raise InputError(f"line {token.line}: the macros expand too far")
         if token.text in macros and token.text not in active:
             for word in macros[token.text]:
@@ -183,6 +181,3 @@ class Source:
             else:
                 break
         return max(at, 0)
-
-
-_NOISE = ("typename", "template")

@@ -21,7 +21,7 @@ def test_refuses_with_the_cause(name):
 
 
 def test_constants_fill_in_and_override():
-    assert read_encoding(NAMED, dict(M0=2, M1=np.int32(4), M2=8, K0=8, K1=8)) == COPY
+    assert read_encoding(NAMED, {"M0": 2, "M1": np.int32(4), "M2": 8, "K0": 8, "K1": 8}) == COPY
     assert read_encoding(with_m0("M", "int M = Problem::kM;"), {"M": 2}) == COPY
     assert read_encoding(with_m0("16 / sizeof(T)"), {"sizeof( T )": 8}) == COPY
     with pytest.raises(InputError, match="M must be an integer"):
