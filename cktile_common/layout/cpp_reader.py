@@ -13,6 +13,7 @@ from typing import Any
 from cktile_common.errors import InputError
 from cktile_common.layout.cpp_expressions import Folded, Folder
 from cktile_common.layout.cpp_tokens import Source, clean, uncomment
+from cktile_common.layout.encoding import TileDistributionEncoding
 
 Arguments = tuple[Any, ...]
 """An encoding's six arguments, in CK's order, as nested tuples of ints."""
@@ -29,8 +30,10 @@ ARGUMENT_DEPTHS = {
 MAX_ENCODINGS = 200
 
 
-def read_encoding(text: str, constants: Mapping[str, Any] | None = None) -> Arguments:
-    """The six arguments of the one encoding in `text`.
+def read_encoding(
+    text: str, constants: Mapping[str, Any] | None = None
+) -> TileDistributionEncoding:
+    """The one encoding in `text`.
 
     `constants` gives values to names, spelled as in the text; they override its definitions.
     """
@@ -41,7 +44,7 @@ def read_encoding(text: str, constants: Mapping[str, Any] | None = None) -> Argu
             f"the text holds {len(found)} different encodings (lines {lines}); keep only one, "
             "or paste it all into `cktile explore` and choose there"
         )
-    return next(iter(found))
+    return TileDistributionEncoding(*next(iter(found)))
 
 
 def read_encodings(text: str, constants: Mapping[str, Any] | None = None) -> dict[Arguments, int]:

@@ -27,6 +27,7 @@ _TOKEN = re.compile(
     |\d(?:[\w.]|'(?=\d))*|\w+|::|\.\.\.|<<|[<=!]=|&&|\|\||.""",
     re.VERBOSE | re.DOTALL,
 )
+_BEFORE_NAME = (",", "auto", "index_t", "int", "int32_t", "size_t", "uint32_t", "unsigned")
 _NOISE = ("typename", "template")
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _OPENER = {closer: opener for opener, closer in _CLOSER.items()}
@@ -156,8 +157,8 @@ class Source:
                 parameters_end = self.partner(index) or -1
             elif word == "=" and before != ">":
                 name = self.spell(self._name_start(index), index)
-            elif word == "{" and "constexpr" in (self.text(index - n) for n in (3, 5)):
-                name = before
+            elif word == "{" and before.isidentifier() and self.text(index - 2) in _BEFORE_NAME:
+                name = before if self.text(index + 1) != "}" else ""
             if name:
                 scope, owner = scopes[-1]
                 definition = Definition(index + (word == "="), scope, index < parameters_end)
