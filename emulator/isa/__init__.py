@@ -1,0 +1,1 @@
+"""Executes compiled code objects on the wave machine."""

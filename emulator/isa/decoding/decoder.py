@@ -1,0 +1,352 @@
+"""Decodes one instruction. The tables give its fields and types, from which its operands follow."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from cktile_common.errors import InputError
+from cktile_common.mfma import mfma_instructions
+from cktile_common.targets import Target
+from emulator.isa.decoding import formats
+from emulator.isa.decoding.formats import Format, signed
+from emulator.isa.decoding.instruction import (
+    DPP_FOLLOWS,
+    FIRST_TTMP,
+    FIRST_VGPR,
+    INLINE_FLOATS,
+    INLINE_INTEGERS,
+    LITERAL_FOLLOWS,
+    M0,
+    OFF,
+    SCALAR_CODES,
+    SDWA_FOLLOWS,
+    SGPR_COUNT,
+    STATUS_NAMES,
+    VCC,
+    Instruction,
+    Operand,
+    dwords,
+    is_float,
+)
+from emulator.isa.decoding.lane_patterns import dpp_pattern
+from emulator.isa.decoding.opcodes import Opcode, has_architected_scratch, opcode_table
+
+_NO_BASE = 0x7F
+_WRITES_MASK = re.compile(r"_co_|div_scale|mad_[iu]64")
+_READS_MASK = re.compile(r"cndmask|(addc|subb|subbrev)_co")
+_VCC = Operand("s", VCC, 2, "b64")
+
+
+class UndecodableError(InputError):
+    """These bytes are no instruction of the target."""
+
+
+def _data_dwords(name: str) -> int:
+    """The registers that one data operand of a scalar, buffer or flat access takes."""
+    if "_format_" in name:
+        return len(name.rpartition("_")[2])
+    width = re.search(r"x(\d+)$", name)
+    return int(width[1]) if width else 2 if name.endswith(("f64", "time")) else 1
+
+
+class _Decoding:
+    """The state of decoding one instruction. There is a method for each format."""
+
+    def __init__(self, bits: int, format: Format, opcode: Opcode, target: Target) -> None:
+        self.bits, self.opcode, self.target = bits, opcode, target
+        self.name, self.encoding, self.size = opcode.name, format.name, format.size
+        self.fields = format.layout.read(bits)
+        self.operands: dict[str, Operand] = {}
+
+    def refuse(self, reason: str) -> UndecodableError:
+        return UndecodableError(f"{self.name} with {reason}")
+
+    def literal(self, type: str) -> Operand:
+        if self.encoding not in ("SOP1", "SOP2", "SOPC", "SOPK", "VOP1", "VOP2", "VOPC"):
+            raise self.refuse("a literal, for which its format has no room")
+        self.size = 8
+        return Operand("literal", self.bits >> 32, dwords(type), type)
+
+    def source(self, code: int, type: str, count: int = 0, accumulator: int = 0) -> Operand:
+        count = count or dwords(type)
+        if code >= FIRST_VGPR:
+            return self.vector(code - FIRST_VGPR, count, type, accumulator)
+        if code < SCALAR_CODES:
+            return self.scalar(code, count, type)
+        if code == LITERAL_FOLLOWS:
+            return self.literal(type)
+        if code in INLINE_INTEGERS or code in INLINE_FLOATS:
+            return Operand("inline", code, count, type)
+        if code in STATUS_NAMES:
+            return Operand("status", code, count, type)
+        raise self.refuse(f"the reserved operand {code}")
+
+    def scalar(self, number: int, count: int, type: str = "b32") -> Operand:
+        if number < SGPR_COUNT:
+            fits = number + count <= SGPR_COUNT
+        elif FIRST_TTMP <= number < M0:
+            fits = number + count <= M0
+        else:
+            fits = count <= (2 if number != M0 else 1) and number not in (M0 + 1, SCALAR_CODES)
+        if not fits or number % min(count, 4) or number >= SCALAR_CODES:
+            raise self.refuse(f"{count} scalar registers from number {number}")
+        return Operand("s", number, count, type)
+
+    def vector(self, number: int, count: int, type: str = "b32", accumulator: int = 0) -> Operand:
+        if number + count > FIRST_VGPR:
+            raise self.refuse(f"{count} vector registers from number {number}")
+        return Operand("a" if accumulator else "v", number, count, type)
+
+    def data(self, field: str, count: int) -> Operand:
+        return self.vector(self.fields[field], count, accumulator=self.fields["acc"])
+
+    def add_sources(self, codes: list[int], count: int = 0) -> None:
+        for index, (code, type) in enumerate(zip(codes, self.opcode.sources, strict=False)):
+            self.operands[f"src{index}"] = self.source(code, type, count)
+
+    def codes(self) -> list[int]:
+        return [self.fields[key] for key in ("src0", "src1", "src2") if key in self.fields]
+
+    def modify(self, index: int, negate: int, absolute: int, sign_extend: int = 0) -> None:
+        if (negate or absolute or sign_extend) and (role := f"src{index}") in self.operands:
+            self.operands[role] = self.operands[role]._replace(
+                negate=bool(negate), absolute=bool(absolute), sign_extend=bool(sign_extend)
+            )
+
+    def scalar_alu(self) -> None:
+        if result := self.opcode.result:
+            self.operands["dst"] = self.scalar(self.fields["dst"], dwords(result), result)
+        self.add_sources(self.codes())
+
+    def scalar_immediate(self) -> None:
+        if self.name == "s_setreg_imm32_b32":
+            self.operands["src0"] = self.literal("b32")
+        else:
+            role = "src0" if self.name.startswith(("s_setreg", "s_cmpk")) else "dst"
+            type = self.opcode.result
+            self.operands[role] = self.scalar(self.fields["dst"], dwords(type), type)
+
+    def vector_results(self, mask: Operand) -> None:
+        number, type = self.fields.get("dst", 0), self.opcode.result
+        if self.name in ("v_readlane_b32", "v_readfirstlane_b32"):
+            self.operands["dst"] = self.scalar(number, 1)
+        elif type:
+            to_accumulator = self.name in ("v_accvgpr_mov_b32", "v_accvgpr_write_b32")
+            count = 2 if self.is_packed_32 else dwords(type)
+            self.operands["dst"] = self.vector(number, count, type, to_accumulator)
+        if self.opcode.format == "VOPC" or _WRITES_MASK.search(self.name):
+            self.operands["mask_out"] = mask
+
+    @property
+    def is_packed_32(self) -> bool:
+        return self.encoding == "VOP3P" and self.name[:5] + self.name[-2:] == "v_pk_32"
+
+    def short_vector(self) -> None:
+        fields, mask = self.fields, _VCC
+        if fields["src0"] == SDWA_FOLLOWS:
+            is_compare = self.encoding == "VOPC"
+            fields |= (formats.SDWA_COMPARE if is_compare else formats.SDWA).read(self.bits)
+            self.encoding, self.size = "SDWA", 8
+            if fields.get("has_sdst"):
+                mask = self.scalar(fields["sdst"], 2, "b64")
+            selects = [fields.get(key, 0) for key in ("sel0", "sel1", "dst_sel")]
+            if 7 in selects or fields.get("dst_unused") == 3:
+                raise self.refuse("a reserved SDWA selection")
+            if "64" in "".join(self.opcode.sources) or self.opcode.result == "f64":
+                raise self.refuse("SDWA, which is not for 64-bit operands")
+        elif fields["src0"] == DPP_FOLLOWS:
+            fields |= formats.DPP.read(self.bits)
+            self.encoding, self.size = "DPP", 8
+            if dpp_pattern(fields["control"]) is None:
+                raise self.refuse(f"the reserved DPP control {fields['control']:#x}")
+        extended = self.encoding in ("SDWA", "DPP")
+        codes = self.codes()
+        for index in range(0 if extended else 1, len(codes)):
+            codes[index] += 0 if fields.get(f"scalar{index}") else FIRST_VGPR
+        self.vector_results(mask)
+        if self.name == "v_accvgpr_mov_b32":
+            self.operands["src0"] = self.source(codes[0], "b32", accumulator=True)
+        elif constant := re.match("v_(?:fma|mad)([ma])k", self.name):
+            type = self.opcode.result
+            sources = [self.source(code, type) for code in codes]
+            sources.insert(1 if constant[1] == "m" else 2, self.literal(type))
+            self.operands |= {f"src{index}": source for index, source in enumerate(sources)}
+        else:
+            self.add_sources(codes)
+        if _READS_MASK.search(self.name):
+            self.operands["mask_in"] = _VCC
+        for index in range(2 if extended else 0):
+            self.modify(index, *(fields.get(f"{key}{index}", 0) for key in ("neg", "abs", "sext")))
+
+    def long_vector(self) -> None:
+        fields, mask = self.fields, OFF
+        if self.opcode.format == "VOPC":
+            mask = self.scalar(fields["dst"], 2, "b64")
+        elif _WRITES_MASK.search(self.name):
+            mask = self.scalar(fields["sdst"], 2, "b64")
+            fields["abs"] = fields["op_sel"] = 0
+        elif self.name.startswith("v_bitop3"):
+            fields["table"] = fields["omod"] << 6 | fields["abs"] << 3 | fields["neg"]
+            fields["omod"] = fields["abs"] = fields["neg"] = 0
+        self.vector_results(mask)
+        self.add_sources(self.codes())
+        if _READS_MASK.search(self.name):
+            self.operands["mask_in"] = self.source(fields["src2"], "b64")
+        for index, type in enumerate(self.opcode.sources):
+            negate, absolute = fields["neg"] >> index & 1, fields["abs"] >> index & 1
+            if is_float(type) or self.name == "v_cndmask_b32":
+                self.modify(index, negate, absolute)
+            elif absolute:
+                raise self.refuse("the absolute value of an integer operand")
+            else:
+                self.modify(index, 0, 0, sign_extend=negate)
+
+    def packed_vector(self) -> None:
+        if "mfma" in self.name:
+            return self.matrix()
+        fields = self.fields
+        fields["op_sel_hi"] |= fields.pop("op_sel_hi2") << 2
+        self.vector_results(OFF)
+        if self.name == "v_accvgpr_read_b32":
+            self.operands["src0"] = self.source(fields["src0"], "b32", accumulator=True)
+        else:
+            self.add_sources(self.codes(), 2 if self.is_packed_32 else 1)
+        for index in range(3 if "_mix" in self.name else 0):
+            self.modify(index, fields["neg"] >> index & 1, fields["neg_hi"] >> index & 1)
+
+    def matrix(self) -> None:
+        self.encoding = "MATRIX"
+        fields = self.fields = formats.MATRIX.read(self.bits)
+        if dense := mfma_instructions(self.target).get(self.name):
+            a = b = dense.ab_per_lane * dense.a_dtype.itemsize // 4
+            d = c = dense.c_per_lane * dense.c_dtype.itemsize // 4
+        elif "smfmac" in self.name:
+            a, b, c, d = 2, 4, 1, 16 if "_32x32x" in self.name else 4
+        else:
+            raise self.refuse("formats chosen by its modifiers, which are not decoded")
+        type, accumulator = self.opcode.result, fields["acc_cd"]
+        self.operands = {
+            "dst": self.vector(fields["dst"], d, type, accumulator),
+            "src0": self.source(fields["src0"], type, a, fields["acc0"]),
+            "src1": self.source(fields["src1"], type, b, fields["acc1"]),
+            "src2": self.source(fields["src2"], type, c, accumulator if dense else 0),
+        }
+
+    def scalar_memory(self) -> None:
+        fields, name = self.fields, self.name
+        if "dcache" in name:
+            return
+        count = _data_dwords(name) * (2 if "cmpswap" in name else 1)
+        role = "dst" if "load" in name or name.endswith("time") else "data"
+        self.operands[role] = self.scalar(fields["data"], count)
+        if name.endswith("time"):
+            return
+        self.operands["base"] = self.scalar(fields["base"] * 2, 4 if "buffer" in name else 2)
+        if fields["has_soffset"]:
+            self.operands["soffset"] = self.scalar(fields["soffset"], 1)
+        elif not fields["has_offset"]:
+            self.operands["soffset"] = self.scalar(fields["offset"] % SCALAR_CODES, 1)
+        fields["offset"] = signed(fields["offset"], 21) * fields["has_offset"]
+
+    def lds(self) -> None:
+        name = self.name
+        if self.fields["gds"]:
+            raise self.refuse("the global data share, which this GPU lacks")
+        if name == "ds_nop":
+            return
+        count, is_pair = dwords(self.opcode.result), bool(re.search("(read|write|xchg)2", name))
+        only_reads = name.startswith(("ds_read", "ds_swizzle"))
+        if only_reads or "_rtn" in name or "permute" in name:
+            self.operands["dst"] = self.data("dst", count * (1 + is_pair))
+        if "addtid" not in name:
+            self.operands["address"] = self.vector(self.fields["address"], 1)
+        if not only_reads:
+            self.operands["data"] = self.data("data", count)
+            if is_pair or re.search("mskor|cmpst|wrap", name):
+                self.operands["data1"] = self.data("data1", count)
+        for key in ("offset",) if is_pair else ("offset0", "offset1"):
+            del self.fields[key]
+
+    def buffer(self) -> None:
+        fields, name = self.fields, self.name
+        if not re.search("load|store|atomic", name):
+            return
+        if not fields["lds"]:
+            count = _data_dwords(name) * (2 if "cmpswap" in name else 1)
+            self.operands["dst" if "load" in name else "data"] = self.data("data", count)
+        elif "load" not in name:
+            raise self.refuse("the LDS bit")
+        count = fields["idxen"] + fields["offen"]
+        self.operands["address"] = self.vector(fields["address"], count) if count else OFF
+        self.operands["base"] = self.scalar(fields["base"] * 4, 4)
+        self.operands["soffset"] = self.source(fields["soffset"], "b32")
+
+    def flat(self) -> None:
+        fields, name = self.fields, self.name
+        segment = ("flat", "scratch", "global", "")[fields["segment"]]
+        if not segment or {"flat": "_lds_", "scratch": "atomic"}.get(segment, " ") in name:
+            raise self.refuse(f"segment {fields['segment']}")
+        self.name = f"{segment}_{name}"
+        has_base, count = fields["base"] != _NO_BASE, _data_dwords(name)
+        architected = has_architected_scratch(self.target)
+        fields["lds"] = "_lds_" in name or (fields["sve"] and not architected)
+        if ("load" in name and not fields["lds"]) or ("atomic" in name and fields["sc0"]):
+            self.operands["dst"] = self.data("dst", count)
+        if segment == "scratch":
+            has_address = fields["sve"] if architected else not has_base
+            self.operands["address"] = self.vector(fields["address"], 1) if has_address else OFF
+        else:
+            is_offset = segment == "global" and has_base
+            self.operands["address"] = self.vector(fields["address"], 1 if is_offset else 2)
+        if "load" not in name:
+            self.operands["data"] = self.data("data", count * (2 if "cmpswap" in name else 1))
+        if segment != "flat":
+            count = 2 if segment == "global" else 1
+            self.operands["base"] = self.scalar(fields["base"], count) if has_base else OFF
+            fields["offset"] = signed(fields["offset"], 13)
+
+    def typed_buffer(self) -> None:
+        raise self.refuse("a data format, which is not decoded")
+
+
+_OPERAND_RULES: dict[str, Callable[[_Decoding], None]] = {
+    **dict.fromkeys(("SOP1", "SOP2", "SOPC"), _Decoding.scalar_alu),
+    **dict.fromkeys(("VOP1", "VOP2", "VOPC"), _Decoding.short_vector),
+    "SOPK": _Decoding.scalar_immediate,
+    "SOPP": lambda _: None,
+    "SMEM": _Decoding.scalar_memory,
+    "VOP3": _Decoding.long_vector,
+    "VOP3P": _Decoding.packed_vector,
+    "DS": _Decoding.lds,
+    "FLAT": _Decoding.flat,
+    "MUBUF": _Decoding.buffer,
+    "MTBUF": _Decoding.typed_buffer,
+}
+
+
+def decode(code: bytes, address: int, target: Target) -> Instruction:
+    """The instruction at the start of `code`, which lies at `address`."""
+    bits = int.from_bytes(code[:8], "little")
+    word = bits & 0xFFFFFFFF
+    format = formats.FORMAT_BY_TOP_BITS[word >> 23]
+    if format is None:
+        raise UndecodableError(f"the word {word:#010x}, which has no format of {target}")
+    number = format.layout.read(bits)["op"]
+    opcode = opcode_table(target).get((format.name, number))
+    if opcode is None:
+        raise UndecodableError(f"the unknown {format.name} opcode {number} (word {word:#010x})")
+    state = _Decoding(bits, format, opcode, target)
+    _OPERAND_RULES[format.name](state)
+    if state.size > len(code):
+        raise state.refuse("its end cut off")
+    return Instruction(
+        address,
+        state.size,
+        target,
+        state.name,
+        opcode,
+        state.encoding,
+        state.operands,
+        state.fields,
+    )
