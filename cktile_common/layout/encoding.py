@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -128,10 +128,14 @@ class TileDistributionEncoding:
         cls, text: str, constants: Mapping[str, int] | None = None
     ) -> TileDistributionEncoding:
         """Read C++ source or a compiler's message. `constants` gives named lengths their values."""
-        from cktile_common.layout.cpp_reader import read_encoding  # It builds this class.
+        from cktile_common.layout.cpp_reader import read_encoding  # Few programs need a parser.
 
-        encoding: TileDistributionEncoding = read_encoding(text, constants)
-        return encoding
+        return cls(*read_encoding(text, constants))
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """The six constructor arguments, as nested tuples of ints."""
+        return tuple(getattr(self, each.name) for each in fields(self) if each.compare)
 
     @property
     def lengths(self) -> tuple[Ints, ...]:

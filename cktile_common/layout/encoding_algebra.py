@@ -1,4 +1,4 @@
-"""Encodings made from other encodings: embed, reduce and slice."""
+"""Encodings made from other encodings: embed, reduce, slice and transpose."""
 
 from __future__ import annotations
 
@@ -116,3 +116,18 @@ def _cut(encoding: TileDistributionEncoding, dim: int, begin: int, end: int) -> 
             )
         cuts[factor] = digits
     return cuts
+
+
+def transpose_encoding(encoding: TileDistributionEncoding) -> TileDistributionEncoding:
+    """The same registers, read as a tile whose X dimensions are in reverse order."""
+    majors = [0, *range(len(encoding.hs_lengthss), 0, -1)]
+
+    def flipped(factors: Iterable[Factor]) -> list[Factor]:
+        return [Factor(majors[major], minor) for major, minor in factors]
+
+    return TileDistributionEncoding.from_factors(
+        [encoding.lengths[major] for major in majors],
+        [flipped(p) for p in encoding.ps],
+        flipped(encoding.ys),
+        encoding.names and tuple(encoding.names[major] for major in majors),
+    )
