@@ -128,9 +128,9 @@ class TileDistributionEncoding:
         cls, text: str, constants: Mapping[str, int] | None = None
     ) -> TileDistributionEncoding:
         """Read C++ source or a compiler's message. `constants` gives named lengths their values."""
-        from cktile_common.layout.cpp_reader import read_encoding  # Few programs need a parser.
+        from cktile_common.layout.cpp_reader import read_encoding  # It builds this class.
 
-        return cls(*read_encoding(text, constants))
+        return read_encoding(text, constants)
 
     @property
     def arguments(self) -> tuple[Any, ...]:
