@@ -23,7 +23,7 @@ from emulator.native.functions import (
     select,
 )
 from emulator.native.jit import NativeFunction, native
-from emulator.native.memory import Local, atomic, call, gather, load, scatter, stack, store
+from emulator.native.memory import Local, atomic, call, gather, load, scatter, stack, store, table
 from emulator.native.values import (
     Type,
     Vec,
@@ -46,5 +46,5 @@ __all__ = [
     "f32", "f64", "float_to_half", "fma", "for_range", "gather", "half_to_float", "has_feature",
     "i8", "i16", "i32", "i64", "if_", "if_else", "interleave", "intrinsic", "load", "loop",
     "maximum", "minimum", "native", "return_", "scatter", "select", "stack", "store", "switch",
-    "u8", "u16", "u32", "u64",
+    "table", "u8", "u16", "u32", "u64",
 ]  # fmt: skip

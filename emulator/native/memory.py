@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -46,6 +47,16 @@ def stack(size: int) -> Vec:
     slot = _allocate(ir.ArrayType(u8.llvm, size))
     slot.align = 64
     return Vec(builder().ptrtoint(slot, u64.llvm), u64)
+
+
+def table(element: Type, values: Iterable[Any]) -> Vec:
+    """The u64 address of a constant array."""
+    items = [element(value).llvm for value in values]
+    array, module = ir.ArrayType(element.llvm, len(items)), builder().module
+    constant = ir.GlobalVariable(module, array, module.get_unique_name("table"))
+    constant.initializer, constant.global_constant = array(items), True
+    constant.linkage = "private"
+    return Vec(builder().ptrtoint(constant, u64.llvm), u64)
 
 
 def _or_spare(addresses: Vec, mask: Vec | None, size: int) -> Vec:

@@ -1,0 +1,1 @@
+"""The matrix core's arithmetic, bit for bit."""
