@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from cktile_common.cache import Cache, announce_compile, digest
 from cktile_common.errors import BackendError, InputError
 from cktile_common.targets import Target, as_target
 from hip_backend.text import string_literal
-from hip_backend.toolchains import find_compiler
+from hip_backend.toolchains import DEVICE_ONLY, find_compiler
+
+_CACHE = Cache("hip")
 
 
 def compile_hip(
@@ -34,4 +37,9 @@ def compile_hip(
     options = ["-std=c++17", f"-O{optimize}", "-ffp-contract=off"]
     options += ["-gline-tables-only"] * line_tables + list(flags)
     chosen = find_compiler(compiler)
-    return chosen.compile(source, target, options)
+    key = digest(repr(chosen), *DEVICE_ONLY, target.name, *options, source)
+    if (image := _CACHE.get(key)) is None:
+        announce_compile(f"HIP C++ for {target}")
+        image = chosen.compile(source, target, options)
+        _CACHE.put(key, image)
+    return image

@@ -27,7 +27,7 @@ OBJECT_NAME = "kernel.co"
 
 # Version 5 loads on older runtimes than clang 22's default does.
 _OBJECT_VERSION = "-mcode-object-version=5"
-_DEVICE_ONLY = (
+DEVICE_ONLY = (
     *("-x", "hip", "--offload-device-only", "--no-gpu-bundle-output"),
     *("-nogpuinc", "-nogpulib", "-nostdinc", _OBJECT_VERSION),
     # The same bytes whatever folder the compiler runs in.
@@ -82,7 +82,7 @@ class ZigClang(Compiler):
     def _commands(self, target: Target, flags: list[str]) -> list[list[str]]:
         assemble = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", _OBJECT_VERSION, "-w"]
         return [
-            [self.program, "clang", *_DEVICE_ONLY, *flags, "-S", SOURCE_NAME, "-o", "kernel.s"],
+            [self.program, "clang", *DEVICE_ONLY, *flags, "-S", SOURCE_NAME, "-o", "kernel.s"],
             [self.program, "clang", *assemble, "-c", "kernel.s", "-o", "kernel.o"],
             [self.program, "ld.lld", "-shared", "--no-undefined", "kernel.o", "-o", OBJECT_NAME],
         ]
@@ -92,7 +92,7 @@ class SystemClang(Compiler):
     """ROCm's or a distribution's clang, with its lld."""
 
     def _commands(self, target: Target, flags: list[str]) -> list[list[str]]:
-        return [[self.program, *_DEVICE_ONLY, *flags, SOURCE_NAME, "-o", OBJECT_NAME]]
+        return [[self.program, *DEVICE_ONLY, *flags, SOURCE_NAME, "-o", OBJECT_NAME]]
 
 
 class Hiprtc(Compiler):
