@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 from cktile_common.dtypes import DType, fp16
 from cktile_common.mfma import MfmaInstruction
-from emulator.native import Vec, f32, f64, fma, i8, i32, i64, maximum, minimum, select, u32
+from emulator.native import Vec, f32, f64, fma, i8, i32, i64, maximum, minimum, select
 from emulator.numerics.formats import FloatFormat
+from emulator.numerics.rounding import flush_subnormal, round_to_odd, two_sum
 
 Factor = tuple[Vec, ...]
 Products = Sequence[tuple[Factor, Factor]]
@@ -67,20 +68,13 @@ class FlushedTree(Arithmetic):
     def flush_result(self, value: Vec) -> Vec:
         if self.instruction.a_dtype is fp16:  # Its products are multiples of 2^-48.
             return value
-        return select(abs(value) < 2.0**-126, (value.view(u32) & 1 << 31).view(f32), value)
+        return flush_subnormal(value)
 
     def step(self, products: Products, c: Vec) -> Vec:
         terms = [self.flush_result(a * b) for (a,), (b,) in products]
         while len(terms) > 1:
             terms = [self.flush_result(x + y) for x, y in zip(terms[::2], terms[1::2], strict=True)]
         return self.flush_result(c + terms[0])
-
-
-def _two_sum(x: Vec, y: Vec) -> tuple[Vec, Vec]:
-    """The rounded sum, and exactly what the rounding lost."""
-    total = x + y
-    y_part = total - x
-    return total, (x - (total - y_part)) + (y - y_part)
 
 
 class ExactSteps(Arithmetic):
@@ -94,18 +88,14 @@ class ExactSteps(Arithmetic):
         parts: list[Vec] = []
         for term in terms:
             for index, part in enumerate(parts):
-                term, parts[index] = _two_sum(term, part)
+                term, parts[index] = two_sum(term, part)
             parts.append(term)
         total, lost = parts.pop(), terms[0].type(0)
         for part in reversed(parts):
-            total, error = _two_sum(total, select(lost == 0, part, 0.0))
+            total, error = two_sum(total, select(lost == 0, part, 0.0))
             lost = select(lost == 0, error, lost)
-        # Rounding to odd keeps the second rounding, to f32, from mistaking a near tie for a tie.
-        bits = total.view(i64)
-        odd = (bits + ((bits ^ lost.view(i64)) >> 63)) | 1
-        exact = select(lost == 0, total + 0.0, odd.view(f64))
         rough = sum(terms[1:], terms[0])
-        return select(abs(rough) < math.inf, exact, rough).to(f32)
+        return select(abs(rough) < math.inf, round_to_odd(total + 0.0, lost), rough).to(f32)
 
 
 def _power_of_two(exponent: Vec) -> Vec:

@@ -25,9 +25,7 @@ from emulator.native import (
     minimum,
     return_,
     select,
-    stack,
     store,
-    u8,
     u32,
 )
 from emulator.numerics.formats import FloatFormat
