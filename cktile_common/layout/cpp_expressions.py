@@ -34,8 +34,8 @@ KNOWN_NAMES = {
     **{f"sizeof({name})": size for name, size in TYPE_SIZES.items()},
 }
 LISTS = ("sequence", "Sequence", "seq", "S", "tuple", "Tuple")
-_WRAPPERS = ("number", "Number", "constant", "integral_constant", "bool_constant")
-_INTEGER = re.compile(r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19})[ulz]{0,3}")
+WRAPPERS = ("number", "Number", "constant", "integral_constant", "bool_constant")
+INTEGER = re.compile(r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19})[ulz]{0,3}")
 
 
 def _divide(a: int, b: int) -> int:
@@ -215,7 +215,7 @@ class Folder:
         return value
 
     def _integer(self) -> Folded:
-        match = _INTEGER.fullmatch(self._peek().lower().replace("'", ""))
+        match = INTEGER.fullmatch(self._peek().lower().replace("'", ""))
         if not match:
             raise self._unexpected("an integer")
         self._at += 1
@@ -231,7 +231,7 @@ class Folder:
         while self._peek(1) == "::" and self._peek() in ("ck_tile", "ck", "std", "math"):
             self._at += 2
         word, following = self._peek(), self._peek(1)
-        if following == "<" and (word in LISTS or word in _WRAPPERS):
+        if following == "<" and (word in LISTS or word in WRAPPERS):
             self._at += 1
             if word == "integral_constant":
                 while self._peek() not in (",", ""):

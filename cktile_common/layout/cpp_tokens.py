@@ -11,23 +11,24 @@ from cktile_common.errors import InputError
 
 MAX_CHARACTERS = 250_000
 MAX_DEPTH = 48
-_LONGEST_BRACKET = 400
-_MAX_EXPANSION = 50_000
+LONGEST_BRACKET = 400
+MAX_EXPANSION = 50_000
 
 # What terminals, editors and web pages add. Each replacement keeps the line numbers.
-_CLEANUPS = (
+CLEANUPS = (
     (r"\r\n?", "\n"),
     (r"\x1b\[[0-9;]*[mK]|[\ufeff\u200b-\u200d\u2060]", ""),
     (r"&lt;", "<"),
     (r"&gt;", ">"),
-    (r"(?m)^[ \t]*\d+ \|(?= |$)|^[ \t]+\|[ \t~^]*$", ""),
+    (r"^[ \t]*\d+ \|(?= |$)|^[ \t]+\|[ \t~^]*$", ""),
 )
+COMMENT_MARKS = r'^[ \t]*(?://+|/?\*+)|(?<=[\w:.])//(?=\w)|"'
 _TOKEN = re.compile(
     r"""(?P<skip>//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|\\\n|[^\S\n]+)
     |\d(?:[\w.]|'(?=\d))*|\w+|::|\.\.\.|<<|[<=!]=|&&|\|\||.""",
     re.VERBOSE | re.DOTALL,
 )
-_BEFORE_NAME = (",", "auto", "index_t", "int", "int32_t", "size_t", "uint32_t", "unsigned")
+BEFORE_NAME = (",", "auto", "index_t", "int", "int32_t", "size_t", "uint32_t", "unsigned")
 _NOISE = ("typename", "template")
 _CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _OPENER = {closer: opener for opener, closer in _CLOSER.items()}
@@ -54,8 +55,8 @@ def clean(text: str) -> str:
             f"the text has {len(text):,} characters and the limit is {MAX_CHARACTERS:,}; "
             "paste only the encoding and its constants"
         )
-    for pattern, replacement in _CLEANUPS:
-        text = re.sub(pattern, replacement, text)
+    for pattern, replacement in CLEANUPS:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
     if all(line.startswith("+") for line in text.split("\n") if line.strip()):
         text = re.sub(r"(?m)^\+", "", text)  # The added lines of a patch.
     return text
@@ -63,7 +64,7 @@ def clean(text: str) -> str:
 
 def uncomment(text: str) -> str:
     """For an encoding that is commented out or quoted, or that follows a path with `//` in it."""
-    return re.sub(r'(?m)^[ \t]*(?://+|/?\*+)|(?<=[\w:.])//(?=\w)|"', " ", text)
+    return re.sub(COMMENT_MARKS, " ", text, flags=re.MULTILINE)
 
 
 def tokenize(text: str) -> list[Token]:
@@ -84,7 +85,7 @@ def tokenize(text: str) -> list[Token]:
     def expand(token: Token, active: tuple[str, ...]) -> None:
         nonlocal work
         work += bool(active)
-        if len(active) > MAX_DEPTH or work > _MAX_EXPANSION:
+        if len(active) > MAX_DEPTH or work > MAX_EXPANSION:
             raise InputError(f"line {token.line}: the macros expand too far")
         if token.text in macros and token.text not in active:
             for word in macros[token.text]:
@@ -131,7 +132,7 @@ class Source:
         bracket = self.text(index)
         step, partner = (1, _CLOSER[bracket]) if bracket in _CLOSER else (-1, _OPENER[bracket])
         depth = 0
-        for at in range(index, index + step * _LONGEST_BRACKET, step):
+        for at in range(index, index + step * LONGEST_BRACKET, step):
             word = self.text(at)
             if word in ("", ";") or (bracket in "<>" and word in ("?", "&&", "||")):
                 break
@@ -157,7 +158,7 @@ class Source:
                 parameters_end = self.partner(index) or -1
             elif word == "=" and before != ">":
                 name = self.spell(self._name_start(index), index)
-            elif word == "{" and before.isidentifier() and self.text(index - 2) in _BEFORE_NAME:
+            elif word == "{" and before.isidentifier() and self.text(index - 2) in BEFORE_NAME:
                 name = before if self.text(index + 1) != "}" else ""
             if name:
                 scope, owner = scopes[-1]

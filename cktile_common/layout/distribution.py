@@ -17,6 +17,7 @@ from cktile_common.layout.encoding_algebra import (
     make_reduce_tile_distribution_encoding,
     slice_distribution_from_x,
 )
+from cktile_common.pictures import Pictured
 
 MAX_TABLE_ENTRIES = 1 << 24
 """The most (thread, register) pairs that are ever listed; a CU has 2**17 vector registers."""
@@ -44,7 +45,7 @@ def _digits(value: Any, lengths: Sequence[int]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class TileDistribution:
+class TileDistribution(Pictured, draws="distribution"):
     """Maps (warp, lane, thread-buffer slot) to tile coordinates."""
 
     encoding: TileDistributionEncoding
@@ -234,6 +235,9 @@ class TileDistribution:
     def slice(self, begins: Sequence[int], ends: Sequence[int]) -> TileDistribution:
         """The distribution of `get_slice_tile(tile, begins, ends)`."""
         return TileDistribution(slice_distribution_from_x(self.encoding, begins, ends).encoding)
+
+    def __str__(self) -> str:
+        return self._as_text()
 
     def __repr__(self) -> str:
         return f"make_static_tile_distribution({self.encoding})"

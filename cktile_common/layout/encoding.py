@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from cktile_common.errors import KernelError
+from cktile_common.pictures import Pictured
 
 Ints = tuple[int, ...]
 MAX_INDEX = 2**31 - 1
@@ -39,7 +40,7 @@ def _static_rows(rows: Any, what: str) -> tuple[Ints, ...]:
 
 
 @dataclass(frozen=True)
-class TileDistributionEncoding:
+class TileDistributionEncoding(Pictured, draws="distribution"):
     """CK's `tile_distribution_encoding`, with its six arguments in its order.
 
     Each tile dimension X is split into factors H, and replication factors R affect no

@@ -37,3 +37,10 @@ class Pictured:
             return self.show().to_svg()
         except Error:  # Too large, or known only at run time: the notebook shows the repr.
             return None
+
+    def _as_text(self) -> str:
+        """The picture for `print`, or the repr if there is none."""
+        try:
+            return repr(self.show())
+        except Error:
+            return repr(self)

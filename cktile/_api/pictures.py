@@ -1,0 +1,5 @@
+"""Pictures, and the comparison of distributions."""
+
+from cktile_common.layout.diff import diff
+
+__all__ = ["diff"]
