@@ -12,13 +12,10 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
-from cktile_common.ir.reference.exact import fused_multiply_add, round_fraction
+from cktile_common.ir.reference.exact import Array, fused_multiply_add, round_fraction
 from cktile_common.mfma import MfmaInstruction
 from cktile_common.targets import WAVE_SIZE
-
-Array = NDArray[Any]
 
 _NO_EXPONENT = -1000
 _NAN = np.uint32(0xFFC00000).view(np.float32)
