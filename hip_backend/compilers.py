@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from cktile_common.cache import Cache, announce_compile, digest
 from cktile_common.errors import BackendError, InputError
+from cktile_common.ir.nodes import Kernel
 from cktile_common.targets import Target, as_target
+from hip_backend.emitter import emit_hip
 from hip_backend.text import string_literal
 from hip_backend.toolchains import DEVICE_ONLY, find_compiler
 
@@ -43,3 +46,13 @@ def compile_hip(
         image = chosen.compile(source, target, options)
         _CACHE.put(key, image)
     return image
+
+
+@functools.lru_cache(maxsize=32)
+def _source(kernel: Kernel) -> str:
+    return emit_hip(kernel, line_directives=True)
+
+
+def code_object(kernel: Kernel, compiler: str | None = None) -> bytes:
+    """The kernel as a bare ELF, whose line tables lead back to its Python."""
+    return compile_hip(_source(kernel), kernel.target, compiler=compiler)
