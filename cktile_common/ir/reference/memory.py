@@ -24,16 +24,15 @@ class Memory:
 
     def _split(self, addresses: Array) -> list[tuple[Array, Array, Array]]:
         """For each region touched: its bytes, which of the addresses are in it, and where."""
-        parts, left = [], addresses.size
-        for start, data in self.regions.items():
-            if not left:
-                break
-            inside = (start <= addresses) & (addresses < start + data.size)
-            if count := np.count_nonzero(inside):
-                parts.append((data, inside, addresses[inside] - start))
-                left -= count
-        if left:
-            raise Fault("an access is out of bounds")
+        parts, left = [], addresses
+        while left.size:
+            lowest = int(left.min())
+            start = max((start for start in self.regions if start <= lowest), default=None)
+            if start is None or lowest >= (end := start + self.regions[start].size):
+                raise Fault("an access is out of bounds")
+            inside = (start <= addresses) & (addresses < end)
+            parts.append((self.regions[start], inside, addresses[inside] - start))
+            left = left[left >= end]
         return parts
 
     def read(self, addresses: Array) -> Array:
