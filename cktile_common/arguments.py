@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import mmap
 import operator
@@ -74,10 +75,8 @@ def reserve_pages(nbytes: int) -> mmap.mmap:
     no_reserve = getattr(mmap, "MAP_NORESERVE", 0x4000 if hasattr(mmap, "MAP_DENYWRITE") else 0)
     pages = mmap.mmap(-1, max(nbytes, 1), flags=mmap.MAP_PRIVATE | no_reserve)
     if hasattr(mmap, "MADV_NOHUGEPAGE"):
-        try:
+        with contextlib.suppress(OSError):  # The system may have no huge pages to switch off.
             pages.madvise(mmap.MADV_NOHUGEPAGE)
-        except OSError:
-            pass  # A kernel without huge pages has nothing to switch off.
     return pages
 
 

@@ -68,3 +68,8 @@ def current_call_chain() -> tuple[Location, ...]:
             chain.append(_location(path, frame.f_lineno or 0, code.co_name))
         frame = frame.f_back
     return tuple(chain[:1])
+
+
+def is_library_object(x: object) -> bool:
+    """Whether cktile itself defines this object's class."""
+    return type(x).__module__.partition(".")[0] in _PACKAGES

@@ -1,0 +1,12 @@
+"""Kernels, types, errors and the lane-level language."""
+
+from cktile._kernel import Call, Kernel, kernel
+from cktile_common.arguments import sparse_buffer
+from cktile_common.dtypes import bf8, bf8_fnuz, bf8_ocp, bf16, bool_, fp8, fp8_fnuz, fp8_ocp, fp16, fp32, fp64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
+from cktile_common.errors import BackendError, CheckError, Error, InputError, KernelError
+from cktile_common.lang import Buffer, Pointer, Tensor, Value, abs, add, ballot, bit_cast, block_idx, block_sync_lds, block_sync_lds_direct_load, break_, cast, ceil, clamp, clz, concat, continue_, device, div_trunc, else_, ext_vector, floor, fma, for_, get_block_id, get_block_size, get_grid_size, get_lane_id, get_thread_id, get_warp_id, get_warp_size, grid_dim, if_, inf, insert_dummy_dep, insert_dummy_dep_per_dword, integer_divide_ceil, integer_least_multiple, is_static, isfinite, isinf, isnan, ldexp, log2e, logical_and, logical_not, logical_or, max, mfma, min, nan, popcount, probe, readfirstlane, rem_trunc, return_, rint, s_barrier, s_waitcnt, sched_barrier, shared, sqrt, static_counter, static_print, static_range, trunc, var, warp_shuffle, warp_shuffle_down, warp_shuffle_up, where, while_
+from cktile_common.targets import get_target
+
+index_t = int32
+
+__all__ = ['BackendError', 'Buffer', 'Call', 'CheckError', 'Error', 'InputError', 'Kernel', 'KernelError', 'Pointer', 'Tensor', 'Value', 'abs', 'add', 'ballot', 'bf16', 'bf8', 'bf8_fnuz', 'bf8_ocp', 'bit_cast', 'block_idx', 'block_sync_lds', 'block_sync_lds_direct_load', 'bool_', 'break_', 'cast', 'ceil', 'clamp', 'clz', 'concat', 'continue_', 'device', 'div_trunc', 'else_', 'ext_vector', 'floor', 'fma', 'for_', 'fp16', 'fp32', 'fp64', 'fp8', 'fp8_fnuz', 'fp8_ocp', 'get_block_id', 'get_block_size', 'get_grid_size', 'get_lane_id', 'get_target', 'get_thread_id', 'get_warp_id', 'get_warp_size', 'grid_dim', 'if_', 'index_t', 'inf', 'insert_dummy_dep', 'insert_dummy_dep_per_dword', 'int16', 'int32', 'int64', 'int8', 'integer_divide_ceil', 'integer_least_multiple', 'is_static', 'isfinite', 'isinf', 'isnan', 'kernel', 'ldexp', 'log2e', 'logical_and', 'logical_not', 'logical_or', 'max', 'mfma', 'min', 'nan', 'popcount', 'probe', 'readfirstlane', 'rem_trunc', 'return_', 'rint', 's_barrier', 's_waitcnt', 'sched_barrier', 'shared', 'sparse_buffer', 'sqrt', 'static_counter', 'static_print', 'static_range', 'trunc', 'uint16', 'uint32', 'uint64', 'uint8', 'var', 'warp_shuffle', 'warp_shuffle_down', 'warp_shuffle_up', 'where', 'while_']

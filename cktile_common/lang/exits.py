@@ -1,0 +1,127 @@
+"""Meeting points: where lanes that took different paths rejoin, and what names then hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cktile_common.ir.nodes import Op, Region, walk
+from cktile_common.lang.trace import Trace, current_trace
+from cktile_common.lang.trees import Merge, Mismatch, Tree, Unbound, Undefined, snapshot
+from cktile_common.source import current_call_chain
+
+Bindings = dict[str, Any]
+
+
+@dataclass
+class Path:
+    """One way to reach a meeting point: by the `leave` op `end`, or off the end of a region."""
+
+    end: Op | Region
+    trees: dict[str, Tree]
+
+    @classmethod
+    def here(cls, end: Op | Region, bindings: Mapping[str, Any]) -> Path:
+        return cls(end, {name: snapshot(value) for name, value in bindings.items()})
+
+
+def join(owner: Op, paths: Sequence[Path], before: Mapping[str, Any], what: str) -> Bindings:
+    """What each name holds after `owner`, the last op traced, which contains all the paths."""
+    builder = current_trace().builder
+    merges: dict[str, Merge] = {}
+    result: Bindings = {}
+    at = f"the run-time {what} at {owner.source[0]}" if owner.source else f"a run-time {what}"
+    for name in paths[0].trees:
+        trees = [path.trees[name] for path in paths]
+        undefined = [tree.whole for tree in trees if isinstance(tree.whole, Undefined)]
+        if name in before and all(tree.whole is before[name] for tree in trees):
+            result[name] = before[name]
+        elif any(isinstance(each, Unbound) for each in undefined):
+            result[name] = Undefined(
+                f"`{name}` is set on only some paths through {at}. Give it a value before that"
+            )
+        elif undefined:
+            result[name] = undefined[0]
+        else:
+            try:
+                merges[name] = Merge(trees, name)
+            except Mismatch as mismatch:
+                one, other = mismatch.args
+                result[name] = Undefined(
+                    f"`{name}` is {one} on one path through {at}, and {other} on another. Give it "
+                    "one type, and let only numbers, tiles and pointers differ at run time"
+                )
+    variables = [entry for merge in merges.values() for entry in merge.variables]
+    builder.region[-1:-1] = [variable for variable, _ in variables]
+    builder.visible.update(variable for variable, _ in variables)
+    homes = {r[-1]: r for op in walk([owner]) for r in op.regions if r} if variables else {}
+    for index, path in enumerate(paths if variables else ()):
+        writes = [
+            Op("write", (variable, values[index]), None, {"start": 0}, source=owner.source)
+            for variable, values in variables
+        ]
+        if isinstance(path.end, Op):
+            homes[path.end][-1:-1] = writes
+        else:
+            path.end.extend(writes)
+    return result | {name: merge.result() for name, merge in merges.items()}
+
+
+class Exits:
+    """The end of a loop, an iteration or a function, to which `break` and its kin jump.
+
+    Unless it is a run-time loop's, it becomes a `scope` op only if some lanes jump and others do
+    not. So a plain Python loop or helper leaves no trace in the IR.
+    """
+
+    def __init__(self, trace: Trace, before: Mapping[str, Any], what: str) -> None:
+        self.trace = trace
+        self.before = before
+        self.what = what
+        self.label = next(trace.labels)
+        self.paths: list[Path] = []
+        self.loop: Op | None = None
+        self.jumped_statically = False
+        self._region = trace.builder.region
+        self._start = len(self._region)
+        trace.open_exits.append(self)
+
+    def jump(self, bindings: Mapping[str, Any]) -> None:
+        """All lanes that are here go to this exit, and take these values with them."""
+        trace = self.trace
+        inner = trace.open_exits[trace.open_exits.index(self) + 1 :]
+        if trace.builder.region is self._region and not any(exits.paths for exits in inner):
+            self.jumped_statically = True
+        else:
+            path = Path.here([], bindings)
+            path.end = trace.emit("leave", label=self.label)
+            self.paths.append(path)
+        trace.alive = False
+
+    def close(self, bindings: Mapping[str, Any]) -> Bindings | None:
+        """What the names hold from here on, or None if they keep what they have."""
+        trace = self.trace
+        trace.open_exits.pop()
+        falls_through = self.loop is None and (trace.alive or self.jumped_statically)
+        trace.alive = falls_through or bool(self.paths)
+        if not self.paths:
+            return None
+        last = [Path.here([], bindings)] if falls_through else []
+        owner = self.loop or self._wrap_in_scope()
+        for path in last:
+            path.end = owner.regions[0]
+        return join(owner, self.paths + last, self.before, self.what)
+
+    def _wrap_in_scope(self) -> Op:
+        region, first_leave = self._region, self.paths[0].end
+        start = next(
+            index
+            for index in range(self._start, len(region))
+            if any(op is first_leave for op in walk([region[index]]))
+        )
+        body = region[start:]
+        scope = Op("scope", (), None, {"label": self.label}, (body,), current_call_chain())
+        region[start:] = [scope]
+        self.trace.builder.visible.difference_update(body)
+        return scope

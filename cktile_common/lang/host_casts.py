@@ -1,0 +1,43 @@
+"""The language's conversions on host numbers and arrays, as constants need them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common import dtypes as dt
+from cktile_common.dtypes import DType
+from cktile_common.errors import KernelError
+from cktile_common.ir.constants import wrap
+
+
+def convert(x: Any, dtype: DType) -> Any:
+    """Integers wrap; floats round once to nearest even, or truncate and saturate to integers."""
+    if isinstance(x, int) and dtype.is_integer:
+        return dtype.dtype.type(wrap(x, dtype))
+    source = np.asarray(float(x) if isinstance(x, int) and abs(x) >> 63 else x)
+    if source.dtype.kind in "OSUc":
+        raise KernelError(f"cannot convert {type(x).__name__} to {dtype}")
+    with np.errstate(all="ignore"):
+        if dtype.is_integer and source.dtype.kind not in "biu":
+            return _saturate(source.astype(np.float64), dtype)[()]
+        if dtype.is_float and dtype.bits < 32 and source.dtype != dtype.dtype:
+            source = _round_to_odd(source.astype(np.float64))
+        return source.astype(dtype.dtype)[()]
+
+
+def _saturate(x: NDArray[np.float64], dtype: DType) -> NDArray[Any]:
+    limits = np.iinfo(dtype.dtype)
+    low, high = x <= limits.min, x >= limits.max
+    result = np.where(low | high | np.isnan(x), 0, x).astype(dtype.dtype)
+    result[low], result[high] = limits.min, limits.max
+    return result
+
+
+def _round_to_odd(x: NDArray[np.float64]) -> NDArray[np.float32]:
+    """To fp32 with a sticky last bit, so that a second, coarser rounding is still correct."""
+    nearest = x.astype(dt.fp32.dtype)
+    bits = nearest.view(np.uint32) - (abs(nearest) > abs(x))
+    return np.asarray(bits | ((nearest != x) & (x == x)), np.uint32).view(np.float32)

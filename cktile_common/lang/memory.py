@@ -1,0 +1,303 @@
+"""Pointers into global memory and LDS, and range-checked buffers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cktile_common import dtypes as dt
+from cktile_common.dtypes import DType, as_dtype
+from cktile_common.errors import KernelError
+from cktile_common.ir.builder import check_vector_length
+from cktile_common.ir.nodes import Op, SharedBuffer, Type
+from cktile_common.ir.typing_rules import ACCESS_BYTES, ATOMICS
+from cktile_common.lang.arithmetic import integers
+from cktile_common.lang.casts import as_condition, cast
+from cktile_common.lang.functions import where
+from cktile_common.lang.trace import current_trace
+from cktile_common.lang.value import Value, as_scalar, as_value, static_int
+from cktile_common.lang.variable import Variable
+from cktile_common.lang.vectors import concat
+from cktile_common.source import current_call_chain
+
+_LDS_ALIGNMENT = max(ACCESS_BYTES)
+TileNote = tuple[Any, int] | None
+"""For reports: the six tuples of a tile's encoding, and the first slot that an access moves."""
+
+
+def _index(x: Any, dtype: DType) -> Value:
+    """Going through a Value lets the overflow check see a constant that does not fit."""
+    return cast(dtype, as_scalar(integers("an offset", x)[0], "an offset"))
+
+
+class _Memory:
+    """The accesses that pointers and buffers share. Offsets and counts are in elements."""
+
+    dtype: DType
+
+    def _emit(
+        self, access: str, offset: Any, valid: Any, lead: tuple[Op, ...] = (), **rest: Any
+    ) -> Op:
+        raise NotImplementedError
+
+    @property
+    def _stored(self) -> DType:
+        return dt.uint8 if self.dtype is dt.bool_ else self.dtype
+
+    def _pieces(self, count: int, tile: TileNote) -> Iterator[tuple[int, int, TileNote]]:
+        """Cut `count` elements into the fewest instructions: (first element, length, note)."""
+        done, count = 0, check_vector_length(static_int(count, "the number of elements"))
+        while done < count:
+            size = self.dtype.itemsize
+            length = max(n for n in ACCESS_BYTES if n <= (count - done) * size) // size
+            yield done, length, tile and (tile[0], tile[1] + done)
+            done += length
+
+    def _load(self, offset: Any, count: int, valid: Any, tile: TileNote) -> Value:
+        parts = [
+            Value(self._emit("load", offset + at, valid, type_=Type(self._stored, n), tile=note))
+            for at, n, note in self._pieces(count, tile)
+        ]
+        return cast(self.dtype, concat(parts))
+
+    def _store(self, offset: Any, x: Any, valid: Any, tile: TileNote) -> None:
+        value = as_value(cast(self._stored, cast(self.dtype, x)))
+        for at, n, note in self._pieces(len(value), tile):
+            self._emit("store", offset + at, valid, tail=(value[at : at + n].op,), tile=note)
+
+    def _atomic(self, kind: str, offset: Any, x: Any, valid: Any, tile: TileNote) -> Value:
+        value = as_value(cast(self.dtype, x))
+        unit = Type(self.dtype, max(4 // self.dtype.itemsize, 1))
+        if kind not in ATOMICS.get(unit, ()) or len(value) % unit.length:
+            known = "; ".join(f"{type_}: {', '.join(kinds)}" for type_, kinds in ATOMICS.items())
+            raise KernelError(f"there is no atomic {kind} on {value.type}. There are: {known}")
+        olds = []
+        for at in range(0, len(value), unit.length):
+            part, note = value[at : at + unit.length], tile and (tile[0], tile[1] + at)
+            options = {"tail": (part.op,), "type_": unit, "kind": kind, "tile": note}
+            olds.append(Value(self._emit("atomic", offset + at, valid, **options)))
+        return concat(olds)
+
+    def _load_raw(
+        self, into: Variable, offset: Any, start: int, count: int | None, valid: Any, tile: TileNote
+    ) -> None:
+        if not isinstance(into, Variable) or into.dtype is not self.dtype:
+            raise KernelError(f"a raw load needs a ck.var of {self.dtype} to land in, not {into!r}")
+        start, count = into.span(start, len(into) - start if count is None else count)
+        if start * self.dtype.itemsize % 4 or count * self.dtype.itemsize % 4:
+            raise KernelError(
+                f"a raw load fills whole 4-byte registers, which {count} {self.dtype} from element "
+                f"{start} do not. Use wider vectors, or an ordinary load"
+            )
+        for at, n, note in self._pieces(count, tile):
+            self._emit(
+                "load_raw", offset + at, valid, (into.op,), start=start + at, count=n, tile=note
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer(_Memory):
+    """A typed address. `p[i]` reads, `p[i] = x` writes, and `p + n` moves by n elements."""
+
+    dtype: DType
+    address: Value
+    """In bytes: an int64 in global memory, an int32 in LDS."""
+    buffers: tuple[int, ...] | None = None
+    """The LDS allocations that it may stem from; None if that is not known."""
+
+    @property
+    def address_space(self) -> Literal["global", "lds"]:
+        return "global" if self.address.dtype is dt.int64 else "lds"
+
+    def __add__(self, offset: Any) -> Pointer:
+        step = _index(offset, self.address.dtype) * self.dtype.itemsize
+        return Pointer(self.dtype, self.address + step, self.buffers)
+
+    __radd__ = __add__
+
+    def __sub__(self, offset: Any) -> Pointer:
+        return self + -_index(offset, self.address.dtype)
+
+    def __getitem__(self, offset: Any) -> Value:
+        return self.load(offset)
+
+    def __setitem__(self, offset: Any, x: Any) -> None:
+        self.store(offset, as_scalar(cast(self.dtype, x), "what is assigned to one element"))
+
+    def __iter__(self) -> Iterator[Value]:
+        raise KernelError("a pointer has no length. Loop over a range, and index it")
+
+    def view(self, dtype: Any) -> Pointer:
+        """The same address, read as another type."""
+        return dataclasses.replace(self, dtype=as_dtype(dtype))
+
+    def load(self, offset: Any = 0, count: int = 1, *, tile: TileNote = None) -> Value:
+        """`count` consecutive elements, in instructions of up to 16 bytes."""
+        return (self + offset)._load(0, count, True, tile)
+
+    def store(self, offset: Any, x: Any, *, tile: TileNote = None) -> None:
+        """Write a scalar or a vector, converted to this pointer's type."""
+        (self + offset)._store(0, x, True, tile)
+
+    def atomic(self, kind: str, offset: Any, x: Any, *, tile: TileNote = None) -> Value:
+        """Apply add, min, max, exchange, and, or or xor atomically. Gives the old value."""
+        return (self + offset)._atomic(kind, 0, x, True, tile)
+
+    def atomic_add(self, offset: Any, x: Any) -> Value:
+        """`atomic("add", ...)`: on 32-bit integers, fp32, or pairs of fp16 or bf16."""
+        return self.atomic("add", offset, x)
+
+    def atomic_max(self, offset: Any, x: Any) -> Value:
+        """`atomic("max", ...)`: on 32-bit integers."""
+        return self.atomic("max", offset, x)
+
+    def load_raw(
+        self,
+        into: Variable,
+        offset: Any = 0,
+        start: int = 0,
+        count: int | None = None,
+        *,
+        tile: TileNote = None,
+    ) -> None:
+        """Start an LDS load into a variable's elements. It lands at a wait on `lgkmcnt`."""
+        self._require_lds("load_raw")
+        (self + offset)._load_raw(into, 0, start, count, True, tile)
+
+    def load_transpose(self, offset: Any = 0, *, tile: TileNote = None) -> Value:
+        """gfx950's LDS read of 8 bytes per lane, transposed within each 16 lanes."""
+        self._require_lds("load_transpose")
+        if self.dtype.bits not in (8, 16):
+            raise KernelError(f"a transposing load reads 8 or 16-bit values, not {self.dtype}")
+        type_ = Type(self.dtype, 8 // self.dtype.itemsize)
+        return Value(self._emit("load_transpose", offset, True, type_=type_, tile=tile))
+
+    def _require_lds(self, what: str) -> None:
+        if self.address_space != "lds":
+            raise KernelError(f"{what} needs a pointer into LDS, and this one is global")
+
+    def _origins(self) -> tuple[int, ...]:
+        return tuple(range(len(current_trace().shared))) if self.buffers is None else self.buffers
+
+    def _emit(
+        self, access: str, offset: Any, valid: Any, lead: tuple[Op, ...] = (), **rest: Any
+    ) -> Op:
+        if self.address_space == "lds":
+            rest["buffers"] = self._origins()
+        operands = (*lead, (self + offset).address.op, *rest.pop("tail", ()))
+        return current_trace().emit(f"{self.address_space}_{access}", operands, **rest)
+
+    def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
+        return (self.address,), self.dtype
+
+    @classmethod
+    def __ck_unflatten__(cls, static: Any, children: tuple[Any, ...]) -> Pointer:
+        return cls(static, children[0])
+
+    def __repr__(self) -> str:
+        return f"<{self.address_space} pointer to {self.dtype}>"
+
+
+def select_pointer(condition: Any, a: Pointer, b: Pointer) -> Pointer:
+    """`a` where the condition holds, else `b`."""
+    if (a.dtype, a.address_space) != (b.dtype, b.address_space):
+        raise KernelError(f"cannot choose at run time between {a!r} and {b!r}")
+    known = a.buffers is not None and b.buffers is not None
+    buffers = tuple(sorted({*a._origins(), *b._origins()})) if known else None
+    return Pointer(a.dtype, where(as_condition(condition), a.address, b.address), buffers)
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer(_Memory):
+    """`count` elements of global memory behind the hardware's range check.
+
+    Out of range, or where `valid` is false, loads give zero and stores are dropped. The check is
+    by dword. The pointer and the count must be the same in all lanes of a wave.
+    """
+
+    pointer: Pointer
+    count: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.pointer, Pointer) or self.pointer.address_space != "global":
+            raise KernelError(f"a buffer needs a global pointer such as t.data, not {self.pointer!r}")
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.pointer.dtype
+
+    def load(
+        self, offset: Any = 0, count: int = 1, *, valid: Any = True, tile: TileNote = None
+    ) -> Value:
+        """`count` consecutive elements, in instructions of up to 16 bytes."""
+        return self._load(offset, count, valid, tile)
+
+    def store(self, offset: Any, x: Any, *, valid: Any = True, tile: TileNote = None) -> None:
+        """Write a scalar or a vector, converted to this buffer's type."""
+        self._store(offset, x, valid, tile)
+
+    def atomic(
+        self, kind: str, offset: Any, x: Any, *, valid: Any = True, tile: TileNote = None
+    ) -> Value:
+        """As `Pointer.atomic`."""
+        return self._atomic(kind, offset, x, valid, tile)
+
+    def load_raw(
+        self,
+        into: Variable,
+        offset: Any = 0,
+        start: int = 0,
+        count: int | None = None,
+        *,
+        valid: Any = True,
+        tile: TileNote = None,
+    ) -> None:
+        """Start a load into a variable's elements. It lands at a wait on `vmcnt`.
+
+        Lanes that are not valid keep what they held.
+        """
+        self._load_raw(into, offset, start, count, valid, tile)
+
+    def load_to_lds(
+        self, into: Pointer, offset: Any, count: int, *, valid: Any = True, tile: TileNote = None
+    ) -> None:
+        """Start copying `count` elements per lane to LDS. They land at a wait on `vmcnt`.
+
+        `into` is one address per wave; lane l writes 4 * l bytes on (16 * l for 12 or 16 bytes).
+        """
+        into._require_lds("a direct-to-LDS load")
+        size = static_int(count, "the number of elements") * self.dtype.itemsize
+        attrs = {"bytes": size, "buffers": into._origins(), "tile": tile}
+        self._emit("load_lds", offset, valid, tail=(into.address.op,), **attrs)  # type: ignore[arg-type]
+
+    def __getitem__(self, offset: Any) -> Value:
+        return self.load(offset)
+
+    def __setitem__(self, offset: Any, x: Any) -> None:
+        self.store(offset, as_scalar(cast(self.dtype, x), "what is assigned to one element"))
+
+    __iter__ = Pointer.__iter__
+
+    def _emit(
+        self, access: str, offset: Any, valid: Any, lead: tuple[Op, ...] = (), **rest: Any
+    ) -> Op:
+        size, position = (_index(x, dt.int32) * self.dtype.itemsize for x in (self.count, offset))
+        holds = as_scalar(as_condition(valid), "valid")
+        address = (self.pointer.address.op, size.op, position.op, holds.op)
+        operands = (*lead, *address, *rest.pop("tail", ()))
+        return current_trace().emit(f"buffer_{access}", operands, **rest)
+
+
+def shared(dtype: Any, count: int, name: str | None = None) -> Pointer:
+    """`count` uninitialised elements of LDS, aligned to 16 bytes. `name` appears in reports."""
+    trace, element = current_trace(), as_dtype(dtype)
+    if static_int(count, "the size of an LDS allocation") < 0:
+        raise KernelError(f"an LDS allocation cannot have {count} elements")
+    index = len(trace.shared)
+    offset = -(-trace.shared[-1].end // _LDS_ALIGNMENT) * _LDS_ALIGNMENT if index else 0
+    stored = dt.uint8 if element is dt.bool_ else element
+    label = f"lds{index}" if name is None else str(name)
+    trace.shared.append(SharedBuffer(label, stored, int(count), offset, current_call_chain()))
+    return Pointer(element, cast(dt.int32, offset), (index,))

@@ -1,0 +1,296 @@
+"""What rewritten functions call in place of Python's own control flow. See `rewrite.py`.
+
+Each construct reads the function's names from its frame. After a method that returns true, the
+rewritten code assigns `values` back to those names.
+"""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from cktile_common.dtypes import bool_
+from cktile_common.errors import KernelError
+from cktile_common.ir.limits import MAX_OPS
+from cktile_common.lang import debugging, functions
+from cktile_common.lang.casts import cast
+from cktile_common.lang.control import conditional, leave_unless, next_index, open_if, open_loop
+from cktile_common.lang.elementwise import Elementwise, Storage
+from cktile_common.lang.exits import Bindings, Exits, Path, join
+from cktile_common.lang.loops import Counter, RuntimeRange
+from cktile_common.lang.mutation_guard import MutationGuard
+from cktile_common.lang.trace import current_trace
+from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot
+from cktile_common.lang.value import as_value, is_static
+
+PREFIX = "_ck_"
+_RESULT = "the returned value"
+
+
+def alive() -> bool:
+    return current_trace().alive
+
+
+class _Construct:
+    """`names` are those that it may rebind; `augmented` ones only by `+=` and the like."""
+
+    def __init__(self, frame: FrameType, names: tuple[str, ...], augmented: tuple[str, ...]):
+        self.trace = current_trace()
+        self.values: list[Any] = []
+        self._frame = frame
+        self._names = names
+        self._augmented = augmented
+        self._carried_names = names
+
+    def _bindings(self) -> Bindings:
+        found = self._frame.f_locals
+        return {name: found[name] if name in found else Unbound(name) for name in self._carried_names}
+
+    def _start(self) -> Bindings:
+        """`tile += x` changes storage that others may share, and rebinds nothing."""
+        found = self._frame.f_locals
+        in_place = {name for name in self._augmented if isinstance(found.get(name), Storage)}
+        self._carried_names = tuple(name for name in self._names if name not in in_place)
+        return self._bindings()
+
+    def _rebind(self, bindings: Bindings | None) -> bool:
+        if bindings is None:
+            return False
+        found = self._frame.f_locals
+        self.values = [bindings[name] if name in bindings else found[name] for name in self._names]
+        return True
+
+
+class If(_Construct):
+    def __init__(self, condition: Any, names: tuple[str, ...], augmented: tuple[str, ...]) -> None:
+        super().__init__(sys._getframe(1), names, augmented)
+        self.is_runtime = isinstance(condition, Elementwise)
+        if not self.is_runtime:
+            self._holds = bool(condition)
+            return
+        self._before = self._start()
+        self._guard = MutationGuard(self._frame, names, "`if`")
+        self._op = open_if(condition)
+        self._paths: list[Path] = []
+
+    def then(self) -> bool:
+        if self.is_runtime:
+            self.trace.builder.enter(self._op.regions[0])
+        return self.is_runtime or self._holds
+
+    def otherwise(self) -> bool:
+        if not self.is_runtime:
+            return not self._holds
+        self._end_branch()
+        self.trace.builder.enter(self._op.regions[1])
+        return self._rebind(self._before)
+
+    def finish(self) -> bool:
+        if not self.is_runtime:
+            return False
+        self._end_branch()
+        self.trace.alive = bool(self._paths)
+        return self._rebind(join(self._op, self._paths, self._before, "`if`") if self._paths else None)
+
+    def _end_branch(self) -> None:
+        self._guard.check()
+        if self.trace.alive:
+            self._paths.append(Path.here(self.trace.builder.region, self._bindings()))
+        self.trace.builder.exit()
+        self.trace.alive = True
+
+
+class While:
+    """Stands for the iterable of a `while` loop."""
+
+
+class Loop(_Construct):
+    """A `for` or `while`. `live` names may be read before an iteration has set them."""
+
+    def __init__(
+        self, items: Any, names: tuple[str, ...], augmented: tuple[str, ...], live: tuple[str, ...]
+    ) -> None:
+        super().__init__(sys._getframe(1), names, augmented)
+        self.rebinds = False
+        self._items = items
+        self._live = live
+        self._lost: Bindings = {}
+        self._before = self._start()
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._items is While or isinstance(self._items, range | RuntimeRange):
+            return self._once_at_run_time()
+        return self._unrolled()
+
+    def _unrolled(self) -> Iterator[Any]:
+        self._exits = Exits(self.trace, self._before, "`break`")
+        for count, item in enumerate(self._items):
+            if count > MAX_OPS:
+                raise KernelError(f"a loop unrolls at most {MAX_OPS:,} times. Use range")
+            self._iteration = Exits(self.trace, self._bindings(), "`continue`")
+            yield item
+            if not self.trace.alive:
+                return
+
+    def _once_at_run_time(self) -> Iterator[Any]:
+        guard = MutationGuard(self._frame, self._names, "loop")
+        counter = None if self._items is While else Counter(self._items)
+        carried = {name: Carried(snapshot(x), name) for name, x in self._before.items()}
+        self._exits = open_loop(self._before)
+        top = {name: storage.read() for name, storage in carried.items()}
+        self.rebinds = self._rebind(top)
+        index = counter and next_index(counter, self._exits, top)
+        self._iteration = Exits(self.trace, top, "`continue`")
+        yield index
+        guard.check()
+        if self.trace.alive:
+            ends = {name: snapshot(x) for name, x in self._bindings().items()}
+            for name, storage in carried.items():
+                try:
+                    storage.write(ends[name])
+                except Mismatch as mismatch:
+                    self._cannot_carry(name, ends[name].whole, *mismatch.args)
+        self.trace.builder.exit()
+
+    def _cannot_carry(self, name: str, last: Any, before: str, after: str) -> None:
+        if isinstance(self._before[name], Undefined):
+            return
+        reason = last.reason if isinstance(last, Undefined) else (
+            f"`{name}` is {before} before this run-time loop, and {after} at the end of its body. "
+            "A name keeps one type across iterations: start it with that type, as in "
+            f"`{name} = 0.0` or `{name} = ck.int64(0)`, or unroll with ck.static_range"
+        )
+        if name in self._live:
+            raise KernelError(reason)
+        self._lost[name] = Undefined(reason)
+
+    def test(self, condition: Any) -> bool:
+        """A `while` loop's condition."""
+        if isinstance(condition, Elementwise):
+            leave_unless(condition, self._exits, self._bindings())
+        elif not condition:
+            self.break_()
+        return self.trace.alive
+
+    def break_(self) -> None:
+        self._exits.jump(self._bindings())
+
+    def continue_(self) -> None:
+        self._iteration.jump(self._bindings())
+
+    def end_iteration(self) -> bool:
+        return self._rebind(self._iteration.close(self._bindings()))
+
+    def finish(self) -> bool:
+        after = self._exits.close(self._bindings())
+        return self._rebind(after and after | self._lost)
+
+
+class Function:
+    """One call of a rewritten function."""
+
+    def __init__(self, is_kernel: bool) -> None:
+        self._trace = current_trace()
+        self._is_kernel = is_kernel
+        self._exits = Exits(self._trace, {}, "`return`")
+        self._result: Any = None
+
+    def return_(self, value: Any = None) -> None:
+        if self._is_kernel:
+            if value is not None:
+                raise KernelError("a kernel returns nothing. Write its results into a tensor")
+            self._trace.emit("return")
+            self._trace.alive = False
+            return
+        self._exits.jump({_RESULT: value})
+        if self._exits.jumped_statically:
+            self._result = value
+
+    def finish(self) -> Any:
+        merged = self._exits.close({_RESULT: self._result})
+        self._trace.alive = True
+        result = self._result if merged is None else merged[_RESULT]
+        if merged and isinstance(result, Undefined):
+            return Undefined(result.reason.replace(f"`{_RESULT}`", _RESULT))
+        return result
+
+
+def _short_circuit(first: Any, rest: Callable[[], Any], stops_if: bool) -> Any:
+    if not isinstance(first, Elementwise):
+        return first if bool(first) == stops_if else rest()
+    left = as_value(first) if first._rank < 2 else first
+
+    def right() -> Any:
+        # Python gives one of the operands. Where they have no common type, their truth will do.
+        other = rest()
+        if getattr(left, "dtype", None) is bool_:
+            return functions.logical_and(other, True)
+        if isinstance(other, bool) or getattr(other, "dtype", None) is bool_:
+            return cast(left.dtype, other)
+        return other
+
+    sides = (lambda: left, right)
+    return conditional(left, *(sides if stops_if else sides[::-1]))
+
+
+def and_(first: Any, rest: Callable[[], Any]) -> Any:
+    return _short_circuit(first, rest, stops_if=False)
+
+
+def or_(first: Any, rest: Callable[[], Any]) -> Any:
+    return _short_circuit(first, rest, stops_if=True)
+
+
+def not_(x: Any) -> Any:
+    return functions.logical_not(x) if isinstance(x, Elementwise) else not x
+
+
+def truth(x: Any) -> Any:
+    return functions.logical_and(x, True) if isinstance(x, Elementwise) else bool(x)
+
+
+def choose(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    if isinstance(condition, Elementwise):
+        return conditional(condition, if_true, if_false)
+    return if_true() if condition else if_false()
+
+
+def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], Callable[[], Any]]) -> Any:
+    """`a < b < c`: each link is a comparison and its right operand."""
+    (compare, operand), *rest = links
+    right = operand()
+    result = compare(left, right)
+    return and_(result, lambda: chain(right, *rest)) if rest else result
+
+
+def contains(item: Any, items: Any) -> Any:
+    if isinstance(item, Elementwise) and isinstance(items, tuple | list | set | frozenset | range):
+        return functions.logical_or(False, False, *(item == each for each in items))
+    return item in items
+
+
+def assert_(condition: Any, message: Callable[[], Any], text: str) -> None:
+    if isinstance(condition, Elementwise):
+        given = message()
+        debugging.device_assert(condition, text if given is None else str(given))
+    elif not condition:
+        raise AssertionError(text if (given := message()) is None else given)
+
+
+def call(function: Any, *arguments: Any, **options: Any) -> Any:
+    """A call through the name `range`, `print`, `breakpoint`, `min` or `max`."""
+    if function is builtins.range and not is_static(arguments):
+        return RuntimeRange.of(*arguments)
+    if function is builtins.print:
+        return debugging.device_print(*arguments, **options)
+    if function is builtins.breakpoint:
+        names = sys._getframe(1).f_locals
+        visible = {name: names[name] for name in names if not name.startswith(PREFIX)}
+        return debugging.device_breakpoint(visible)
+    if function in (builtins.min, builtins.max) and len(arguments) > 1 and not options:
+        if any(isinstance(x, Elementwise) for x in arguments):
+            return getattr(functions, function.__name__)(*arguments)
+    return function(*arguments, **options)

@@ -1,0 +1,97 @@
+"""The state of one trace. It lives in a context variable, so threads trace independently."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Literal
+
+from cktile_common.errors import KernelError
+from cktile_common.ir.builder import Builder
+from cktile_common.ir.nodes import Op, SharedBuffer, Type
+from cktile_common.ir.ops import OPS
+from cktile_common.source import current_call_chain
+from cktile_common.targets import Target, traced_target
+
+if TYPE_CHECKING:
+    from cktile_common.lang.exits import Exits
+
+MathMode = Literal["portable", "hardware"]
+
+
+class Trace:
+    """Everything that tracing one kernel for one target accumulates."""
+
+    def __init__(
+        self, target: Target, block_size: int, math: MathMode, slot_values: Sequence[Any] = ()
+    ) -> None:
+        self.target = target
+        self.block_size = block_size
+        self.math = math
+        self.builder = Builder(current_call_chain)
+        self.shared: list[SharedBuffer] = []
+        self.slot_values = slot_values
+        """This launch's value of each integer slot; None for the others."""
+        self.alive = True
+        """False after a jump, until tracing reaches a point where lanes can be again."""
+        self.open_exits: list[Exits] = []
+        self.labels = itertools.count()
+        self.formatted: list[tuple[Any, str]] = []
+        """The run-time values that f-strings have mentioned, with their formats."""
+        self.last_if: Op | None = None
+        """The `ck.if_` that a `ck.else_` would continue."""
+
+    def emit(
+        self, name: str, operands: Sequence[Op] = (), type_: Type | None = None, **attrs: Any
+    ) -> Op:
+        if not self.builder.visible.issuperset(operands):
+            raise escape_error(next(op for op in operands if op not in self.builder.visible))
+        op = self.builder.emit(name, tuple(operands), type_, attrs)
+        if lacking := OPS[op.name].lacking(op, self.target):
+            raise KernelError(f"{self.target} has no {lacking}")
+        return op
+
+
+def escape_error(op: Op) -> KernelError:
+    origin = f" at {op.source[0]}" if op.source else ""
+    return KernelError(
+        f"the value made{origin} has escaped its region: it belongs to a run-time branch or loop "
+        "that has ended, or to another launch. Assign it to a name that is set before the region, "
+        "or keep it in a ck.var made before it"
+    )
+
+
+_current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+@contextmanager
+def tracing(trace: Trace) -> Iterator[Trace]:
+    token, target_token = _current.set(trace), traced_target.set(trace.target)
+    try:
+        yield trace
+    finally:
+        _current.reset(token)
+        traced_target.reset(target_token)
+
+
+def is_tracing() -> bool:
+    """Whether this code runs as part of a kernel, rather than on the host."""
+    return _current.get() is not None
+
+
+def current_trace() -> Trace:
+    trace = _current.get()
+    if trace is None:
+        raise KernelError(
+            "this works only inside a kernel. Call it from a @ck.kernel function, and run that "
+            "with .launch(...)"
+        )
+    return trace
+
+
+def math_mode() -> MathMode:
+    """The `math=` of the kernel being traced; "portable" on the host."""
+    trace = _current.get()
+    return trace.math if trace else "portable"

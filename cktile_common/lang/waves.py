@@ -1,0 +1,191 @@
+"""Thread indices, exchanges within a wave, the matrix core, and synchronisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cktile_common import dtypes as dt
+from cktile_common.dtypes import unsigned_of
+from cktile_common.errors import KernelError
+from cktile_common.ir.nodes import Type
+from cktile_common.lang.arithmetic import integers
+from cktile_common.lang.casts import as_condition, bit_cast, cast
+from cktile_common.lang.elementwise import elementwise
+from cktile_common.lang.trace import current_trace
+from cktile_common.lang.value import Value, as_scalar, as_value, is_literal, static_int
+from cktile_common.lang.vectors import concat, splat
+from cktile_common.mfma import find_mfma
+from cktile_common.targets import MAX_LGKMCNT, MAX_VMCNT, WAVE_SIZE
+
+_INT32 = Type(dt.int32)
+
+
+def _int32_op(name: str, *operands: Value, **attrs: Any) -> Value:
+    return Value(current_trace().emit(name, [value.op for value in operands], _INT32, **attrs))
+
+
+class _Axes:
+    """`.x`, `.y` and `.z`, each an int32."""
+
+    def __init__(self, op_name: str) -> None:
+        self._op_name = op_name
+
+    x = property(lambda self: _int32_op(self._op_name, axis=0))
+    y = property(lambda self: _int32_op(self._op_name, axis=1))
+    z = property(lambda self: _int32_op(self._op_name, axis=2))
+
+
+block_idx = _Axes("block_id")
+grid_dim = _Axes("grid_size")
+
+
+def get_thread_id() -> Value:
+    """The thread's index in its block."""
+    return _int32_op("thread_id")
+
+
+def get_lane_id() -> Value:
+    """The thread's index in its wave, from 0 to 63."""
+    return _int32_op("lane_id")
+
+
+def get_warp_id() -> Value:
+    """The wave's index in its block. Unlike `get_thread_id() // 64`, it is known to be uniform."""
+    return _int32_op("warp_id")
+
+
+def get_block_id() -> Value:
+    """The block's index along x."""
+    return _int32_op("block_id", axis=0)
+
+
+def get_grid_size() -> Value:
+    """The number of blocks along x."""
+    return _int32_op("grid_size", axis=0)
+
+
+def get_block_size() -> int:
+    """The number of threads in a block, known while tracing."""
+    return current_trace().block_size
+
+
+def get_warp_size() -> int:
+    """64, the number of lanes in a wave."""
+    return WAVE_SIZE
+
+
+def _per_dword(function: Callable[[Value], Value], x: Any) -> Value:
+    """Apply a 32-bit exchange to a value of any type and length."""
+    value = as_value(x)
+    if value.type.nbytes % 4 == 0 and value.dtype is not dt.bool_:
+        return bit_cast(value.dtype, concat([function(w) for w in bit_cast(dt.int32, value)]))
+    if value.dtype.is_float:
+        return bit_cast(value.dtype, _per_dword(function, bit_cast(unsigned_of(value.dtype), x)))
+    return cast(value.dtype, _per_dword(function, cast(dt.int32, value)))
+
+
+def _lane_index(x: Any) -> Value:
+    return cast(dt.int32, as_scalar(integers("a lane", x)[0], "a lane"))
+
+
+@elementwise
+def warp_shuffle(v: Any, lane: Any) -> Any:
+    """`v` as lane `lane` (modulo 64) holds it. Each dword is one `ds_bpermute_b32`."""
+    source = _lane_index(lane)
+    return _per_dword(lambda word: _int32_op("shuffle", word, source), v)
+
+
+def warp_shuffle_up(v: Any, delta: Any) -> Any:
+    """`v` from the lane `delta` below, wrapping around as CK's does."""
+    return warp_shuffle(v, get_lane_id() - delta)
+
+
+def warp_shuffle_down(v: Any, delta: Any) -> Any:
+    """`v` from the lane `delta` above, wrapping around as CK's does."""
+    return warp_shuffle(v, get_lane_id() + delta)
+
+
+@elementwise
+def readfirstlane(v: Any) -> Any:
+    """`v` as the lowest active lane holds it, which makes it wave-uniform."""
+    return v if is_literal(v) else _per_dword(lambda word: _int32_op("readfirstlane", word), v)
+
+
+def ballot(condition: Any) -> Value:
+    """A uint64 whose bit l is set if lane l is active and the condition holds there."""
+    holds = as_scalar(as_condition(condition), "a ballot's condition")
+    return Value(current_trace().emit("ballot", (holds.op,), Type(dt.uint64)))
+
+
+def mfma(
+    name: str, a: Any, b: Any, c: Any, *, cbsz: int = 0, abid: int = 0, blgp: int = 0
+) -> Value:
+    """A * B + C by the instruction with this ISA mnemonic, on each lane's own registers."""
+    trace = current_trace()
+    instruction = find_mfma(name, trace.target)
+    modifiers = {"cbsz": cbsz, "abid": abid, "blgp": blgp}
+    modifiers = {key: static_int(number, key) for key, number in modifiers.items()}
+    instruction.check_modifiers(**modifiers)
+    accumulator = Type(instruction.c_dtype, instruction.c_per_lane)
+    expected = {
+        "a": Type(instruction.a_dtype, instruction.ab_per_lane),
+        "b": Type(instruction.b_dtype, instruction.ab_per_lane),
+        "c": accumulator,
+    }
+    operands = []
+    for (role, type_), x in zip(expected.items(), (a, b, c), strict=True):
+        value = splat(cast(type_.dtype, x), type_.length) if is_literal(x) else as_value(x)
+        if value.type != type_:
+            raise KernelError(
+                f"{name} on {trace.target} takes {role} as {type_} per lane, not {value.type}"
+            )
+        operands.append(value.op)
+    return Value(trace.emit("mfma", operands, accumulator, instruction=name, **modifiers))
+
+
+def s_waitcnt(vmcnt: int | None = None, lgkmcnt: int | None = None) -> None:
+    """Wait until at most this many global (`vmcnt`) and LDS (`lgkmcnt`) operations are pending."""
+    counts = {}
+    for name, count, most in (("vmcnt", vmcnt, MAX_VMCNT), ("lgkmcnt", lgkmcnt, MAX_LGKMCNT)):
+        counts[name] = None if count is None else static_int(count, name)
+        if not 0 <= (counts[name] or 0) <= most:
+            raise KernelError(f"{name} is from 0 to {most}, not {count}")
+    current_trace().emit("waitcnt", (), None, **counts)
+
+
+def s_barrier() -> None:
+    """The bare barrier. It waits for the block's other waves, and for no memory operation."""
+    current_trace().emit("barrier")
+
+
+def block_sync_lds() -> None:
+    """Wait for this wave's LDS operations, then for the other waves. Global loads stay pending."""
+    s_waitcnt(lgkmcnt=0)
+    s_barrier()
+
+
+def block_sync_lds_direct_load(vmcnt: int = 0) -> None:
+    """`block_sync_lds`, first waiting until at most `vmcnt` global operations are pending."""
+    s_waitcnt(vmcnt=vmcnt, lgkmcnt=0)
+    s_barrier()
+
+
+def sched_barrier(mask: int = 0) -> None:
+    """Keep the compiler from moving instructions across this point, bar the kinds in `mask`."""
+    if not 0 <= static_int(mask, "a scheduling mask") < 1 << 11:
+        raise KernelError(f"a scheduling mask has 11 bits, and {mask} has more")
+    current_trace().emit("sched_barrier", mask=int(mask))
+
+
+def insert_dummy_dep(*values: Any) -> None:
+    """Make the compiler keep these values or tiles in registers up to this point."""
+    for x in values:
+        value = as_value(x.__ck_observe__()[0] if hasattr(x, "__ck_observe__") else x)
+        held = cast(dt.int32, value) if value.dtype is dt.bool_ else value
+        current_trace().emit("keep_alive", (held.op,))
+
+
+def insert_dummy_dep_per_dword(*values: Any) -> None:
+    """`insert_dummy_dep`, which already pins each register by itself."""
+    insert_dummy_dep(*values)
