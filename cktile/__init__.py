@@ -1,5 +1,6 @@
 """AMD's CK Tile programming model in Python."""
 
-from cktile._api.distributions import *  # noqa: F403
-from cktile._api.numerics import *  # noqa: F403
-from cktile._api.pictures import *  # noqa: F403
+from cktile._api.distributions import *
+from cktile._api.language import *
+from cktile._api.numerics import *
+from cktile._api.pictures import *

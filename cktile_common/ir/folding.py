@@ -150,7 +150,9 @@ def _simplify_pick(
 ) -> Op | None:
     elements = _picked(operands, indices)
     if any(operand.name == "pick" for operand in operands):
-        inner = {op: _picked(op.operands, op.attrs["indices"]) for op in operands if op.name == "pick"}
+        inner = {
+            op: _picked(op.operands, op.attrs["indices"]) for op in operands if op.name == "pick"
+        }
         return builder.gather([inner[op][at] if op in inner else (op, at) for op, at in elements])
     used = tuple(dict.fromkeys(op for op, _ in elements))
     if all(op.name == "constant" for op in used):

@@ -1,8 +1,8 @@
 """Functions with run-time control flow: reads their source, and compiles its rewritten form."""
 
 from __future__ import annotations
-
 import __future__
+
 import ast
 import functools
 import linecache
@@ -61,7 +61,10 @@ def _definitions(source: str) -> list[ast.FunctionDef | ast.Lambda]:
 
 def _defines(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     arguments = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
-    if tuple(a.arg for a in arguments) != code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+    if (
+        tuple(a.arg for a in arguments)
+        != code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    ):
         return False
     if isinstance(node, ast.Lambda):
         return (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno)

@@ -35,7 +35,9 @@ class StaticRange(Sequence[int]):
     @overload
     def __getitem__(self, index: slice) -> StaticRange: ...
     def __getitem__(self, index: int | slice) -> int | StaticRange:
-        return StaticRange(self._numbers[index]) if isinstance(index, slice) else self._numbers[index]
+        return (
+            StaticRange(self._numbers[index]) if isinstance(index, slice) else self._numbers[index]
+        )
 
     def __repr__(self) -> str:
         return f"static_{self._numbers}"

@@ -222,7 +222,9 @@ class Buffer(_Memory):
 
     def __post_init__(self) -> None:
         if not isinstance(self.pointer, Pointer) or self.pointer.address_space != "global":
-            raise KernelError(f"a buffer needs a global pointer such as t.data, not {self.pointer!r}")
+            raise KernelError(
+                f"a buffer needs a global pointer such as t.data, not {self.pointer!r}"
+            )
 
     @property
     def dtype(self) -> DType:  # type: ignore[override]

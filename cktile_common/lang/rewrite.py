@@ -100,7 +100,9 @@ class _Expressions(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
         if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
-            found = _expression(node, "_ck_.contains(_CK_A, _CK_B)", a=node.left, b=node.comparators[0])
+            found = _expression(
+                node, "_ck_.contains(_CK_A, _CK_B)", a=node.left, b=node.comparators[0]
+            )
             negated = isinstance(node.ops[0], ast.NotIn)
             return _expression(node, "_ck_.not_(_CK_A)", a=found) if negated else found
         if len(node.ops) == 1 or analysis.contains(node.comparators, ast.NamedExpr):
@@ -137,7 +139,9 @@ class _Statements(_Expressions):
         self.scopes: list[_Scope] = []
 
     def function(self, node: ast.FunctionDef, is_kernel: bool) -> ast.FunctionDef:
-        declarations = [n for n in analysis.own_nodes(node.body) if isinstance(n, ast.Global | ast.Nonlocal)]
+        declarations = [
+            n for n in analysis.own_nodes(node.body) if isinstance(n, ast.Global | ast.Nonlocal)
+        ]
         global_names = {n for d in declarations if isinstance(d, ast.Global) for n in d.names}
         self.scopes.append(_Scope(*analysis.shared_with_closures(node), global_names))
         last = ast.Pass(lineno=node.end_lineno or node.lineno, col_offset=node.col_offset)
@@ -293,6 +297,8 @@ def rewrite(node: ast.FunctionDef | ast.Lambda, file: str, is_kernel: bool) -> a
         return ast.copy_location(ast.Expr(_Expressions().visit(node)), node)
     if analysis.contains(node.body, ast.Yield, ast.YieldFrom):
         where = (Location(file, node.lineno, node.name),)
-        raise KernelError("a generator cannot hold run-time control flow: drop the decorator", where)
+        raise KernelError(
+            "a generator cannot hold run-time control flow: drop the decorator", where
+        )
     node.decorator_list, node.returns = [], None
     return _Statements().function(node, is_kernel)

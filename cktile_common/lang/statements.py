@@ -47,7 +47,9 @@ class _Construct:
 
     def _bindings(self) -> Bindings:
         found = self._frame.f_locals
-        return {name: found[name] if name in found else Unbound(name) for name in self._carried_names}
+        return {
+            name: found[name] if name in found else Unbound(name) for name in self._carried_names
+        }
 
     def _start(self) -> Bindings:
         """`tile += x` changes storage that others may share, and rebinds nothing."""
@@ -93,7 +95,9 @@ class If(_Construct):
             return False
         self._end_branch()
         self.trace.alive = bool(self._paths)
-        return self._rebind(join(self._op, self._paths, self._before, "`if`") if self._paths else None)
+        return self._rebind(
+            join(self._op, self._paths, self._before, "`if`") if self._paths else None
+        )
 
     def _end_branch(self) -> None:
         self._guard.check()
@@ -158,10 +162,14 @@ class Loop(_Construct):
     def _cannot_carry(self, name: str, last: Any, before: str, after: str) -> None:
         if isinstance(self._before[name], Undefined):
             return
-        reason = last.reason if isinstance(last, Undefined) else (
-            f"`{name}` is {before} before this run-time loop, and {after} at the end of its body. "
-            "A name keeps one type across iterations: start it with that type, as in "
-            f"`{name} = 0.0` or `{name} = ck.int64(0)`, or unroll with ck.static_range"
+        reason = (
+            last.reason
+            if isinstance(last, Undefined)
+            else (
+                f"`{name}` is {before} before this run-time loop, and {after} at the end of its "
+                "body. A name keeps one type across iterations: start it with that type, as in "
+                f"`{name} = 0.0` or `{name} = ck.int64(0)`, or unroll with ck.static_range"
+            )
         )
         if name in self._live:
             raise KernelError(reason)

@@ -44,7 +44,7 @@ class Trace:
         """The `ck.if_` that a `ck.else_` would continue."""
 
     def emit(
-        self, name: str, operands: Sequence[Op] = (), type_: Type | None = None, **attrs: Any
+        self, name: str, /, operands: Sequence[Op] = (), type_: Type | None = None, **attrs: Any
     ) -> Op:
         if not self.builder.visible.issuperset(operands):
             raise escape_error(next(op for op in operands if op not in self.builder.visible))

@@ -94,16 +94,16 @@ def flatten(x: Any, fixed: bool = False, depth: int = 0) -> Tree:
         return Tree(x)
     if hasattr(kind, "__ck_flatten__"):
         parts, static = x.__ck_flatten__()
-        rebuild = lambda children: kind.__ck_unflatten__(static, tuple(children))  # noqa: E731
+        rebuild = lambda children: kind.__ck_unflatten__(static, tuple(children))
     elif kind in (tuple, list) or hasattr(kind, "_make"):
         parts, rebuild = x, getattr(kind, "_make", kind)
     elif kind is dict:
         parts, static = x.values(), tuple(x)
-        rebuild = lambda children: dict(zip(static, children, strict=True))  # noqa: E731
+        rebuild = lambda children: dict(zip(static, children, strict=True))
     elif dataclasses.is_dataclass(x):
         names = [field.name for field in dataclasses.fields(x)]
         parts = [getattr(x, name, None) for name in names]
-        rebuild = lambda children: _replace(x, dict(zip(names, children, strict=True)))  # noqa: E731
+        rebuild = lambda children: _replace(x, dict(zip(names, children, strict=True)))
     else:
         return Tree(x, fixed=fixed)
     in_library = is_library_object(x)

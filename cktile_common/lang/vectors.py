@@ -47,5 +47,5 @@ class VectorType:
 
 
 def ext_vector(dtype: Any, length: int) -> VectorType:
-    """The type of `length` elements per lane. It builds and casts vectors, and bit_cast takes it."""
+    """The type of `length` elements per lane. It builds vectors, and bit_cast takes it."""
     return VectorType(as_dtype(dtype), check_vector_length(static_int(length, "a vector's length")))
