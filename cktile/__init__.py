@@ -1,6 +1,7 @@
 """AMD's CK Tile programming model in Python."""
 
 from cktile._api.distributions import *
+from cktile._api.hip import *
 from cktile._api.language import *
 from cktile._api.numerics import *
 from cktile._api.pictures import *

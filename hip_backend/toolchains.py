@@ -16,8 +16,8 @@ from pathlib import Path
 
 from cktile_common.errors import BackendError
 from cktile_common.targets import Target
+from hip_backend import INSTALL_HINT
 
-INSTALL_HINT = "pip install 'cktile[hip]'"
 COMPILER_VARIABLE = "CKTILE_HIP_COMPILER"
 TIME_LIMIT_SECONDS = 600
 _LOG_LIMIT = 4000

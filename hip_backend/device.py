@@ -1,0 +1,119 @@
+"""What the backends that run on a GPU share: staging, the debug log, timing and errors."""
+
+from __future__ import annotations
+
+import math
+import sys
+from abc import abstractmethod
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from cktile_common.arguments import DeviceArray
+from cktile_common.device_abi import DebugLog, Observed, kernel_symbol, pack_arguments
+from cktile_common.errors import BackendError, CheckError, InputError
+from cktile_common.ir.nodes import Kernel
+from cktile_common.ir.provenance import written_parameters
+from cktile_common.launch import Backend, Launch, kernel_evidence
+from cktile_common.results import Run
+from hip_backend.driver import Driver
+from hip_backend.staging import Staging
+
+OnError = Literal["raise", "collect"]
+_NOTHING = Observed((), {}, "")
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceRun(Run):
+    """A run on a GPU. No checks ran, so its only findings are failed assertions."""
+
+    kernel_ms: float = 0.0
+    """The kernel's own time by the device's events, without compiling and copying."""
+
+
+class DeviceBackend(Backend):
+    """A subclass supplies a driver and a compiler."""
+
+    platform: ClassVar[str]
+    """The `DeviceArray.platform` of the arrays that it takes without a copy."""
+
+    def __init__(self, index: int, on_error: OnError) -> None:
+        if isinstance(index, bool) or not isinstance(index, int | np.integer) or index < 0:
+            raise InputError(f"a device's index is an int from 0, not {index!r}")
+        if on_error not in ("raise", "collect"):
+            raise InputError(f"on_error is 'raise' or 'collect', not {on_error!r}")
+        self.index = int(index)
+        self.on_error = on_error
+
+    @property
+    @abstractmethod
+    def driver(self) -> Driver:
+        """Raises a BackendError, saying what is missing, if the device cannot be used."""
+
+    @abstractmethod
+    def compile(self, kernel: Kernel) -> bytes:
+        """An image for `driver.load`."""
+
+    def execute(self, launch: Launch) -> DeviceRun:
+        kernel = launch.kernel
+        self._check(launch)
+        written = written_parameters(kernel)
+        milliseconds, observed = self._run(launch) if math.prod(launch.grid) else (0.0, _NOTHING)
+        sys.stdout.write(observed.text)
+        outputs = {kernel.parameters[index].name: launch.arguments[index] for index in written}
+        run = DeviceRun(
+            kernel=kernel.name,
+            backend=self.name,
+            device=self.device,
+            outputs={n: a.owner if isinstance(a, DeviceArray) else a for n, a in outputs.items()},
+            findings=observed.findings,
+            probes=observed.probes,
+            evidence=kernel_evidence(kernel),
+            kernel_ms=milliseconds,
+        )
+        if run.findings and self.on_error == "raise":
+            lines = [f"{kernel.name} failed on {self.name}"]
+            for finding in run.findings:
+                lines.append(f"  {finding.message}")
+                lines += [f"    {at}  {at.text}".rstrip() for at in finding.locations]
+            raise CheckError("\n".join(lines), run)
+        return run
+
+    def _check(self, launch: Launch) -> None:
+        """Refuse what this device cannot run, before anything is compiled or copied."""
+        kernel = launch.kernel
+        if kernel.target is not self.target:
+            raise BackendError(f"{self.name} runs {self.target} kernels, not {kernel.target}'s")
+        for name, array in launch.tensors.items():
+            if isinstance(array, DeviceArray):
+                if (array.platform, array.device) != (self.platform, self.index):
+                    raise BackendError(
+                        f"{name} is on {array.platform} device {array.device}, and the kernel runs "
+                        f"on {self.platform} device {self.index}. Move it there, or to the host"
+                    )
+        for index in written_parameters(kernel):
+            output = launch.arguments[index]
+            if isinstance(output, np.ndarray) and not output.flags.writeable:
+                name = kernel.parameters[index].name
+                raise InputError(f"{kernel.name} writes to {name}, which is read-only. Pass a copy")
+
+    def _run(self, launch: Launch) -> tuple[float, Observed]:
+        kernel, driver = launch.kernel, self.driver
+        image, log = self.compile(kernel), DebugLog.for_launch(launch)
+        with ExitStack() as stack:
+            stack.enter_context(driver.current())
+            function = stack.enter_context(driver.load(image, kernel_symbol(kernel)))
+            staging = Staging(launch, driver, stack)
+            log_address = 0
+            if log:
+                log_address = stack.enter_context(driver.allocate(log.nbytes))
+                driver.upload(log_address, log.header)
+            arguments = pack_arguments(launch, staging.address, log_address)
+            milliseconds = driver.launch(function, launch.grid, kernel.block_size, arguments)
+            for index in written_parameters(kernel):
+                staging.copy_back(index)
+            if log is None:
+                return milliseconds, _NOTHING
+            return milliseconds, log.read(lambda at, n: staging.fetch(log_address + at, n))
