@@ -1,5 +1,6 @@
 """AMD's CK Tile programming model in Python."""
 
+from cktile._api.descriptors import *
 from cktile._api.distributions import *
 from cktile._api.hip import *
 from cktile._api.language import *
