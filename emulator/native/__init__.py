@@ -20,7 +20,9 @@ from emulator.native.functions import (
     interleave,
     maximum,
     minimum,
+    multiply_add,
     select,
+    shift_left,
 )
 from emulator.native.jit import NativeFunction, native
 from emulator.native.memory import Local, atomic, call, gather, load, scatter, stack, store, table
@@ -45,6 +47,6 @@ __all__ = [
     "Local", "NativeFunction", "Type", "Vec", "atomic", "boolean", "call", "concat", "emitting",
     "f32", "f64", "float_to_half", "fma", "for_range", "gather", "half_to_float", "has_feature",
     "i8", "i16", "i32", "i64", "if_", "if_else", "interleave", "intrinsic", "load", "loop",
-    "maximum", "minimum", "native", "return_", "scatter", "select", "stack", "store", "switch",
-    "table", "u8", "u16", "u32", "u64",
+    "maximum", "minimum", "multiply_add", "native", "return_", "scatter", "select", "shift_left",
+    "stack", "store", "switch", "table", "u8", "u16", "u32", "u64",
 ]  # fmt: skip

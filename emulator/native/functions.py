@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from emulator.native.cpu import has_feature
-from emulator.native.values import Vec, builder, common, f32, u16, u32
+from emulator.native.values import Vec, builder, common, f32, intrinsic, u16, u32
 
 
 def select(condition: Vec, if_true: Any, if_false: Any) -> Vec:
@@ -32,6 +32,18 @@ def maximum(left: Any, right: Any) -> Vec:
 def fma(a: Vec, b: Any, c: Any) -> Vec:
     """`a * b + c` with one rounding, on every CPU."""
     return a.apply("fma", b, c)
+
+
+def multiply_add(a: Vec, b: Any, c: Any) -> Vec:
+    """`a * b + c`, fused or not, whichever is quicker: for when the difference cannot matter."""
+    return a.apply("fmuladd", b, c)
+
+
+def shift_left(value: Vec, count: Vec) -> Vec:
+    """`value << count` for unsigned counts, and 0 once the count reaches the width."""
+    if has_feature("avx2") and value.type == count.type == u32[8]:
+        return intrinsic("llvm.x86.avx2.psllv.d.256", value.type, value, count)
+    return select(count < value.type.bits, value << count, 0)
 
 
 def concat(*parts: Vec) -> Vec:

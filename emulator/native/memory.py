@@ -17,11 +17,13 @@ def _pointer(address: Vec, pointee: ir.Type) -> ir.Value:
     return builder().inttoptr(address.llvm, pointee.as_pointer())
 
 
-def _allocate(type_: ir.Type) -> ir.Value:
+def _allocate(type_: ir.Type) -> tuple[ir.Value, ir.Value]:
+    """A stack slot and its address, made on entry so that every block may use them."""
     entry = builder().function.entry_basic_block
     with builder().goto_block(entry):
         builder().position_at_start(entry)
-        return builder().alloca(type_)
+        slot = builder().alloca(type_)
+        return slot, builder().ptrtoint(slot, u64.llvm)
 
 
 def load(type_: Type, address: Vec, *, volatile: bool = False) -> Vec:
@@ -44,9 +46,9 @@ def atomic(operation: str, address: Vec, value: Vec) -> Vec:
 
 def stack(size: int) -> Vec:
     """The u64 address of `size` bytes, aligned to 64, that last until the function returns."""
-    slot = _allocate(ir.ArrayType(u8.llvm, size))
+    slot, address = _allocate(ir.ArrayType(u8.llvm, size))
     slot.align = 64
-    return Vec(builder().ptrtoint(slot, u64.llvm), u64)
+    return Vec(address, u64)
 
 
 def table(element: Type, values: Iterable[Any]) -> Vec:
@@ -56,7 +58,7 @@ def table(element: Type, values: Iterable[Any]) -> Vec:
     constant = ir.GlobalVariable(module, array, module.get_unique_name("table"))
     constant.initializer, constant.global_constant = array(items), True
     constant.linkage = "private"
-    return Vec(builder().ptrtoint(constant, u64.llvm), u64)
+    return Vec(constant.ptrtoint(u64.llvm), u64)
 
 
 def _or_spare(addresses: Vec, mask: Vec | None, size: int) -> Vec:
@@ -93,7 +95,7 @@ class Local:
 
     def __init__(self, initial: Vec) -> None:
         self.type = initial.type
-        self._slot = _allocate(self.type.llvm)
+        self._slot, _ = _allocate(self.type.llvm)
         self.set(initial)
 
     def get(self) -> Vec:

@@ -118,16 +118,22 @@ class Aligned(Arithmetic):
     Doubles hold every intermediate exactly, and carry infinities and NaNs by IEEE's own rules.
     """
 
-    lanes = 8
+    lanes = 16
     ZERO_EXPONENT = -400
     """So low that a zero product never has the largest exponent."""
     LIFT = 448
     """Factors are scaled by 2^LIFT, so a product overflows a double just when it would an f32."""
 
+    def lift(self, value: Vec) -> Vec:
+        return value.to(f64) * 2.0**self.LIFT
+
+    def factor_exponent(self, value: Vec, dtype: DType) -> Vec:
+        exponent = _exponent(value, FloatFormat(dtype).min_exponent)
+        return select(value == 0, self.ZERO_EXPONENT, exponent)
+
     def prepare(self, bits: Vec, dtype: DType) -> Factor:
         value = FloatFormat(dtype).value(bits)
-        exponent = _exponent(value, FloatFormat(dtype).min_exponent)
-        return value.to(f64) * 2.0**self.LIFT, select(value == 0, self.ZERO_EXPONENT, exponent)
+        return self.lift(value), self.factor_exponent(value, dtype)
 
     def sum_products(self, products: Products) -> tuple[Vec, Vec]:
         largest = functools.reduce(maximum, (a[1] + b[1] for a, b in products))

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from cktile_common.dtypes import DType, bf16, fp16
-from emulator.native import Vec, f32, f64, half_to_float, minimum, select, u32
+from emulator.native import Vec, f32, f64, half_to_float, i8, select, u16, u32
 
 
 @dataclass(frozen=True)
@@ -47,29 +47,36 @@ class FloatFormat:
     def has_infinity(self) -> bool:
         return bool(np.isinf(np.float32(math.inf).astype(self.dtype.dtype)))
 
-    def finite_value(self, bits: Vec) -> Vec:
-        """Like `value`, but quicker, and wrong where an 8-bit code is not finite."""
+    @property
+    def largest_ordinary_code(self) -> int:
+        """The largest magnitude that `ordinary_value` decodes."""
+        if not self.dtype.is_float8:
+            return self.largest_code
+        return min(self.largest_code, (31 << self.fraction_bits) - 1)
+
+    def ordinary_value(self, bits: Vec) -> Vec:
+        """Like `value`, but quicker, and wrong for 8-bit NaNs and beyond fp16's exponents."""
         if self.dtype is fp16:
             return half_to_float(bits)
         if self.dtype is bf16:
             return (bits.to(u32) << 16).view(f32)
-        if self.dtype.bits >= 32:
+        if not self.dtype.is_float8:
             return bits.view(f32 if self.dtype.bits == 32 else f64)
-        wide = bits.to(u32)
-        fields = (wide & 0x7F) << 23 - self.fraction_bits
-        as_normal = (fields + (127 - self.bias << 23)).view(f32)
-        # The second term drops the implicit one, and is the smaller only for subnormals.
-        size = minimum(as_normal, as_normal + (as_normal - 2.0**self.min_exponent))
-        return (size.view(u32) | (wide & 0x80) << 24).view(f32)
+        shift = 10 - self.fraction_bits
+        half = (bits.view(i8).to(u16) << shift) & (0x8000 | 0x7F << shift)
+        return half_to_float(half) * 2.0 ** (15 - self.bias)
 
     def value(self, bits: Vec) -> Vec:
         """The numbers that these unsigned bit patterns stand for: f32, or f64 for fp64."""
-        value = self.finite_value(bits)
-        if self.dtype.bits > 8:
-            return value
-        wide = bits.to(u32)
+        if not self.dtype.is_float8:
+            return self.ordinary_value(bits)
+        code = bits & 0x7F
+        if self.largest_ordinary_code < self.largest_code:  # Decode the top binade as the next.
+            is_top = code > self.largest_ordinary_code
+            value = self.ordinary_value(select(is_top, bits - (1 << self.fraction_bits), bits))
+            value = select(is_top, value + value, value)
+        else:
+            value = self.ordinary_value(bits)
         if self.negative_zero_is_nan:
-            return select(wide == 0x80, math.nan, value)
-        beyond = value * math.inf if self.has_infinity else math.nan
-        value = select(wide & 0x7F > self.largest_code, beyond, value)
-        return select(wide & 0x7F > self.largest_code + 1, math.nan, value)
+            return select(bits == 0x80, math.nan, value)
+        return value if self.has_infinity else select(code > self.largest_code, math.nan, value)

@@ -6,9 +6,12 @@ import functools
 
 from cktile_common.mfma import MfmaInstruction
 from emulator.native import Local, Vec, for_range, if_, load, native, stack, store, u8, u64
-from emulator.numerics.plain import emit_plain
-from emulator.numerics.registers import Modifiers, accumulator_bytes
-from emulator.numerics.tuned import emit_tuned, is_tuned
+from emulator.numerics.arithmetic import ARITHMETICS, Aligned
+from emulator.numerics.fixed_point import AlignedAnySize
+from emulator.numerics.modifiers import Modifiers
+from emulator.numerics.registers import accumulator_bytes
+from emulator.numerics.tuned import emit_tuned
+from emulator.numerics.walk import emit_walk
 
 
 def _safe_from(d: Vec, c: Vec, size: int) -> Vec:
@@ -30,12 +33,16 @@ def mfma(
     *,
     instruction: MfmaInstruction,
     modifiers: Modifiers,
-    tuned: bool,
+    plain: bool,
 ) -> None:
+    a, b, c = modifiers.apply(instruction, a, b, c)
     c = _safe_from(d, c, accumulator_bytes(instruction))
-    if tuned:
-        emit_tuned(instruction, modifiers, d, a, b, c)
-    emit_plain(instruction, modifiers, d, a, b, c)
+    arithmetic = ARITHMETICS[instruction.arithmetic]
+    if issubclass(arithmetic, Aligned) and not plain:
+        if instruction.n >= 16:
+            emit_tuned(instruction, d, a, b, c)
+        arithmetic = AlignedAnySize
+    emit_walk(arithmetic(instruction), d, a, b, c)
 
 
 @functools.cache
@@ -51,8 +58,7 @@ def mfma_address(
 
     A register is 64 dwords, one per lane. Narrow elements are packed little-endian, and an fp64
     takes a low register and then a high one. Operands may overlap. `plain` leaves out the tuned
-    path, which gives the same bits.
+    paths, which give the same bits.
     """
     instruction.check_modifiers(cbsz, abid, blgp)
-    tuned = is_tuned(instruction) and not plain
-    return mfma.address(instruction=instruction, modifiers=Modifiers(cbsz, abid, blgp), tuned=tuned)
+    return mfma.address(instruction=instruction, modifiers=Modifiers(cbsz, abid, blgp), plain=plain)

@@ -1,18 +1,18 @@
-"""gfx942's aligned arithmetic in 32-bit lanes, for finite inputs of ordinary size.
+"""gfx942's aligned arithmetic at its fastest, for finite inputs of ordinary size.
 
-Outputs are taken four rows at a time, since those rows share their lanes in C, and their
-exponents then fill the four bytes of a dword.
+Outputs are taken four rows at a time. Those rows share their lanes in C, and their exponents fill
+the four bytes of a dword.
 """
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
+import numpy as np
 
+from cktile_common.dtypes import DType
 from cktile_common.mfma import MfmaInstruction
-from cktile_common.targets import WAVE_SIZE
 from emulator.native import (
     Local,
+    Type,
     Vec,
     f32,
     for_range,
@@ -28,14 +28,21 @@ from emulator.native import (
     store,
     u32,
 )
+from emulator.numerics.fixed_point import (
+    EXPONENT_FIELD,
+    GRID_BIAS,
+    Dot,
+    add_and_round,
+    join_pairs,
+    to_units,
+)
 from emulator.numerics.formats import FloatFormat
 from emulator.numerics.registers import (
     REGISTER_BYTES,
-    Modifiers,
-    Operand,
+    Chunk,
     Panel,
     accumulator_bytes,
-    input_elements,
+    for_chunks,
     line_count,
     row_offset,
 )
@@ -46,132 +53,100 @@ _REACH = 40
 _LOWEST = -2 * _REACH
 """The exponent given to a sum of zero products, and the lowest that a non-zero c may have."""
 _ZERO_EXPONENT = -128
-_EXPONENT_FIELD = 0xFF << 23
-_HEADROOM = 5
-"""A c this many binades above the products still fits an int32 on the products' grid."""
 
 
-def is_tuned(instruction: MfmaInstruction) -> bool:
-    return instruction.arithmetic in ("aligned", "aligned_pairs") and instruction.n >= 16
+class _Sizes:
+    """The range of the magnitudes seen, as unsigned bit patterns."""
+
+    def __init__(self, type_: Type) -> None:
+        self._below_least, self._greatest = Local(type_(-1)), Local(type_(0))
+
+    def add(self, sizes: Vec) -> None:
+        self._below_least.set(minimum(self._below_least.get(), sizes - 1))
+        self._greatest.set(maximum(self._greatest.get(), sizes))
+
+    def are_within(self, lowest: int, highest: int) -> Vec:
+        """Zeros always are."""
+        fits = self._greatest.get() <= highest
+        return (fits & (self._below_least.get() >= lowest - 1) if lowest else fits).all()
 
 
-@dataclass(frozen=True)
 class _Factors:
-    values: Panel
-    exponents: Panel
-    is_unusual: Vec
+    """A or B, decoded. A dword of exponents has A's four rows, or B's column four times."""
+
+    def __init__(self, instruction: MfmaInstruction, dtype: DType, address: Vec, *, rows: bool):
+        form = FloatFormat(dtype)
+        self.values, self.exponents = Panel(instruction, f32), Panel(instruction, u32)
+        sizes = _Sizes(Type("u", dtype.bits)[32 // dtype.itemsize])
+        with for_chunks(instruction, address, 8) as chunk:
+            self.values.fill(chunk, form.ordinary_value(chunk.by_element()))
+            size = chunk.bits & form.sign_bit - 1
+            exponents = maximum(size >> form.fraction_bits, 1) - form.bias
+            self._fill_exponents(chunk, select(size == 0, _ZERO_EXPONENT, exponents), rows)
+            is_nan = form.negative_zero_is_nan and chunk.bits == form.sign_bit
+            sizes.add(size if is_nan is False else select(is_nan, -1, size))
+        lowest, beyond = (max(form.bias + e, 0) << form.fraction_bits for e in (-_REACH, _REACH))
+        self.are_ordinary = sizes.are_within(lowest, min(form.largest_ordinary_code, beyond - 1))
+
+    def _fill_exponents(self, chunk: Chunk, exponents: Vec, rows: bool) -> None:
+        element, lane, byte = np.indices((chunk.elements, chunk.lanes, _ROWS))
+        lane = lane - lane % _ROWS + byte if rows else lane
+        low_bytes = 4 * lane + element * chunk.bits.type.element.size
+        self.exponents.fill(chunk, exponents.view(i8).shuffle(low_bytes.ravel()).view(u32))
 
 
-def _decode(
-    instruction: MfmaInstruction, modifiers: Modifiers, operand: Operand, address: Vec
-) -> _Factors:
-    form = FloatFormat(instruction.a_dtype if operand == "a" else instruction.b_dtype)
-    values = Panel(instruction, f32)
-    # A dword of A's exponents covers four rows, so each of B's is repeated to meet them.
-    exponents = Panel(instruction, i8 if operand == "a" else u32)
-    highest = min(form.largest_code, (form.bias + _REACH << form.fraction_bits) - 1)
-    lowest = max(form.bias - _REACH, 0) << form.fraction_bits
-    unusual = []
-    for element, bits in enumerate(input_elements(instruction, modifiers, operand, address)):
-        values.fill(element, form.finite_value(bits))
-        size = bits & form.sign_bit - 1
-        exponent = maximum(size >> form.fraction_bits, 1) - form.bias
-        exponent = select(size == 0, _ZERO_EXPONENT, exponent).to(i8)
-        repeats = exponents.element.size
-        exponents.fill(element, exponent.shuffle(i // repeats for i in range(repeats * WAVE_SIZE)))
-        unusual.append(bits == form.sign_bit if form.negative_zero_is_nan else size > highest)
-        if lowest:
-            unusual.append(size - 1 < lowest - 1)
-    return _Factors(values, exponents, functools.reduce(Vec.__or__, unusual).any())
+def _addends_are_ordinary(instruction: MfmaInstruction, c: Vec) -> Vec:
+    sizes = _Sizes(u32[16])
+    with for_range(0, accumulator_bytes(instruction), REGISTER_BYTES) as offset:
+        for part in range(0, REGISTER_BYTES, 64):
+            sizes.add(load(u32[16], c + offset + part) << 1)
+    return sizes.are_within(127 + _LOWEST << 24, (0xFF << 24) - 1)
 
 
-def _has_unusual_addend(instruction: MfmaInstruction, c: Vec) -> Vec:
-    """Whether some c is infinite, NaN, or tiny without being zero."""
-    smallest, largest = Local(u32[32](-1)), Local(u32[32](0))
-    with for_range(0, accumulator_bytes(instruction), 128) as offset:
-        size = load(u32[32], c + offset) << 1
-        smallest.set(minimum(smallest.get(), size - 1))
-        largest.set(maximum(largest.get(), size))
-    return ((smallest.get() < (127 + _LOWEST << 24) - 1) | (largest.get() >= 0xFF << 24)).any()
-
-
-def _largest_exponents(a: _Factors, b: _Factors, ks: range, row: Vec, line: Vec, lanes: int) -> Vec:
-    """Per column, a byte for each of four rows: 127 + _HEADROOM + the largest product exponent."""
+def _dots(a: _Factors, b: _Factors, ks: range, row: Vec, line: Vec, lanes: int) -> list[Dot]:
+    """The sums over `ks`, for four rows and `lanes` columns."""
     largest = i8[_ROWS * lanes](_LOWEST)
     for k in ks:
-        of_rows = load(u32, a.exponents.address(k, row)).splat(lanes).view(i8)
-        largest = maximum(
-            largest, of_rows.apply("sadd.sat", b.exponents.read(k, line, lanes).view(i8))
-        )
-    return (largest + (127 + _HEADROOM)).view(i32)
+        of_rows = a.exponents.read(k, row).splat(lanes).view(i8)
+        of_columns = b.exponents.read(k, line, lanes).view(i8)
+        largest = maximum(largest, of_rows.apply("sadd.sat", of_columns))
+    fields = (largest + GRID_BIAS).view(u32)
+    grids = [x & EXPONENT_FIELD for x in (fields << 23, fields << 15, fields << 7, fields >> 1)]
+    scales = [to_units(grid) for grid in grids]
+    units = [i32[lanes](0)] * _ROWS
+    for k in ks:
+        columns = b.values.read(k, line, lanes)
+        for i in range(_ROWS):
+            units[i] += (a.values.read(k, row + i) * columns * scales[i]).to(i32)
+    return list(map(Dot, units, grids))
 
 
-def _to_units(grid: Vec) -> Vec:
-    """A *grid* is the f32 exponent field of 2^(24 + _HEADROOM) units. This counts in those units."""
-    return ((2 * 127 + 24 + _HEADROOM << 23) - grid).view(f32)
-
-
-def _shift_down(value: Vec, count: Vec) -> Vec:
-    return value >> minimum(count.view(u32), 31).view(i32)
-
-
-def _add_and_round(dot: Vec, dot_grid: Vec, c: Vec) -> Vec:
-    """The f32 result of adding c to `dot` units. The int32 to f32 conversion does the rounding."""
-    grid = maximum(dot_grid, c.view(i32) & _EXPONENT_FIELD)
-    dropped = (grid - dot_grid).view(u32) >> 23
-    total = (c * _to_units(grid)).apply("floor").to(i32) + _shift_down(dot, dropped)
-    # Of the bits shifted out, the hardware sees three, less one for each binade that the total
-    # has above 2^29. They can only break a tie, so one sticky bit stands for them.
-    up = 32 - minimum(dropped, 32)
-    lost = select(up < 32, dot.view(u32) << up, 0)
-    sticky = minimum(lost >> 29 >> (abs(total).view(u32) >> 29), 1).view(i32)
-    return (total | sticky).to(f32) * (grid - (24 + _HEADROOM << 23)).view(f32)
-
-
-def emit_tuned(
-    instruction: MfmaInstruction, modifiers: Modifiers, d: Vec, a: Vec, b: Vec, c: Vec
+def _step(
+    instruction: MfmaInstruction, ks: range, d: Vec, a: _Factors, b: _Factors, c: Vec
 ) -> None:
-    """Compute D and return, or fall through with nothing written if an input is unusual."""
-    rows, columns = _decode(instruction, modifiers, "a", a), _decode(instruction, modifiers, "b", b)
     lanes = 16 if has_feature("avx512bw") else 8
-    sets = 2 if instruction.arithmetic == "aligned_pairs" else 1
-    with if_(~(rows.is_unusual | columns.is_unusual | _has_unusual_addend(instruction, c)), True):
-        for start in range(0, instruction.k, instruction.step):
-            with (
-                for_range(0, line_count(instruction), _ROWS) as row,
-                for_range(0, instruction.n, lanes) as column,
-            ):
-                offset = row_offset(instruction, row) + 4 * column
-                line = row - row % instruction.m + column
-                sums = []
-                for first in range(start, start + sets):
-                    ks = range(first, start + instruction.step, sets)
-                    largest = _largest_exponents(rows, columns, ks, row, line, lanes)
-                    grids = [
-                        (largest << 23 - 8 * i if i < 3 else largest >> 1) & _EXPONENT_FIELD
-                        for i in range(_ROWS)
-                    ]
-                    scales = [_to_units(grid) for grid in grids]
-                    dots = [i32[lanes](0)] * _ROWS
-                    for k in ks:
-                        factor = columns.values.read(k, line, lanes)
-                        for i in range(_ROWS):
-                            dots[i] += (rows.values.read(k, row + i) * factor * scales[i]).to(i32)
-                    sums.append(list(zip(dots, grids)))
-                for i in range(_ROWS):
-                    addend = load(f32[lanes], (d if start else c) + offset + i * REGISTER_BYTES)
-                    dot, grid = sums[0][i]
-                    if sets == 2:
-                        odd, odd_grid = sums[1][i]
-                        top = maximum(grid, odd_grid)
-                        dot = _shift_down(dot, top - grid >> 23) + _shift_down(
-                            odd, top - odd_grid >> 23
-                        )
-                        grid = top
-                        addend = select(
-                            addend.view(i32) & _EXPONENT_FIELD < grid - (25 + _HEADROOM << 23),
-                            0.0,
-                            addend,
-                        )
-                    store(d + offset + i * REGISTER_BYTES, _add_and_round(dot, grid, addend))
-        return_()
+    sets = (ks[::2], ks[1::2]) if instruction.arithmetic == "aligned_pairs" else (ks,)
+    with (
+        for_range(0, line_count(instruction), _ROWS) as row,
+        for_range(0, instruction.n, lanes) as column,
+    ):
+        start = row_offset(instruction, row) + 4 * column
+        line = row - row % instruction.m + column
+        sums = [_dots(a, b, chosen, row, line, lanes) for chosen in sets]
+        for i in range(_ROWS):
+            dot, addend = sums[0][i], load(f32[lanes], c + start + i * REGISTER_BYTES)
+            if len(sets) == 2:
+                dot, addend = join_pairs(dot, sums[1][i], addend)
+            store(d + start + i * REGISTER_BYTES, add_and_round(dot, addend))
+
+
+def emit_tuned(instruction: MfmaInstruction, d: Vec, a: Vec, b: Vec, c: Vec) -> None:
+    """Compute D and return, or fall through with nothing written if an input is not ordinary."""
+    with if_(_addends_are_ordinary(instruction, c), likely=True):
+        rows = _Factors(instruction, instruction.a_dtype, a, rows=True)
+        columns = _Factors(instruction, instruction.b_dtype, b, rows=False)
+        with if_(rows.are_ordinary & columns.are_ordinary, likely=True):
+            for start in range(0, instruction.k, instruction.step):
+                ks = range(start, start + instruction.step)
+                _step(instruction, ks, d, rows, columns, d if start else c)
+            return_()
