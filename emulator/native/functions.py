@@ -41,8 +41,10 @@ def multiply_add(a: Vec, b: Any, c: Any) -> Vec:
 
 def shift_left(value: Vec, count: Vec) -> Vec:
     """`value << count` for unsigned counts, and 0 once the count reaches the width."""
-    if has_feature("avx2") and value.type == count.type == u32[8]:
-        return intrinsic("llvm.x86.avx2.psllv.d.256", value.type, value, count)
+    lanes = value.type.lanes
+    if has_feature("avx2") and value.type.bits == 32 and lanes and lanes % 8 == 0:
+        parts = ((value[i : i + 8], count[i : i + 8]) for i in range(0, lanes, 8))
+        return concat(*(intrinsic("llvm.x86.avx2.psllv.d.256", value.type[8], *p) for p in parts))
     return select(count < value.type.bits, value << count, 0)
 
 

@@ -63,11 +63,11 @@ def add_and_round(dot: Dot, c: Vec, *, any_size: bool = False) -> Vec:
     if any_size:  # A negative c must round down to a whole unit, even if scaling it underflows.
         scaled = select(c < 0, minimum(scaled, -1.0), scaled)
     total = scaled.apply("floor").to(i32) + _units_on(grid, dot)
-    # Of the bits shifted out of the dot the hardware keeps three, less one for each binade that
-    # the total has above 2^29. They can only break a tie, so one sticky bit stands for them.
-    lost = shift_left(dot.units.view(u32), 32 - minimum(grid - dot.grid >> 23, 32))
-    sticky = minimum(lost >> 29 >> (abs(total).view(u32) >> 29), 1).view(i32)
-    return (total | sticky).to(f32) * (grid - _UNIT).view(f32)
+    # The bits shifted out of the dot can only break a tie, so one sticky bit stands for them. The
+    # hardware keeps 32 bits of the total: those that reach its leading bit when moved up by 31.
+    lost = shift_left(dot.units.view(u32), 32 - minimum(grid - dot.grid >> 23, 32)) >> 1
+    reaches_leading_bit = lost.view(i32) > abs(total) & ~lost.view(i32)
+    return (total | reaches_leading_bit.to(i32)).to(f32) * (grid - _UNIT).view(f32)
 
 
 class AlignedAnySize(Aligned):

@@ -100,9 +100,10 @@ class Panel:
             part = values[element * chunk.lanes : (element + 1) * chunk.lanes]
             store(self._start + (chunk.index + element * WAVE_SIZE) * self.element.size, part)
 
-    def read(self, k: int, line: Vec, lines: int | None = None) -> Vec:
+    def read(self, k: int, line: Vec, lines: int | None = None, *, skip: int = 0) -> Vec:
+        """One number, or a vector of them, from the line that is `skip` after `line`."""
         lane_group, element = divmod(k, self._instruction.ab_per_lane)
-        first = element * WAVE_SIZE + lane_group * line_count(self._instruction)
+        first = element * WAVE_SIZE + lane_group * line_count(self._instruction) + skip
         size = self.element.size
         return load(self.element[lines], self._start + line * size + first * size)
 

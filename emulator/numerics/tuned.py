@@ -1,15 +1,19 @@
 """gfx942's aligned arithmetic at its fastest, for finite inputs of ordinary size.
 
-Outputs are taken four rows at a time. Those rows share their lanes in C, and their exponents fill
-the four bytes of a dword.
+A step is three passes over the outputs: largest exponents, products, and rounding. The first two
+take four rows at a time. Those rows share their lanes in C, and their exponents fill a dword.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from cktile_common.dtypes import DType
 from cktile_common.mfma import MfmaInstruction
+from cktile_common.targets import WAVE_SIZE
 from emulator.native import (
     Local,
     Type,
@@ -25,6 +29,7 @@ from emulator.native import (
     minimum,
     return_,
     select,
+    stack,
     store,
     u32,
 )
@@ -62,8 +67,10 @@ class _Sizes:
         self._below_least, self._greatest = Local(type_(-1)), Local(type_(0))
 
     def add(self, sizes: Vec) -> None:
-        self._below_least.set(minimum(self._below_least.get(), sizes - 1))
-        self._greatest.set(maximum(self._greatest.get(), sizes))
+        width = self._greatest.type.lanes or 1
+        for part in (sizes[i : i + width] for i in range(0, len(sizes), width)):
+            self._below_least.set(minimum(self._below_least.get(), part - 1))
+            self._greatest.set(maximum(self._greatest.get(), part))
 
     def are_within(self, lowest: int, highest: int) -> Vec:
         """Zeros always are."""
@@ -74,17 +81,20 @@ class _Sizes:
 class _Factors:
     """A or B, decoded. A dword of exponents has A's four rows, or B's column four times."""
 
-    def __init__(self, instruction: MfmaInstruction, dtype: DType, address: Vec, *, rows: bool):
+    def __init__(
+        self, instruction: MfmaInstruction, dtype: DType, address: Vec, *, rows: bool
+    ) -> None:
         form = FloatFormat(dtype)
         self.values, self.exponents = Panel(instruction, f32), Panel(instruction, u32)
         sizes = _Sizes(Type("u", dtype.bits)[32 // dtype.itemsize])
-        with for_chunks(instruction, address, 8) as chunk:
+        with for_chunks(instruction, address, 16) as chunk:
             self.values.fill(chunk, form.ordinary_value(chunk.by_element()))
             size = chunk.bits & form.sign_bit - 1
             exponents = maximum(size >> form.fraction_bits, 1) - form.bias
             self._fill_exponents(chunk, select(size == 0, _ZERO_EXPONENT, exponents), rows)
-            is_nan = form.negative_zero_is_nan and chunk.bits == form.sign_bit
-            sizes.add(size if is_nan is False else select(is_nan, -1, size))
+            if form.negative_zero_is_nan:
+                size = select(chunk.bits == form.sign_bit, -1, size)
+            sizes.add(size)
         lowest, beyond = (max(form.bias + e, 0) << form.fraction_bits for e in (-_REACH, _REACH))
         self.are_ordinary = sizes.are_within(lowest, min(form.largest_ordinary_code, beyond - 1))
 
@@ -98,46 +108,74 @@ class _Factors:
 def _addends_are_ordinary(instruction: MfmaInstruction, c: Vec) -> Vec:
     sizes = _Sizes(u32[16])
     with for_range(0, accumulator_bytes(instruction), REGISTER_BYTES) as offset:
-        for part in range(0, REGISTER_BYTES, 64):
-            sizes.add(load(u32[16], c + offset + part) << 1)
+        sizes.add(load(u32[WAVE_SIZE], c + offset) << 1)
     return sizes.are_within(127 + _LOWEST << 24, (0xFF << 24) - 1)
 
 
-def _dots(a: _Factors, b: _Factors, ks: range, row: Vec, line: Vec, lanes: int) -> list[Dot]:
-    """The sums over `ks`, for four rows and `lanes` columns."""
-    largest = i8[_ROWS * lanes](_LOWEST)
-    for k in ks:
-        of_rows = a.exponents.read(k, row).splat(lanes).view(i8)
-        of_columns = b.exponents.read(k, line, lanes).view(i8)
-        largest = maximum(largest, of_rows.apply("sadd.sat", of_columns))
-    fields = (largest + GRID_BIAS).view(u32)
-    grids = [x & EXPONENT_FIELD for x in (fields << 23, fields << 15, fields << 7, fields >> 1)]
-    scales = [to_units(grid) for grid in grids]
-    units = [i32[lanes](0)] * _ROWS
-    for k in ks:
-        columns = b.values.read(k, line, lanes)
-        for i in range(_ROWS):
-            units[i] += (a.values.read(k, row + i) * columns * scales[i]).to(i32)
-    return list(map(Dot, units, grids))
-
-
-def _step(
-    instruction: MfmaInstruction, ks: range, d: Vec, a: _Factors, b: _Factors, c: Vec
-) -> None:
-    lanes = 16 if has_feature("avx512bw") else 8
-    sets = (ks[::2], ks[1::2]) if instruction.arithmetic == "aligned_pairs" else (ks,)
+@contextmanager
+def _for_tiles(instruction: MfmaInstruction, lanes: int) -> Iterator[tuple[Vec, Vec, Vec]]:
+    """Loop over four rows by `lanes` columns: A's line, B's line, and the offset in C."""
     with (
         for_range(0, line_count(instruction), _ROWS) as row,
         for_range(0, instruction.n, lanes) as column,
     ):
-        start = row_offset(instruction, row) + 4 * column
-        line = row - row % instruction.m + column
-        sums = [_dots(a, b, chosen, row, line, lanes) for chosen in sets]
-        for i in range(_ROWS):
-            dot, addend = sums[0][i], load(f32[lanes], c + start + i * REGISTER_BYTES)
+        yield row, row - row % instruction.m + column, row_offset(instruction, row) + 4 * column
+
+
+class _Dots:
+    """Every output's sum of products over some k, laid out like C."""
+
+    def __init__(self, instruction: MfmaInstruction) -> None:
+        self._instruction = instruction
+        self._units, self._grids = (stack(accumulator_bytes(instruction)) for _ in range(2))
+
+    def compute(self, a: _Factors, b: _Factors, ks: range) -> None:
+        self._find_largest_exponents(a.exponents, b.exponents, ks)
+        self._sum_products(a.values, b.values, ks)
+
+    def read(self, offset: Vec, lanes: int) -> Dot:
+        return Dot(load(i32[lanes], self._units + offset), load(u32[lanes], self._grids + offset))
+
+    def _find_largest_exponents(self, a: Panel, b: Panel, ks: range) -> None:
+        """Leave the four rows' grids, a byte each, in the place of the first row's."""
+        with _for_tiles(self._instruction, 16) as (row, line, offset):
+            largest = i8[_ROWS * 16](_LOWEST)
+            for k in ks:
+                of_rows, of_columns = a.read(k, row).splat(16), b.read(k, line, 16)
+                largest = maximum(largest, of_rows.view(i8).apply("sadd.sat", of_columns.view(i8)))
+            store(self._grids + offset, largest + GRID_BIAS)
+
+    def _sum_products(self, a: Panel, b: Panel, ks: range) -> None:
+        lanes = 16 if has_feature("avx512f") else 8
+        with _for_tiles(self._instruction, lanes) as (row, line, offset):
+            packed = load(u32[lanes], self._grids + offset)
+            grids = [
+                x & EXPONENT_FIELD for x in (packed << 23, packed << 15, packed << 7, packed >> 1)
+            ]
+            scales, units = [to_units(grid) for grid in grids], [i32[lanes](0)] * _ROWS
+            for k in ks:
+                columns = b.read(k, line, lanes)
+                for i in range(_ROWS):
+                    units[i] += (a.read(k, row, skip=i) * columns * scales[i]).to(i32)
+            for i in range(_ROWS):
+                store(self._units + offset + i * REGISTER_BYTES, units[i])
+                store(self._grids + offset + i * REGISTER_BYTES, grids[i])
+
+
+def _emit_steps(instruction: MfmaInstruction, d: Vec, a: _Factors, b: _Factors, c: Vec) -> None:
+    sets = [_Dots(instruction) for _ in range(1 + (instruction.arithmetic == "aligned_pairs"))]
+    for start in range(0, instruction.k, instruction.step):
+        for first, dots in enumerate(sets, start):
+            dots.compute(a, b, range(first, start + instruction.step, len(sets)))
+        lanes = 32 // len(sets)
+        with for_range(0, accumulator_bytes(instruction), 4 * lanes) as offset:
+            dot, addend = (
+                sets[0].read(offset, lanes),
+                load(f32[lanes], (d if start else c) + offset),
+            )
             if len(sets) == 2:
-                dot, addend = join_pairs(dot, sums[1][i], addend)
-            store(d + start + i * REGISTER_BYTES, add_and_round(dot, addend))
+                dot, addend = join_pairs(dot, sets[1].read(offset, lanes), addend)
+            store(d + offset, add_and_round(dot, addend))
 
 
 def emit_tuned(instruction: MfmaInstruction, d: Vec, a: Vec, b: Vec, c: Vec) -> None:
@@ -146,7 +184,5 @@ def emit_tuned(instruction: MfmaInstruction, d: Vec, a: Vec, b: Vec, c: Vec) -> 
         rows = _Factors(instruction, instruction.a_dtype, a, rows=True)
         columns = _Factors(instruction, instruction.b_dtype, b, rows=False)
         with if_(rows.are_ordinary & columns.are_ordinary, likely=True):
-            for start in range(0, instruction.k, instruction.step):
-                ks = range(start, start + instruction.step)
-                _step(instruction, ks, d, rows, columns, d if start else c)
+            _emit_steps(instruction, d, rows, columns, c)
             return_()

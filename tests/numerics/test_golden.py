@@ -75,7 +75,7 @@ def test_layouts_match_the_calculator(target):
 
 
 def test_a_cpu_without_extensions_gives_the_same_bits():
-    """One instruction of each kind; run the whole file under NUMBA_CPU_NAME=generic for the rest."""
+    """One instruction of each kind. Run the file under NUMBA_CPU_NAME=generic for the rest."""
     chosen = (
         "gfx942.v_mfma_f32_16x16x16_ or gfx942.v_mfma_f32_16x16x32_fp8_bf8 or 16x16x4_f or "
         "gfx90a.v_mfma_f32_16x16x16 or gfx908.v_mfma_f32_16x16x16 or test_half or test_fma"
