@@ -118,8 +118,13 @@ def _cut(encoding: TileDistributionEncoding, dim: int, begin: int, end: int) -> 
     return cuts
 
 
-def transpose_encoding(encoding: TileDistributionEncoding) -> TileDistributionEncoding:
-    """The same registers, read as a tile whose X dimensions are in reverse order."""
+def transpose_encoding(
+    encoding: TileDistributionEncoding, *, sort_registers: bool = False
+) -> TileDistributionEncoding:
+    """The same owners for the tile with its X dimensions reversed.
+
+    Each element keeps its register too, unless `sort_registers` makes them row-major in the new Xs.
+    """
     majors = [0, *range(len(encoding.hs_lengthss), 0, -1)]
 
     def flipped(factors: Iterable[Factor]) -> list[Factor]:
@@ -128,6 +133,6 @@ def transpose_encoding(encoding: TileDistributionEncoding) -> TileDistributionEn
     return TileDistributionEncoding.from_factors(
         [encoding.lengths[major] for major in majors],
         [flipped(p) for p in encoding.ps],
-        flipped(encoding.ys),
+        sorted(flipped(encoding.ys)) if sort_registers else flipped(encoding.ys),
         encoding.names and tuple(encoding.names[major] for major in majors),
     )

@@ -19,12 +19,10 @@ class DistributedIndex(tuple[int, ...]):
     __slots__ = ()
 
 
-def _visit(calls: list[tuple[Any, ...]], f: Callable[..., Any] | None) -> list[Any] | None:
+def _visit(calls: list[tuple[Any, ...]], f: Callable[..., Any] | None) -> list[Any]:
     if f is None:
         return [call[0] if len(call) == 1 else call for call in calls]
-    for call in calls:
-        f(*call)
-    return None
+    return [f(*call) for call in calls]
 
 
 def _groups(span: Ints, group: Ints) -> list[tuple[DistributedIndex, ...]]:
@@ -37,7 +35,7 @@ def _groups(span: Ints, group: Ints) -> list[tuple[DistributedIndex, ...]]:
     ]
 
 
-def sweep_tile_span(span: Sequence[int], f: Callable[..., Any] | None = None) -> list[Any] | None:
+def sweep_tile_span(span: Sequence[int], f: Callable[..., Any] | None = None) -> list[Any]:
     """Call `f(index)` for each place in one of `get_distributed_spans()`, or list the places."""
     span = static_ints(span, "a span")
     return _visit(list(_groups(span, (1,) * len(span))), f)
@@ -45,7 +43,7 @@ def sweep_tile_span(span: Sequence[int], f: Callable[..., Any] | None = None) ->
 
 def sweep_tile(
     tile: Any, f: Callable[..., Any] | None = None, unpacks: Sequence[int] | None = None
-) -> list[Any] | None:
+) -> list[Any]:
     """Call `f(index)` for each element that a thread holds of a tile or distribution.
 
     X0 is outermost, and `tile[index]` is the element. With `unpacks`, a call gets that many places
