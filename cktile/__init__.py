@@ -6,3 +6,4 @@ from cktile._api.hip import *
 from cktile._api.language import *
 from cktile._api.numerics import *
 from cktile._api.pictures import *
+from cktile._api.windows import *

@@ -85,11 +85,9 @@ class Accesses:
                 tile.variable, v.slots[0], len(v.slots), v.offset, valid, v.note
             )
 
-    def update(self, tile: Tile, operation: MemoryOperation) -> None:
+    def update(self, value: lang.Value, operation: MemoryOperation) -> None:
         for v in self:
-            self.view.buffer.update(
-                operation, v.offset, v.valid, tile.variable[list(v.slots)], v.note
-            )
+            self.view.buffer.update(operation, v.offset, v.valid, value[list(v.slots)], v.note)
 
     def _fill(self, tile: Tile | None, vectors: list[lang.Value]) -> Tile:
         loaded = lang.concat(vectors)

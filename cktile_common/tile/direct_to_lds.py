@@ -70,7 +70,7 @@ def copy_to_issues(lds: TileWindow, source: Accesses) -> None:
         )
     target = lds.get_bottom_tensor_view()
     if target.descriptor.is_static():
-        index = np.stack(np.indices((*needed[:2], WAVE_SIZE, traits.scalar_per_vector)), axis=-1)
+        index = np.moveaxis(np.indices((*needed[:2], WAVE_SIZE, traits.scalar_per_vector)), 0, -1)
         index[..., 2] = index[..., 2] * pitch + index[..., 3]
         _require_lane_order(lds, index[..., :3].swapaxes(0, 1), pitch)
     start = add_indices(lds.get_window_origin(), (0, lang.get_warp_id(), 0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from cktile_common import lang
 from cktile_common.errors import KernelError
 from cktile_common.layout.access import WindowTraits, window_traits
 from cktile_common.layout.coordinate import TensorCoordinate
@@ -16,7 +17,8 @@ from cktile_common.targets import get_target
 from cktile_common.tile import direct_to_lds
 from cktile_common.tile.accesses import Accesses
 from cktile_common.tile.promises import warn_of_false_promise
-from cktile_common.tile.tile import Tile
+from cktile_common.tile.threads import check_fits_block
+from cktile_common.tile.tile import Tile, as_tile, operand_value
 from cktile_common.tile.view import TensorView
 from cktile_common.tile.window import TileWindow
 
@@ -50,6 +52,7 @@ class DistributedTileWindow(TileWindow):
                 f"{distribution.get_lengths()}. They must be equal: change the window's lengths, "
                 "or the factors of the encoding"
             )
+        check_fits_block(distribution)
         self.traits: WindowTraits = window_traits(view.descriptor, distribution, linear_bottom_dims)
         warn_of_false_promise(view.descriptor, self.traits)
 
@@ -136,7 +139,7 @@ class DistributedTileWindow(TileWindow):
 
     def store(self, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True) -> None:
         """Write the valid elements. As in CK, the flags apply whatever the check says."""
-        self._accesses(i_access).update(self._fitting(tile), "set")
+        self._accesses(i_access).update(self._registers(tile), "set")
 
     def store_raw(self, tile: Tile, i_access: int = -1) -> None:
         """The same instructions as `store`. `buffer_store_fence` waits for them."""
@@ -144,7 +147,7 @@ class DistributedTileWindow(TileWindow):
 
     def update(self, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True) -> None:
         """Apply the view's memory operation to the valid elements."""
-        self._accesses(i_access).update(self._fitting(tile), self._view.memory_operation)
+        self._accesses(i_access).update(self._registers(tile), self._view.memory_operation)
 
     def update_raw(
         self,
@@ -161,14 +164,13 @@ class DistributedTileWindow(TileWindow):
     def _accesses(self, i_access: int) -> Accesses:
         return Accesses(self, self.traits, i_access)
 
+    def _registers(self, tile: Any) -> lang.Value:
+        return operand_value(tile, self.distribution, self.dtype, "a tile stored to this window")
+
     def _fitting(self, tile: Any) -> Tile:
-        if not isinstance(tile, Tile):
-            raise KernelError(f"expected a tile, not {tile!r}")
-        if tile.dtype is not self.dtype:
-            raise KernelError(
-                f"the tile holds {tile.dtype}, but the window is over {self.dtype}; convert with "
-                f"ck.cast_tile(ck.{self.dtype}, tile)"
-            )
+        """A tile to load into, which must have this window's registers in this window's order."""
+        if as_tile(tile, "what is loaded into").dtype is not self.dtype:
+            raise KernelError(f"a tile of {tile.dtype} cannot be loaded from {self.dtype}")
         if tile.distribution != self.distribution:
             difference = diff(tile.distribution, self.distribution)
             if difference.cost != "nothing":
@@ -176,7 +178,7 @@ class DistributedTileWindow(TileWindow):
                     "the tile and the window have different distributions. A window made without "
                     f"one takes the tile's.\n{difference}"
                 )
-        return tile
+        return as_tile(tile)
 
 
 class LinearTileWindow(DistributedTileWindow):

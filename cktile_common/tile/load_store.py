@@ -12,7 +12,7 @@ from cktile_common.layout.index import Index
 from cktile_common.layout.transposing import make_transposed_load_output_encoding
 from cktile_common.tile.distributed_window import DistributedTileWindow
 from cktile_common.tile.make_window import make_tile_window
-from cktile_common.tile.tile import Tile
+from cktile_common.tile.tile import Tile, as_tile
 from cktile_common.tile.window import NullTileWindow, TileWindow
 
 
@@ -27,9 +27,7 @@ def _distributed(window: Any, tile: Any = None) -> DistributedTileWindow:
             "this window has no distribution, so no thread knows what to load; give it one with "
             "ck.make_tile_window(window, dstr)"
         )
-    if not isinstance(tile, Tile):
-        raise KernelError(f"expected a tile, not {tile!r}")
-    distributed: DistributedTileWindow = make_tile_window(window, tile.distribution)
+    distributed: DistributedTileWindow = make_tile_window(window, as_tile(tile).distribution)
     return distributed
 
 
