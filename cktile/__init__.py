@@ -1,9 +1,11 @@
 """AMD's CK Tile programming model in Python."""
 
+from cktile import ops as ops
 from cktile._api.descriptors import *
 from cktile._api.distributions import *
 from cktile._api.hip import *
 from cktile._api.language import *
 from cktile._api.numerics import *
 from cktile._api.pictures import *
+from cktile._api.tiles import *
 from cktile._api.windows import *
