@@ -32,7 +32,7 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`shades` index `colors`, with -1 for a blank cell. `labels` are numbers, negative for none."""
+    """`shades` index `colors`, and `labels` are numbers. Negative means none."""
 
     title: str
     shades: NDArray[np.int64]
