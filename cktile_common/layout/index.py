@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cktile_common import lang
+from cktile_common.dtypes import int32, int64
 from cktile_common.errors import KernelError
 
 Index: TypeAlias = Any
@@ -68,7 +69,8 @@ def as_index(value: Any, what: str) -> Index:
         and value.dtype.is_integer
         and len(value) == 1
     ):
-        return lang.as_value(value)
+        # Index arithmetic passes through negative numbers, so it must be signed.
+        return lang.cast(int64 if value.dtype.bits == 64 else int32, lang.as_value(value))
     raise KernelError(f"{what} must be an integer, not {value!r}")
 
 

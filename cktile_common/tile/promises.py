@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from typing import Any
 
 from cktile_common import lang
 from cktile_common.errors import KernelError
@@ -14,6 +15,9 @@ from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.index import Index
 from cktile_common.layout.transforms import Indices
 from cktile_common.source import current_call_chain
+
+_shown: dict[Any, Any] = {}
+"""Lets Python show a warning once per line, though a line may make many windows."""
 
 
 class VectorPromiseWarning(UserWarning):
@@ -64,7 +68,9 @@ def warn_of_false_promise(desc: TensorDescriptor, traits: WindowTraits) -> None:
         "that holds, such as 1"
     )
     for place in current_call_chain()[:1]:
-        warnings.warn_explicit(message, VectorPromiseWarning, place.file, place.line)
+        warnings.warn_explicit(
+            message, VectorPromiseWarning, place.file, place.line, registry=_shown
+        )
 
 
 def _launch_skips_this() -> bool:
