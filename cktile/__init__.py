@@ -6,6 +6,7 @@ from cktile._api.distributions import *
 from cktile._api.hip import *
 from cktile._api.language import *
 from cktile._api.masks import *
+from cktile._api.numbers import *
 from cktile._api.numerics import *
 from cktile._api.pictures import *
 from cktile._api.tiles import *
