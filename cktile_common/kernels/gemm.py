@@ -1,6 +1,7 @@
 """C = A @ B through swizzled LDS, for any lengths and strides."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,12 @@ from cktile_common.tile.load_store import load_tile, store_tile
 from cktile_common.tile.make_window import make_tile_window
 from cktile_common.tile.reshaping import transpose_tile2d
 from cktile_common.tile.tile import Tile, clear_tile, make_static_distributed_tensor
-from cktile_common.tile.view import make_naive_tensor_view, make_tensor_view, pad_tensor_view
+from cktile_common.tile.view import (
+    TensorView,
+    make_naive_tensor_view,
+    make_tensor_view,
+    pad_tensor_view,
+)
 from cktile_common.tile.warp_gemm import WarpGemmDispatcher
 
 Pair = tuple[int, int]
@@ -74,11 +80,13 @@ def gemm(a: lang.Tensor, b: lang.Tensor, c: lang.Tensor, *, plan: GemmPlan) -> N
     a_lds = swizzled_lds_window(a.dtype, kM, kK, pack, "a_lds")
     b_lds = swizzled_lds_window(b.dtype, kN, kK, pack, "b_lds")
 
+    load_a = operand_loader(a, plan.a, 1, i_m, (kM, kK), pack, plan.block_size)
+    load_b = operand_loader(b, plan.b, 0, i_n, (kN, kK), pack, plan.block_size)
+
     acc = block_gemm.make_c_block_tile()
     clear_tile(acc)
-    for i_k in range(0, int32(a.lengths[1]), kK):
-        a_tile = load_operand(a, plan.a, 1, (i_m, i_k), (kM, kK), pack, plan.block_size)
-        b_tile = load_operand(b, plan.b, 0, (i_n, i_k), (kN, kK), pack, plan.block_size)
+    for step in range(int32(lang.integer_divide_ceil(a.lengths[1], kK))):
+        a_tile, b_tile = load_a(step * kK), load_b(step * kK)
         store_tile(a_lds, a_tile)
         store_tile(b_lds, b_tile)
         lang.block_sync_lds()
@@ -87,7 +95,7 @@ def gemm(a: lang.Tensor, b: lang.Tensor, c: lang.Tensor, *, plan: GemmPlan) -> N
 
     c_tile = cast_tile(c.dtype, acc)
     if plan.c.windowed:
-        store_tile(padded_window(c, plan.c.vector, (0, 1), (i_m, i_n), c_tile.distribution), c_tile)
+        store_tile(make_tile_window(padded_view(c, plan.c, (kM, kN)), (kM, kN), (i_m, i_n)), c_tile)
     else:
         store_by_pointer(c, (i_m, i_n), c_tile)
 
@@ -113,28 +121,31 @@ def swizzled_lds_window(dtype: Any, rows: int, k: int, pack: int, name: str) -> 
     return make_tile_window(make_tensor_view(smem, desc), (rows, k), (0, 0))
 
 
-def load_operand(
-    t: lang.Tensor, access: Access, k_dim: int, origin: Any, lengths: Pair, pack: int, threads: int
-) -> Tile:
-    """A (rows, K) tile of a matrix whose K is dimension `k_dim`. Past the end of K it is zero."""
+def operand_loader(
+    t: lang.Tensor, access: Access, k_dim: int, row: Any, lengths: Pair, pack: int, threads: int
+) -> Callable[[Any], Tile]:
+    """A function from k to the (rows, K) tile at (row, k), which is zero past the end of K.
+
+    K is dimension `k_dim` of `t`.
+    """
     share = math.prod(lengths) // threads
-    row_dim = 1 - k_dim
     if access.dim == k_dim:
         chunk = (1, math.gcd(share, lengths[1], access.vector))
     else:
         # Vectors from a few consecutive k, which a transpose in registers turns into packs.
         vector = math.gcd(share, lengths[0], access.vector)
         chunk = (vector, math.gcd(share // vector, pack))
-    distribution = copy_distribution(lengths, chunk, threads)
+    dstr = copy_distribution(lengths, chunk, threads)
     if not access.windowed:
-        return load_by_pointer(t, k_dim, origin, distribution)
+        return lambda k: load_by_pointer(t, k_dim, (row, k), dstr)
     if access.dim == k_dim:
-        return load_tile(padded_window(t, access.vector, (row_dim, k_dim), origin, distribution))
-    flipped = make_static_tile_distribution(
-        transpose_encoding(distribution.encoding, sort_registers=True)
+        view = padded_view(t, access, lengths)
+        return lambda k: load_tile(make_tile_window(view, lengths, (row, k), dstr))
+    view = padded_view(t, access, lengths[::-1])
+    flipped = make_static_tile_distribution(transpose_encoding(dstr.encoding, sort_registers=True))
+    return lambda k: transpose_tile2d(
+        dstr, load_tile(make_tile_window(view, lengths[::-1], (k, row), flipped))
     )
-    window = padded_window(t, access.vector, (k_dim, row_dim), origin[::-1], flipped)
-    return transpose_tile2d(distribution, load_tile(window))
 
 
 def copy_distribution(lengths: Pair, chunk: Pair, threads: int) -> TileDistribution:
@@ -155,14 +166,11 @@ def copy_distribution(lengths: Pair, chunk: Pair, threads: int) -> TileDistribut
     return make_static_tile_distribution(encoding)
 
 
-def padded_window(
-    t: lang.Tensor, vector: int, dims: Pair, origin: Any, distribution: TileDistribution
-) -> Any:
-    """A window onto `t` with its dimensions in the order `dims`, padded to whole tiles."""
-    lengths, strides = ([values[dim] for dim in dims] for values in (t.lengths, t.strides))
-    view = make_naive_tensor_view(t.data, lengths, strides, vector_length=vector)
-    tile = distribution.get_lengths()
-    return make_tile_window(pad_tensor_view(view, tile, (True, True)), tile, origin, distribution)
+def padded_view(t: lang.Tensor, access: Access, tile: Pair) -> TensorView:
+    """A view of `t` with the dimension of its vectors last, padded to whole tiles."""
+    order = 1 if access.dim else -1
+    view = make_naive_tensor_view(t.data, t.lengths[::order], t.strides[::order], access.vector)
+    return pad_tensor_view(view, tile, (True, True))
 
 
 def load_by_pointer(
