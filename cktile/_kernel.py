@@ -17,6 +17,7 @@ from cktile_common.targets import DEFAULT_TARGET, Target, as_target
 
 if TYPE_CHECKING:
     from cktile_common.results import Run
+    from hip_backend.resources import Resources
 
 _KEPT_TRACES = 128
 BlockSize = int | Callable[..., int]
@@ -56,6 +57,12 @@ class Call:
         from hip_backend.compilers import code_object
 
         return code_object(self.launch_for(target).kernel)
+
+    def resources(self, target: Any = DEFAULT_TARGET.name) -> Resources:
+        """The compiled kernel's registers, spills and LDS. It needs the `hip` extra."""
+        from hip_backend.resources import resources_of
+
+        return resources_of(self.code_object(target))
 
 
 class Kernel:

@@ -15,7 +15,7 @@ from cktile_common.errors import KernelError
 from cktile_common.ir.nodes import Type
 from cktile_common.ir.typing_rules import is_direct_cast, widened
 from cktile_common.lang.elementwise import elementwise
-from cktile_common.lang.host_casts import convert
+from cktile_common.lang.host_casts import convert, sticky_low_bits
 from cktile_common.lang.trace import current_trace, is_tracing
 from cktile_common.lang.value import (
     Value,
@@ -109,10 +109,8 @@ def _narrowable(x: Value) -> Value:
     if x.dtype.bits < 32 or x.dtype is dt.fp32:
         return _convert(x, dt.fp32)
     if x.dtype.bits == 64 and x.dtype.is_integer:
-        # The same trick keeps a large integer from being rounded on its way to fp64.
         large = x >> 53 != (x >> 63 if x.dtype.kind == "int" else 0)
-        sticky = x >> 11 << 11 | _convert(x & 2047 != 0, x.dtype) << 11
-        x = apply("select", (large, sticky, x), x.dtype)
+        x = apply("select", (large, sticky_low_bits(x), x), x.dtype)
     exact = _convert(x, dt.fp64)
     nearest = _convert(exact, dt.fp32)
     back = _convert(nearest, dt.fp64)

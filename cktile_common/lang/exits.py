@@ -35,12 +35,12 @@ def join(owner: Op, paths: Sequence[Path], before: Mapping[str, Any], what: str)
     for name in paths[0].trees:
         trees = [path.trees[name] for path in paths]
         undefined = [tree.whole for tree in trees if isinstance(tree.whole, Undefined)]
-        if name in before and all(tree.whole is before[name] for tree in trees):
-            result[name] = before[name]
-        elif any(isinstance(each, Unbound) for each in undefined):
+        if any(isinstance(each, Unbound) for each in undefined):
             result[name] = Undefined(
                 f"`{name}` is set on only some paths through {at}. Give it a value before that"
             )
+        elif name in before and all(tree.whole is before[name] for tree in trees):
+            result[name] = before[name]
         elif undefined:
             result[name] = undefined[0]
         else:

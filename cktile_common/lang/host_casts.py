@@ -24,7 +24,7 @@ def convert(x: Any, dtype: DType) -> Any:
         if dtype.is_integer and source.dtype.kind not in "biu":
             return _saturate(source.astype(np.float64), dtype)[()]
         if dtype.is_float and dtype.bits < 32 and source.dtype != dtype.dtype:
-            source = _round_to_odd(source.astype(np.float64))
+            source = _round_to_odd(_to_fp64(source))
         return source.astype(dtype.dtype)[()]
 
 
@@ -34,6 +34,18 @@ def _saturate(x: NDArray[np.float64], dtype: DType) -> NDArray[Any]:
     result = np.where(low | high | np.isnan(x), 0, x).astype(dtype.dtype)
     result[low], result[high] = limits.min, limits.max
     return result
+
+
+def sticky_low_bits(x: Any) -> Any:
+    """A 64-bit integer cut to the 53 bits that fp64 holds, with its last bit set if inexact."""
+    return (x | (x & 2047) + 2047) >> 11 << 11
+
+
+def _to_fp64(x: NDArray[Any]) -> NDArray[np.float64]:
+    wide = x.astype(np.float64)
+    if x.dtype.kind in "iu" and x.itemsize == 8:
+        return np.where(abs(wide) >= 2**53, sticky_low_bits(x), x).astype(np.float64)
+    return wide
 
 
 def _round_to_odd(x: NDArray[np.float64]) -> NDArray[np.float32]:

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs reference benchmark test-install clean
+
+demo: $(VENV)/.core
+	$(BIN)/cktile demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --dist worksteal -ra
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
+
+reference: $(VENV)/.dev
+	$(BIN)/python scripts/write_reference.py
+
+benchmark: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+test-install: $(VENV)/.dev
+	$(BIN)/python scripts/check_install.py $(FROM)
+
+clean:
+	rm -rf $(VENV) build dist site
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[hip,cuda,dev]'
+	touch $@ $(VENV)/.core

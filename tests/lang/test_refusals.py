@@ -1,0 +1,248 @@
+"""Mistakes are refused while tracing, with their cause, at the line marked `here`."""
+
+import math
+
+import numpy as np
+import pytest
+
+import cktile as ck
+from tests.lang.running import refusal
+
+CASES = []
+calls = 0
+
+
+def refused(*words):
+    def register(function):
+        CASES.append(pytest.param(function, words, id=function.__name__))
+
+    return register
+
+
+class Tally:
+    def __init__(self):
+        self.n = 0
+
+
+@refused("`x`", "only some paths")
+def one_branch(t):
+    if t > 3:
+        x = 1
+    return x + 1  # here
+
+
+@refused("`x`", "only some paths")
+def set_only_in_a_loop(t):
+    for i in range(t):
+        x = i
+    return t + x  # here
+
+
+@refused("`x`", "int32", "fp32")
+def type_differs_by_branch(t):
+    if t > 3:
+        x = t
+    else:
+        x = t * 0.5
+    return ck.int32(x)  # here
+
+
+@refused("`x`", "int32", "fp32", "across iterations")
+def type_changes_in_a_loop(t):
+    x = 0
+    for _ in range(t):  # here
+        x = x + 0.5
+    return x
+
+
+@refused("`xs`", "once")
+def append_in_a_loop(t):
+    xs = []
+    for i in range(t):  # here
+        xs.append(i)
+    return 0
+
+
+@refused("`state['tally'].n`")
+def nested_attribute(t):
+    state = {"tally": Tally()}
+    if t > 1:  # here
+        state["tally"].n += 1
+    return 0
+
+
+@refused("`host`")
+def host_array(t):
+    host = np.zeros(3)
+    while t > 0:  # here
+        host[1] += 1
+        t -= 1
+    return 0
+
+
+@refused("`calls`")
+def global_counter(t):
+    global calls
+    if t > 1:  # here
+        calls += 1
+    return 0
+
+
+def make_counter():
+    count = 0
+
+    def bump():
+        nonlocal count
+        count += 1
+
+    return bump
+
+
+@refused("`count`")
+def closure_of_a_plain_function(t):
+    bump = make_counter()
+    if t > 1:  # here
+        bump()
+    return 0
+
+
+@refused("escaped")
+def escaping_value(t):
+    with ck.if_(t > 1):
+        x = t * 3
+    return x + 1  # here
+
+
+def undecorated_branch(t):
+    return 1 if t > 0 else 2  # here
+
+
+def undecorated_loop(t):
+    return sum(range(t))  # here
+
+
+@refused("@ck.device", "ck.where")
+def branch_in_a_plain_helper(t):
+    return undecorated_branch(t)
+
+
+@refused("@ck.device")
+def loop_in_a_plain_helper(t):
+    return undecorated_loop(t)
+
+
+@refused("compile-time")
+def list_indexed_by_a_loop(t):
+    for i in range(2):
+        t += [1, 2][i]  # here
+    return t
+
+
+@refused("ck.sqrt")
+def math_module(t):
+    return math.sqrt(t)  # here
+
+
+@refused("fp16", "fp32", "Cast")
+def mixed_floats(t):
+    return ck.fp16(t) + ck.fp32(t)  # here
+
+
+@refused("does not fit in int32", "ck.int64")
+def huge_literal(t):
+    return t * 2**40  # here
+
+
+@refused("needs integers")
+def float_bits(t):
+    return ck.fp32(t) & 1  # here
+
+
+@refused("no arithmetic on fp8_fnuz")
+def float8_arithmetic(t):
+    return ck.fp8(t) * 2  # here
+
+
+@refused("one condition per lane")
+def vector_condition(t):
+    if ck.concat(t, t) > 0:  # here
+        return 1
+    return 0
+
+
+@refused("2 and 3 elements")
+def vector_lengths(t):
+    return ck.concat(t, t) + ck.concat(t, t, t)  # here
+
+
+@refused("compile-time integer")
+def run_time_lds_size(t):
+    return ck.shared(ck.fp32, t)[0]  # here
+
+
+@refused("65536", "gfx942")
+def too_much_lds(t):
+    return ck.shared(ck.fp32, 16385)[t]  # here
+
+
+@refused("fp16x4", "fp32")
+def mfma_operand(t):
+    return ck.mfma("v_mfma_f32_32x32x8_f16", ck.fp32(t), 0, 0)[0]  # here
+
+
+@refused("gfx942 has no transposing")
+def op_of_another_target(t):
+    return ck.shared(ck.fp16, 256).load_transpose(t * 4)[0]  # here
+
+
+@refused("vmcnt is from 0 to 63")
+def wait_count(t):
+    ck.s_waitcnt(vmcnt=64)  # here
+
+
+@refused("4096")
+def huge_vector(t):
+    return ck.ext_vector(ck.fp32, 10**9)  # here
+
+
+@refused("unrolls at most")
+def huge_unrolling(t):
+    for _ in ck.static_range(10**12):  # here
+        t += 1
+
+
+@ck.device
+def bottomless(t):
+    if t > 0:  # here
+        return bottomless(t - 1)
+    return 0
+
+
+@refused("recursive")
+def run_time_recursion(t):
+    return bottomless(t)
+
+
+@pytest.mark.parametrize(("function", "words"), CASES)
+def test_names_the_cause_and_the_line(function, words):
+    error = refusal(function)
+    assert [word for word in words if word not in error.message] == [], error.message
+    assert error.locations[0].file == __file__
+    assert error.locations[0].text.endswith("# here")
+
+
+def test_buffer_base_must_be_uniform():
+    @ck.kernel(block_size=128)
+    def read(x: ck.Tensor, *, row):
+        x[0, 0] = ck.Buffer(x[row()].data, 4)[0]
+
+    x = np.zeros((128, 4), np.float32)
+    with pytest.raises(ck.KernelError, match="one base per wave"):
+        read.bind(x, row=ck.get_thread_id).ir()
+    for row in (ck.get_warp_id, lambda: ck.readfirstlane(ck.get_thread_id())):
+        assert "buffer_load" in read.bind(x, row=row).ir()
+
+
+def test_the_language_needs_a_kernel():
+    with pytest.raises(ck.KernelError, match="only inside a kernel"):
+        ck.get_thread_id()
