@@ -3,6 +3,7 @@
 from cktile import ops as ops
 from cktile._api.descriptors import *
 from cktile._api.distributions import *
+from cktile._api.emulator import *
 from cktile._api.hip import *
 from cktile._api.language import *
 from cktile._api.masks import *

@@ -9,6 +9,38 @@ from typing import Any, Literal
 from cktile_common.mfma import Evidence
 from cktile_common.source import Location
 
+CACHE_LINE_BYTES = 128
+"""The unit in which coalescing is counted."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """One party to a finding: what a lane did, and when."""
+
+    role: str
+    """A word or two, such as "read", "write", "load" or "origin"."""
+    locations: tuple[Location, ...]
+    """The call chain, innermost first."""
+    block: tuple[int, int, int]
+    wave: int
+    lane: int
+    iterations: tuple[int, ...] = ()
+    """Of the loops around it, outermost first, counted from 0."""
+    tile_coordinates: tuple[int, ...] | None = None
+    """The element's place in the tile that was being moved."""
+    operation: str = ""
+
+    def __str__(self) -> str:
+        who = f"block {self.block}, wave {self.wave}, lane {self.lane}"
+        if self.iterations:
+            who += f", iteration {', '.join(map(str, self.iterations))}"
+        if self.tile_coordinates is not None:
+            who += f", tile element {list(self.tile_coordinates)}"
+        chain = [f"{place}  {place.text}".rstrip() for place in self.locations] or [self.operation]
+        return "\n    ".join(
+            [f"{self.role}  {chain[0]}", *(f"called from {line}" for line in chain[1:]), who]
+        )
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -18,6 +50,55 @@ class Finding:
     severity: Literal["error", "warning"]
     message: str
     locations: tuple[Location, ...] = ()
+    """Every line involved: the call chain of each access in turn."""
+    accesses: tuple[Access, ...] = ()
+    buffer: str | None = None
+    """The name of the argument or LDS allocation."""
+    coordinates: tuple[int, ...] | None = None
+    """The index of the element in that buffer."""
+    fix: str = ""
+    count: int = 1
+    """How many occurrences at the same lines were folded into this one."""
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Figures that the message quotes, such as `counter` and `needed` for a missing wait."""
+
+    def __str__(self) -> str:
+        parts = [*map(str, self.accesses)] or [f"at {at}  {at.text}" for at in self.locations]
+        if self.fix:
+            parts.append(f"fix: {self.fix}")
+        if self.count > 1:
+            parts.append(f"{self.count - 1} more from the same lines are folded into this finding")
+        return "\n  ".join([f"{self.kind}: {self.message}", *parts])
+
+
+@dataclass(frozen=True)
+class LineCounters:
+    """What one source line did, over all waves."""
+
+    location: Location
+    lds_instructions: int = 0
+    lds_bytes: int = 0
+    lds_cycles: int = 0
+    lds_ideal_cycles: int = 0
+    """What `lds_cycles` would be without bank conflicts."""
+    conflict_degree: int = 0
+    """The n of the worst n-way bank conflict; 1 if there was none."""
+    global_instructions: int = 0
+    global_bytes: int = 0
+    cache_lines: int = 0
+    """Lines of `CACHE_LINE_BYTES` touched, summed over the instructions."""
+    mfma_instructions: int = 0
+
+    @property
+    def conflict_cycles(self) -> int:
+        return self.lds_cycles - self.lds_ideal_cycles
+
+    @property
+    def coalescing(self) -> float | None:
+        """Bytes used over bytes fetched. A broadcast counts as 1."""
+        if not self.cache_lines:
+            return None
+        return min(self.global_bytes / (self.cache_lines * CACHE_LINE_BYTES), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +113,10 @@ class Run:
     findings: tuple[Finding, ...] = ()
     probes: Mapping[str, Any] = field(default_factory=dict)
     evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    counters: tuple[LineCounters, ...] = ()
+    """A row per source line that touched memory or ran MFMA. Emulators fill it, with checks on."""
+
+    @property
+    def bank_conflicts(self) -> tuple[LineCounters, ...]:
+        """The rows of `counters` that have an LDS bank conflict."""
+        return tuple(row for row in self.counters if row.conflict_degree > 1)

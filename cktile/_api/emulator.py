@@ -1,0 +1,5 @@
+"""The emulator."""
+
+from emulator.backend import Emulator
+
+__all__ = ["Emulator"]

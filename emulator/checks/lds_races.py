@@ -1,0 +1,267 @@
+"""LDS hazards, from the ordering rules and not from the schedule.
+
+An epoch is the time between two barriers. Each wave marks the bytes that it reads, writes and
+updates atomically in bitmaps of its own, and every access is logged. When the epoch closes, bytes
+that two waves marked, one of them for writing, are races, and the log says who they were. An access
+that was not complete at the barrier is marked again in the next epoch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cktile_common.targets import WAVE_SIZE
+from emulator.machine.counters import each_direct_load
+from emulator.machine.events import report
+from emulator.machine.handlers import service
+from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of, spread
+from emulator.machine.records import Area, Field, Nested, Record
+from emulator.machine.state import ALL_LANES, REGISTER, Action, Fault, Origin, Wave, Worker
+from emulator.native import (
+    Local,
+    Vec,
+    for_range,
+    if_,
+    if_else,
+    load,
+    minimum,
+    select,
+    store,
+    u8,
+    u32,
+    u64,
+)
+
+LOG_CAPACITY = 1 << 16
+_LOG_EVERYTHING = 1 << 12
+"""Past this many accesses in an epoch, one is logged only if it touches new bytes."""
+MAPS = 3
+OWNER_BYTES = 8
+_WORD = u64[4]
+
+
+class LoggedAccess(Record):
+    origin = Nested(Origin)
+    lanes = Field()
+    size = Field()
+    number = Field(u32)
+    """In its wait counter."""
+    needed = Field(u32)
+    """The count that would have completed it before the last barrier."""
+    carried = Field()
+    addresses = Area(u32, WAVE_SIZE)
+
+
+def _map_of(wave: Wave, action: Vec) -> Vec:
+    index = select(action == Action.DIRECT, Action.WRITE, action)
+    return wave.lds_maps + index * wave.worker.map_bytes
+
+
+@contextmanager
+def _each_span(entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
+    """For any access: each lane, the offset of a u32 in a bitmap, and its bits there."""
+    with each_lane(entry.lanes) as lane:
+        address = lane_of(u32, entry.addresses, lane)
+        yield lane, (address >> 3).to(u64), ((1 << entry.size) - 1).to(u32) << (address & 7)
+
+
+def _set_bits(address: Vec, bits: Vec) -> Vec:
+    old = load(bits.type, address)
+    store(address, old | bits)
+    return old
+
+
+def _mark(wave: Wave, entry: LoggedAccess, writes: bool, is_aligned: Vec) -> tuple[Vec, Vec, Vec]:
+    """Gives whether it touched bytes already in its map, bytes not in it, and unwritten ones."""
+    own, written = _map_of(wave, entry.origin.action.to(u64)), wave.worker.lds_written
+    again, fresh, unwritten = (Local(u64(0)) for _ in range(3))
+
+    def mark(offset: Vec, bits: Vec) -> None:
+        old = _set_bits(own + offset, bits)
+        fresh.set(fresh.get() | (bits & ~old).to(u64))
+        if writes:
+            again.set(again.get() | (bits & old).to(u64))
+            _set_bits(written + offset, bits)
+        else:
+            unwritten.set(unwritten.get() | (bits & ~load(bits.type, written + offset)).to(u64))
+
+    with if_else(is_aligned & (entry.lanes == ALL_LANES), likely=True) as (usual, general):
+        with usual:  # No lane crosses a word of the bitmap.
+            pattern = (1 << entry.size) - 1
+            with for_range(0, WAVE_SIZE, 8) as first:
+                for step in range(8):
+                    address = lane_of(u32, entry.addresses, first + step).to(u64)
+                    mark(address >> 6 << 3, pattern << (address & 63))
+        with general, _each_span(entry) as (_, offset, bits):
+            mark(offset, bits)
+    return again.get() != 0, fresh.get() != 0, unwritten.get() != 0
+
+
+def _check_own_direct_loads(wave: Wave, entry: LoggedAccess) -> None:
+    addresses, active = load(REGISTER, entry.addresses), spread(entry.lanes)
+    low = select(active, addresses, 0xFFFFFFFF).reduce("min").to(u64)
+    high = select(active, addresses, 0).reduce("max").to(u64) + entry.size
+    with each_direct_load(wave) as pending:
+        start = pending.base + first_lane(pending.lanes) * pending.stride
+        with if_((start < high) & (low < pending.base + WAVE_SIZE * pending.stride)):
+            with each_lane(entry.lanes) as lane, for_range(entry.size) as byte:
+                address = lane_of(u32, entry.addresses, lane).to(u64) + byte
+                source, place = (address - pending.base) // pending.stride, address - pending.base
+                hit = (source < WAVE_SIZE) & (place % pending.stride < pending.size)
+                with if_(hit & has_lane(pending.lanes, source & WAVE_SIZE - 1)):
+                    values = wave.vmcnt.issued - pending.number, address, byte, 0
+                    action, other = entry.origin.action, pending.origin
+                    fault = Fault.PENDING_LDS
+                    report(wave, fault, lane, values, action=action, other=other, other_lane=source)
+
+
+def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
+    """After a store: a lane whose data is not there was overwritten by one with other data."""
+    worker = wave.worker
+    with each_lane(entry.lanes) as lane:
+        address = lane_of(u32, entry.addresses, lane)
+        stored, own = worker.lds + address.to(u64), worker.staging + lane * entry.size
+        differing = (load(u8[16], stored) != load(u8[16], own)).view(u8).view(u8[2])
+        lost = (differing[0].to(u64) | differing[1].to(u64) << 8) & (1 << entry.size) - 1
+        with if_(lost != 0, likely=False):
+            byte = first_lane(lost)
+            place = address + byte.to(u32)
+            covering = ballot(place - load(REGISTER, entry.addresses) < entry.size.to(u32))
+            winner = WAVE_SIZE - 1 - (covering & entry.lanes).apply("ctlz", flag=False)
+            values, fault = (0, place, byte), Fault.LDS_COLLISION
+            report(
+                wave, fault, lane, values, here=entry.origin, other=entry.origin, other_lane=winner
+            )
+
+
+@service
+def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
+    """Note the access at `worker.lds_addresses`. Gives 1 if it read bytes never written."""
+    worker = wave.worker
+    entry = LoggedAccess.at(worker.lds_log, minimum(worker.lds_log_count, LOG_CAPACITY))
+    wave.sign(entry.origin, action=action)
+    entry.lanes, entry.size, entry.carried = lanes, size, 0
+    entry.number = wave.counter(action != Action.DIRECT).issued
+    addresses = load(REGISTER, worker.lds_addresses)
+    store(entry.addresses, addresses)
+    low_bits = select(size == 12, 16, size).to(u32) - 1
+    is_aligned = addresses.reduce("or") & low_bits == 0
+    with if_(action != Action.DIRECT):
+        with if_(~is_aligned, likely=False):
+            odd = lanes & ballot(load(REGISTER, entry.addresses) & low_bits != 0)
+            with if_(odd != 0):
+                values = lane_of(u32, entry.addresses, first_lane(odd)), size
+                report(wave, Fault.MISALIGNED_LDS, first_lane(odd), values, action=action)
+        wave.service("count_lds", lanes, size, action)
+        with if_(wave.first_direct != wave.end_direct):
+            _check_own_direct_loads(wave, entry)
+    is_fresh, is_unwritten = Local(is_aligned), Local(u64(0))
+    with if_else((action == Action.READ) | (action == Action.ATOMIC)) as (reading, writing):
+        with reading:
+            _, fresh, unwritten = _mark(wave, entry, False, is_aligned)
+            is_fresh.set(fresh)
+            is_unwritten.set(unwritten.to(u64))
+        with writing:
+            again, fresh, _ = _mark(wave, entry, True, is_aligned)
+            is_fresh.set(fresh)
+            with if_(again & (action == Action.WRITE)):
+                _check_collisions(wave, entry)
+    keeps = is_fresh.get() | (worker.lds_log_count < _LOG_EVERYTHING) | (action == Action.DIRECT)
+    worker.lds_log_count = minimum(worker.lds_log_count + keeps.to(u64), LOG_CAPACITY)
+    return is_unwritten.get()
+
+
+def _find_conflicts(worker: Worker) -> Vec:
+    """Fill `lds_conflicts` and clear the waves' maps. Gives whether there is any conflict."""
+    size, anywhere = worker.map_bytes, Local(_WORD(0))
+    with for_range(u64(0), size, _WORD.size) as offset:
+        seen, clash = [Local(_WORD(0)) for _ in range(MAPS)], Local(_WORD(0))
+        with for_range(worker.wave_count) as index:
+            maps = worker.wave(index).lds_maps + offset
+            read, wrote, updated = own = [load(_WORD, maps + size * kind) for kind in range(MAPS)]
+            reads, writes, updates = (earlier.get() for earlier in seen)
+            found = wrote & (reads | writes | updates) | read & (writes | updates)
+            clash.set(clash.get() | found | updated & (reads | writes))
+            for kind in range(MAPS):
+                seen[kind].set(seen[kind].get() | own[kind])
+                store(maps + size * kind, _WORD(0))
+        store(worker.lds_conflicts + offset, clash.get())
+        anywhere.set(anywhere.get() | clash.get())
+    return anywhere.get().any()
+
+
+@contextmanager
+def _each_conflicting_byte(worker: Worker, entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
+    """The lane, the byte's address, and where its two owners are kept."""
+    with _each_span(entry) as (lane, offset, bits):
+        with each_lane((load(u32, worker.lds_conflicts + offset) & bits).to(u64)) as bit:
+            address = offset * 8 + bit
+            yield lane, address, worker.lds_owners + address * OWNER_BYTES
+
+
+def _report_race(wave: Wave, sides: list[tuple[LoggedAccess, Vec]], address: Vec) -> None:
+    (mine, my_lane), (theirs, their_lane) = sides
+    # The report leads with the access that came later.
+    swap = theirs.address > mine.address
+    later, earlier = (
+        LoggedAccess(select(flag, theirs.address, mine.address)) for flag in (swap, ~swap)
+    )
+    lane, other_lane = select(swap, their_lane, my_lane), select(swap, my_lane, their_lane)
+    in_flight = (earlier.origin.action == Action.DIRECT) & (earlier.carried != 0)
+    is_unwaited = in_flight & (later.origin.action == Action.READ)
+    fault = select(is_unwaited, u64(Fault.PENDING_LDS), Fault.LDS_RACE)
+    byte = address - lane_of(u32, later.addresses, lane).to(u64)
+    values = earlier.needed, address, byte, earlier.carried, wave.worker.last_barrier
+    with if_(later.carried == 0):  # Otherwise the last epoch has reported it.
+        other = earlier.origin
+        report(wave, fault, lane, values, here=later.origin, other=other, other_lane=other_lane)
+
+
+def _name_the_racers(wave: Wave) -> None:
+    """Paint each byte with its last two writing waves, and test every access against them."""
+    worker = wave.worker
+
+    def logged(owner: Vec) -> LoggedAccess:
+        return LoggedAccess.at(worker.lds_log, (owner >> 6) - 1)
+
+    with for_range(2) as sweep, for_range(worker.lds_log_count) as index:
+        entry, reported = LoggedAccess.at(worker.lds_log, index), Local(u32(0))
+        action, is_painting = entry.origin.action, sweep == 0
+        with if_((action != Action.READ) == is_painting):
+            with _each_conflicting_byte(worker, entry) as (lane, address, owners):
+                with for_range(2) as which:
+                    owner = lane_of(u32, owners, which)
+                    with if_((owner != 0) & (owner >> 6 != reported.get())):
+                        rival = logged(owner)
+                        atomics = (rival.origin.action == Action.ATOMIC) & (action == Action.ATOMIC)
+                        with if_((rival.origin.wave != entry.origin.wave) & ~atomics):
+                            reported.set(owner >> 6)
+                            sides = [(entry, lane), (rival, (owner & 63).to(u64))]
+                            _report_race(wave, sides, address)
+                with if_(is_painting):
+                    last = load(u32, owners)
+                    with if_(last != 0), if_(logged(last).origin.wave != entry.origin.wave):
+                        store(owners + u32.size, last)
+                    store(owners, (index + 1 << 6 | lane).to(u32))
+    fill(worker.lds_owners, worker.lds_bytes * OWNER_BYTES)
+
+
+@service
+def close_epoch(wave: Wave, is_last: Vec) -> None:
+    worker = wave.worker
+    with if_(_find_conflicts(worker), likely=False):
+        _name_the_racers(wave)
+    kept = Local(u64(0))
+    with for_range(select(is_last == 0, worker.lds_log_count, 0)) as index:
+        entry = LoggedAccess.at(worker.lds_log, index)
+        owner = worker.wave(entry.origin.wave)
+        counter = owner.counter(entry.origin.action != Action.DIRECT)
+        with if_(entry.number > counter.completed):
+            entry.carried, entry.needed = 1, counter.issued - entry.number
+            own = _map_of(owner, entry.origin.action.to(u64))
+            with _each_span(entry) as (_, offset, bits):
+                _set_bits(own + offset, bits)
+            LoggedAccess.at(worker.lds_log, kept.get()).copy_from(entry)
+            kept.set(kept.get() + 1)
+    worker.lds_log_count = kept.get()

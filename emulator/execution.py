@@ -1,0 +1,81 @@
+"""One launch of an IR kernel: lower it, bind its arguments, run it and gather the results."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cktile_common.arguments import DeviceArray
+from cktile_common.errors import KernelError
+from cktile_common.ir.nodes import Kernel
+from cktile_common.ir.provenance import written_parameters
+from cktile_common.launch import Launch, kernel_evidence
+from cktile_common.mfma import Evidence
+from cktile_common.results import Run
+from emulator.backend import Emulator
+from emulator.driver import raise_on_error, run_program
+from emulator.lowering.regions import Lowered, lower
+from emulator.machine.address_space import AddressSpace, Binding
+from emulator.observer import Observer, Stop
+
+_CACHED_KERNELS = 64
+
+
+@dataclass(frozen=True)
+class _Key:
+    fingerprint: str
+    nan_origin: bool
+    kernel: Kernel = field(compare=False)
+
+
+@functools.lru_cache(maxsize=_CACHED_KERNELS)
+def _prepare(key: _Key) -> tuple[Lowered, tuple[int, ...], dict[str, Evidence]]:
+    kernel = key.kernel
+    return lower(kernel, key.nan_origin), written_parameters(kernel), dict(kernel_evidence(kernel))
+
+
+def _bind(launch: Launch, written: tuple[int, ...]) -> dict[int, Binding]:
+    bindings = {}
+    for index, argument in enumerate(launch.arguments):
+        name = launch.kernel.parameters[index].name
+        if isinstance(argument, DeviceArray):
+            raise KernelError(f"{name} is in a GPU's memory. Copy it to the host for the emulator")
+        if isinstance(argument, np.ndarray):
+            bindings[index] = Binding(name, argument, index in written)
+    return bindings
+
+
+def _at_breakpoint(stop: Stop) -> None:
+    pass
+
+
+def execute(launch: Launch, backend: Emulator) -> Run:
+    kernel, options = launch.kernel, backend.options
+    lowered, written, evidence = _prepare(_Key(kernel.fingerprint, options.nan_origin, kernel))
+    bindings = _bind(launch, written)
+    space, order = AddressSpace(list(bindings.values())), list(bindings)
+    slots = launch.slot_values(lambda index: space.address(order.index(index)))
+    presets = {}
+    for slot, registers in lowered.slot_registers.items():
+        bits = int.from_bytes(slots[slot].tobytes(), "little")
+        presets.update(zip(registers, (bits & 0xFFFFFFFF, bits >> 32), strict=False))
+    observer = Observer(launch, _at_breakpoint)
+    try:
+        outcome = run_program(
+            lowered.program, space, launch.grid, options, presets=presets, host=observer
+        )
+    finally:
+        observer.flush()
+    run = Run(
+        kernel.name,
+        backend.name,
+        backend.device,
+        outputs={bindings[index].name: bindings[index].array for index in written},
+        findings=outcome.findings,
+        probes=observer.probes(),
+        evidence=dict(evidence),
+        counters=outcome.counters,
+    )
+    return raise_on_error(run, options)

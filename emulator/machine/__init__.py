@@ -1,0 +1,1 @@
+"""The wave machine: bytecode, its handlers, memory, counters and the scheduler."""

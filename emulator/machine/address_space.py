@@ -1,0 +1,150 @@
+"""The arrays of a launch, each at a virtual address far from all the others."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.arguments import SparseBuffer, address_of, byte_bounds, host_allocations
+from cktile_common.errors import KernelError
+from emulator.machine.pages import Layout, Pages
+from emulator.machine.state import MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
+
+MAX_ARGUMENT_BYTES = 1 << REGION_BITS - 1
+_LEAD = 1 << REGION_BITS - 2
+"""Room below an argument, so that a negative offset is still told as that argument's."""
+_DEVICE_ALIGNMENT = 256
+CELL_BYTES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    name: str
+    array: NDArray[Any]
+    written: bool = True
+    """False if the code cannot write it. Then it is not watched for races, and a write is refused."""
+
+    @property
+    def is_writable(self) -> bool:
+        return self.written and self.array.flags.writeable
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.array, SparseBuffer)
+
+
+def _gaps(binding: Binding) -> tuple[int, list[tuple[int, int]]]:
+    """The bytes in each contiguous piece, and the (stride, length) of pieces, widest first."""
+    array = binding.array
+    run = extent = array.itemsize
+    levels: list[tuple[int, int]] = []
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length == 1 or stride == 0:
+            continue
+        if not levels and stride <= run:
+            run += stride * (length - 1)
+        elif levels and stride % levels[0][0] == 0 and stride // levels[0][0] <= levels[0][1]:
+            levels[0] = levels[0][0], levels[0][1] + stride // levels[0][0] * (length - 1)
+        elif stride >= extent and len(levels) < MAX_GAP_LEVELS:
+            levels.insert(0, (stride, length))
+        else:
+            raise KernelError(
+                f"{binding.name} has shape {array.shape} and strides {array.strides}, whose "
+                "dimensions interleave with gaps between them. Pass a copy, or its base array"
+            )
+        extent += stride * (length - 1)
+    return run, levels
+
+
+class AddressSpace:
+    """Binding i owns the addresses whose top bits are i + 1, and only its elements exist there.
+
+    An array is placed as a device would place a copy of it: at a multiple of 256 bytes, together
+    with any that it overlaps.
+    """
+
+    def __init__(self, bindings: Sequence[Binding]) -> None:
+        self.bindings = tuple(bindings)
+        self.groups = host_allocations([binding.array for binding in bindings])
+        self.regions = (Region.host * (len(bindings) + 1))()
+        self._shadows: list[tuple[Any, Pages]] = []
+        for group in self.groups:
+            for index in group.members:
+                self._place(index, group.start)
+
+    def _place(self, index: int, group_start: int) -> None:
+        binding, region = self.bindings[index], self.regions[index + 1]
+        low, high = byte_bounds(binding.array)
+        if high - low > MAX_ARGUMENT_BYTES:
+            raise KernelError(
+                f"{binding.name} spans {high - low} bytes; the emulator's limit is "
+                f"{MAX_ARGUMENT_BYTES}"
+            )
+        region.shadow_offset = low - group_start
+        region.start = (index + 1 << REGION_BITS) + _LEAD + (low - group_start) % _DEVICE_ALIGNMENT
+        region.size, region.memory, region.writable = high - low, low, binding.is_writable
+        if not binding.array.flags.forc and binding.array.size:
+            region.run, levels = _gaps(binding)
+            region.gap_levels = len(levels)
+            for level, (stride, length) in enumerate(levels):
+                region.gap_strides[level], region.gap_lengths[level] = stride, length
+
+    def address(self, index: int) -> int:
+        """The virtual address of element (0, ..., 0) of this binding."""
+        region = self.regions[index + 1]
+        return int(region.start + address_of(self.bindings[index].array) - region.memory)
+
+    def watch_for_races(self, smallest_access: int) -> None:
+        """Give fresh shadows to all memory that may be written."""
+        self._shadows = []
+        for group in self.groups:
+            members = [self.bindings[index] for index in group.members]
+            if not any(member.is_writable for member in members):
+                continue
+            cell = min(smallest_access, *(member.array.itemsize for member in members))
+            while any(self.regions[index + 1].shadow_offset % cell for index in group.members):
+                cell //= 2
+            size = -(-group.nbytes // cell) * CELL_BYTES
+            layout, shadow = Layout(writes=size, reads=size, second_reads=size), Shadow.host()
+            pages = Pages(layout.size)
+            layout.assign(shadow, pages.address)
+            shadow.shift = cell.bit_length() - 1
+            self._shadows.append((shadow, pages))
+            for index in group.members:
+                self.regions[index + 1].shadow = ctypes.addressof(shadow)
+
+    def last_writers(self, index: int) -> NDArray[np.uint32] | None:
+        """For a binding that only plain stores wrote: zero where an element was not written."""
+        region, array = self.regions[index + 1], self.bindings[index].array
+        for shadow, pages in self._shadows:
+            if ctypes.addressof(shadow) == region.shadow and not shadow.has_atomics:
+                cells = region.shadow_offset + region.size >> shadow.shift
+                writes = pages.array(shadow.writes, np.uint32, cells)
+                first = region.shadow_offset + address_of(array) - region.memory >> shadow.shift
+                strides = [(stride >> shadow.shift) * CELL_BYTES for stride in array.strides]
+                return np.ndarray(array.shape, np.uint32, writes, first * CELL_BYTES, strides)
+        return None
+
+    def owner(self, address: int) -> tuple[Binding, int] | None:
+        """The binding that an address is nearest, and its distance in bytes from element 0."""
+        index = (address >> REGION_BITS) - 1
+        if not 0 <= index < len(self.bindings):
+            return None
+        return self.bindings[index], address - self.address(index)
+
+
+def element_at(array: NDArray[Any], distance: int) -> tuple[int, ...] | None:
+    """The index of the element that holds the byte this far from element 0, if one does."""
+    rest = distance + address_of(array) - byte_bounds(array)[0]
+    index = [0] * array.ndim
+    for axis in sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])):
+        length, stride = array.shape[axis], array.strides[axis]
+        steps = min(max(rest // abs(stride), 0), length - 1) if stride else 0
+        rest -= steps * abs(stride)
+        index[axis] = steps if stride >= 0 else length - 1 - steps
+    return tuple(index) if array.size and 0 <= rest < array.itemsize else None

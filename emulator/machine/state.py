@@ -1,0 +1,377 @@
+"""The machine's state: a launch, the workers that run its blocks, and their waves."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+from cktile_common.targets import MAX_BLOCK_SIZE, WAVE_SIZE
+from emulator.machine.records import Area, Field, Nested, Record
+from emulator.native import Vec, call, f64, load, select, store, u8, u16, u32, u64
+
+ALL_LANES = (1 << WAVE_SIZE) - 1
+MAX_WAVES = MAX_BLOCK_SIZE // WAVE_SIZE
+REGISTER = u32[WAVE_SIZE]
+REGISTER_BYTES = REGISTER.size
+SCALAR_DWORDS = 512
+MAX_ACCESS_BYTES = 16
+MAX_LOOP_DEPTH = 64
+REPORTED_LOOPS = 4
+MAX_OUTSTANDING = 63
+"""Instructions that a wait counter can hold. Issuing another completes the oldest."""
+MAX_GAP_LEVELS = 16
+REGION_BITS = 40
+"""Each argument has 2**40 virtual addresses, so the bits above them name it."""
+
+
+class Action(IntEnum):
+    READ = 0
+    WRITE = 1
+    ATOMIC = 2
+    DIRECT = 3
+    """A load that lands by itself, such as the LDS side of a direct-to-LDS load."""
+
+
+class WaveState(IntEnum):
+    READY = 0
+    AT_BARRIER = 1
+    FINISHED = 2
+    AT_HOST = 3
+    """Python is to look at the wave before anything else runs."""
+    PARKED = 4
+    """Held by Python until no other wave of the block can go on."""
+
+
+class Status(IntEnum):
+    """Why a worker came back to Python."""
+
+    DONE = 0
+    PAUSED = 1
+    HOST_CALL = 2
+    ALL_PARKED = 3
+    NEEDS_TAINT_HANDLERS = 4
+
+
+class Fault(IntEnum):
+    """What an event records. From `MISALIGNED_GLOBAL` on they are warnings."""
+
+    LDS_RACE = 1
+    LDS_COLLISION = 2
+    GLOBAL_RACE = 3
+    GLOBAL_COLLISION = 4
+    PENDING_LDS = 5
+    PENDING_REGISTER = 6
+    PARTIAL_BARRIER = 7
+    DIFFERENT_BARRIERS = 8
+    INACTIVE_SOURCE = 9
+    PARTIAL_EXEC = 10
+    OUTSIDE_ARGUMENT = 11
+    READ_ONLY = 12
+    OUTSIDE_LDS = 13
+    OUTSIDE_SCRATCH = 14
+    TAINTED_USE = 15
+    ASSERTION = 16
+    STEP_LIMIT = 17
+    MISALIGNED_GLOBAL = 18
+    MISALIGNED_LDS = 19
+    STRADDLE = 20
+
+
+class Origin(Record):
+    """Who did something, and when."""
+
+    site = Field(u32)
+    block = Field(u32)
+    epoch = Field(u32)
+    """Barriers that the block had passed."""
+    wave = Field(u8)
+    lane = Field(u8)
+    action = Field(u8)
+    iterations = Field(u32[REPORTED_LOOPS])
+
+
+class Event(Record):
+    """A fault. What `values` hold depends on the fault: see `checks.findings`."""
+
+    fault = Field()
+    count = Field()
+    here = Nested(Origin)
+    other = Nested(Origin)
+    values = Field(u64[6])
+
+
+class Usage(Record):
+    """Totals for one site."""
+
+    instructions = Field()
+    lds_bytes = Field()
+    lds_cycles = Field()
+    lds_ideal_cycles = Field()
+    worst_conflict = Field()
+    global_bytes = Field()
+    cache_lines = Field()
+
+
+class Region(Record):
+    """The virtual addresses of one argument."""
+
+    start = Field()
+    size = Field()
+    memory = Field()
+    writable = Field()
+    shadow = Field()
+    """Its `Shadow`, or 0 if nothing can write it or checks are off."""
+    shadow_offset = Field()
+    run = Field()
+    """With gaps: the bytes in each contiguous piece."""
+    gap_levels = Field()
+    gap_strides = Field(f64[MAX_GAP_LEVELS])
+    gap_lengths = Field(f64[MAX_GAP_LEVELS])
+
+
+class Shadow(Record):
+    """Who last touched each cell of some host memory. Aliased arguments share one."""
+
+    lock = Field()
+    shift = Field()
+    """A cell has 2**shift bytes."""
+    writes = Field()
+    reads = Field()
+    second_reads = Field()
+    has_reads = Field()
+    has_atomics = Field()
+
+
+class Dispatch(Record):
+    """What all workers of a launch share."""
+
+    grid = Field(u32[4])
+    blocks = Field()
+    selection = Field()
+    """The u32 numbers of the blocks to run, or 0 for all."""
+    claimed = Field()
+    finished = Field()
+    halted = Field()
+    """Set when no further block is to start."""
+    regions = Field()
+    region_count = Field()
+    accessors = Field()
+    """The `Origin`s that shadow cells refer to."""
+    accessor_count = Field()
+    accessor_capacity = Field()
+
+
+class Services(Record):
+    """Addresses of the routines that handlers share. Each takes a wave, then u64s."""
+
+    record_event = Field()
+    resolve_global = Field()
+    land_loads = Field()
+    trace_global = Field()
+    trace_lds = Field()
+    close_epoch = Field()
+    count_lds = Field()
+    count_global = Field()
+    new_taint = Field()
+    check_use = Field()
+    move_lds_taints = Field()
+    check_lds_update = Field()
+
+
+class Worker(Record):
+    """One host thread's block."""
+
+    dispatch = Field()
+    code = Field()
+    handlers = Field()
+    services = Nested(Services)
+    checks = Field()
+    collects = Field()
+    tracks_values = Field()
+    max_steps = Field()
+    block_size = Field()
+    wave_count = Field()
+    waves = Field()
+    wave_stride = Field()
+    register_count = Field()
+    lds = Field()
+    lds_bytes = Field()
+    scratch_bytes = Field()
+
+    running = Field()
+    block = Field(u32)
+    block_id = Field(u32[4])
+    epoch = Field(u32)
+    last_barrier = Field(u32)
+    current = Field()
+    slice_left = Field()
+    steps = Field()
+    step_limit = Field()
+    failed = Field()
+
+    events = Field()
+    event_count = Field()
+    event_slots = Field()
+    draft = Nested(Event)
+    usage = Field()
+    bank_rules = Field()
+    bank_memo = Field()
+
+    map_bytes = Field()
+    """The size of a bitmap with a bit per LDS byte."""
+    lds_written = Field()
+    lds_log = Field()
+    lds_log_count = Field()
+    lds_owners = Field()
+    lds_conflicts = Field()
+
+    tracking = Field()
+    """Whether any value of this block has been tainted, so that taints are being propagated."""
+    taint_sources = Field()
+    taint_source_count = Field()
+    lds_taints = Field()
+    lds_is_tainted = Field()
+
+    addresses = Area(u64, WAVE_SIZE)
+    """Of the access in progress: virtual, then the host's."""
+    offsets = Area(u64, WAVE_SIZE)
+    lds_addresses = Area(u32, WAVE_SIZE)
+    staging = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
+    """Its data, lane after lane, `staging_stride` bytes apart."""
+    staging_stride = Field()
+    zeros = Area(u8, MAX_ACCESS_BYTES)
+    discarded = Area(u8, MAX_ACCESS_BYTES)
+
+    def wave(self, index: Vec) -> Wave:
+        return Wave(self.waves + index.to(u64) * self.wave_stride)
+
+
+class Counter(Record):
+    """vmcnt or lgkmcnt. Instructions are numbered from 1, and complete in order."""
+
+    issued = Field(u32)
+    completed = Field(u32)
+    issuers = Area(u8, (MAX_OUTSTANDING + 1) * Origin.SIZE)
+
+    def issuer(self, number: Vec) -> Origin:
+        """Of an outstanding load that needs an explicit wait. Then its action is `DIRECT`."""
+        return Origin.at(self.issuers, number & MAX_OUTSTANDING)
+
+
+class Ticket(Record):
+    """What a register is waiting for."""
+
+    loads = Field(u32[2])
+    """The numbers, in vmcnt and lgkmcnt, of the loads that fill it; 0 for none."""
+    undefined = Field()
+    """Lanes that were never written. Kept only for the targets of raw loads."""
+
+
+class DirectLoad(Record):
+    """A direct-to-LDS load that has yet to land."""
+
+    origin = Nested(Origin)
+    number = Field(u32)
+    lanes = Field()
+    base = Field()
+    stride = Field()
+    size = Field()
+    data = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
+
+
+class Wave(Record):
+    """A wave's state. Its vector registers follow, as [register][lane] of u32."""
+
+    exec = Field()
+    live = Field()
+    """Lanes that exist and have not returned."""
+    pc = Field()
+    state = Field()
+    index = Field()
+    mode = Field(u32)
+    barrier = Field(u32)
+    """Which barrier it waits at."""
+    owner = Field()
+    taints = Field()
+    tickets = Field()
+    scratch = Field()
+    """Lane l's private memory starts `l * worker.scratch_bytes` from here."""
+    direct_loads = Field()
+    first_direct = Field()
+    end_direct = Field()
+    lds_maps = Field()
+    accessors = Field(u32[4])
+    iterations = Area(u32, MAX_LOOP_DEPTH)
+    scalars = Area(u32, SCALAR_DWORDS)
+    vmcnt = Nested(Counter)
+    lgkmcnt = Nested(Counter)
+    registers = Area(u32, 0)
+
+    @property
+    def worker(self) -> Worker:
+        return Worker(self.owner)
+
+    @property
+    def site(self) -> Vec:
+        """The site of the instruction that is running."""
+        return Header(self.pc).site
+
+    def register(self, number: Vec | int) -> Vec:
+        """The address of a vector register."""
+        return _indexed(self.registers, number, REGISTER_BYTES)
+
+    def read(self, number: Vec | int) -> Vec:
+        return load(REGISTER, self.register(number))
+
+    def write(self, number: Vec | int, value: Vec) -> None:
+        """Set all lanes, whatever EXEC is."""
+        store(self.register(number), REGISTER(value.view(u32)))
+
+    def scalar(self, number: Vec | int) -> Vec:
+        """The address of a scalar dword."""
+        return _indexed(self.scalars, number, 4)
+
+    def taint(self, number: Vec | int) -> Vec:
+        """The address of a vector register's taints."""
+        return _indexed(self.taints, number, REGISTER_BYTES)
+
+    def ticket(self, number: Vec | int) -> Ticket:
+        return Ticket.at(self.tickets, number)
+
+    def counter(self, is_lgkm: Vec) -> Counter:
+        return Counter(select(is_lgkm, self.lgkmcnt.address, self.vmcnt.address))
+
+    def direct_load(self, position: Vec) -> DirectLoad:
+        return DirectLoad.at(self.direct_loads, position & MAX_OUTSTANDING)
+
+    def sign(self, origin: Origin, lane: Any = 0, action: Any = Action.READ) -> None:
+        """Fill in `origin` with the running instruction."""
+        worker = self.worker
+        origin.site, origin.block, origin.epoch = self.site, worker.block, worker.epoch
+        origin.wave = self.index.to(u8)
+        origin.lane, origin.action = (as_u64(part).to(u8) for part in (lane, action))
+        origin.iterations = load(u32[REPORTED_LOOPS], self.iterations)
+
+    def service(self, name: str, *arguments: Any) -> Vec:
+        routine = getattr(self.worker.services, name)
+        result: Vec = call(routine, u64, self.address, *map(as_u64, arguments))
+        return result
+
+
+class Header(Record):
+    """The start of an instruction. Its operands, 32-bit words, follow."""
+
+    handler = Field(u16)
+    taint_handler = Field(u16)
+    length = Field(u32)
+    """In bytes, with this header."""
+    cost = Field(u32)
+    site = Field(u32)
+
+
+def as_u64(value: Any) -> Vec:
+    return value.to(u64) if isinstance(value, Vec) else u64(value)
+
+
+def _indexed(array: Vec, index: Vec | int, size: int) -> Vec:
+    return array + as_u64(index) * size
