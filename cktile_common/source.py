@@ -55,7 +55,7 @@ _location = functools.lru_cache(maxsize=1 << 14)(Location)
 
 def current_call_chain() -> tuple[Location, ...]:
     """The user's frames, innermost first: up to the kernel while tracing, else only one."""
-    chain = []
+    chain: list[Location] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code

@@ -86,7 +86,7 @@ def _elementwise(op: Op, dtypes: Sequence[DType]) -> None:
 
 
 def signature(operands: Sequence[DType], result: DType | None) -> Rule:
-    types, result_type = _scalars(operands), result and Type(result)
+    types, result_type = _scalars(operands), Type(result) if result else None
     return lambda op, kernel: _takes(op, types, result_type)
 
 

@@ -76,8 +76,10 @@ class _Memory:
         olds = []
         for at in range(0, len(value), unit.length):
             part, note = value[at : at + unit.length], tile and (tile[0], tile[1] + at)
-            options = {"tail": (part.op,), "type_": unit, "kind": kind, "tile": note}
-            olds.append(Value(self._emit("atomic", offset + at, valid, **options)))
+            old = self._emit(
+                "atomic", offset + at, valid, tail=(part.op,), type_=unit, kind=kind, tile=note
+            )
+            olds.append(Value(old))
         return concat(olds)
 
     def _load_raw(

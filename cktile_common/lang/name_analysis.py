@@ -33,7 +33,8 @@ def bound_names(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
     """All names bound in this scope, and those bound only by augmented assignment."""
     found = list(own_nodes(nodes))
     targets = {id(node.target): node for node in found if isinstance(node, ast.AugAssign)}
-    plain, augmented = set(), set()
+    plain: set[str] = set()
+    augmented: set[str] = set()
     for node in found:
         if name := _bound_by(node):
             (augmented if id(node) in targets else plain).add(name)

@@ -259,9 +259,9 @@ class _Statements(_Expressions):
             def visit_Break(self, jump: ast.Break) -> Any:
                 return _fill(jump, f"{flag} = True\nbreak")
 
-            def visit_For(self, inner: Any) -> Any:
-                inner.orelse = self.visit(ast.Module(inner.orelse, [])).body
-                return inner
+            def visit_For(self, node: Any) -> Any:
+                node.orelse = self.visit(ast.Module(node.orelse, [])).body
+                return node
 
             visit_While = visit_For
 

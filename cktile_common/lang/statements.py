@@ -229,12 +229,12 @@ class Function:
 def _short_circuit(first: Any, rest: Callable[[], Any], stops_if: bool) -> Any:
     if not isinstance(first, Elementwise):
         return first if bool(first) == stops_if else rest()
-    left = as_value(first) if first._rank < 2 else first
+    left: Any = as_value(first) if first._rank < 2 else first
 
     def right() -> Any:
         # Python gives one of the operands. Where they have no common type, their truth will do.
         other = rest()
-        if getattr(left, "dtype", None) is bool_:
+        if left.dtype is bool_:
             return functions.logical_and(other, True)
         if isinstance(other, bool) or getattr(other, "dtype", None) is bool_:
             return cast(left.dtype, other)

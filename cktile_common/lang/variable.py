@@ -112,8 +112,8 @@ def var(initial: Any = None, dtype: Any = None, *, name: str | None = None) -> V
     """A variable that holds `initial`, or an uninitialised one of a scalar or vector type."""
     if dtype is None:
         return Variable.holding(initial, name)
-    shape = (dtype.element, dtype.length) if isinstance(dtype, VectorType) else (dtype, 1)
+    element, length = (dtype.element, dtype.length) if isinstance(dtype, VectorType) else (dtype, 1)
     if initial is None:
-        return Variable(*shape, name)
-    value = cast(shape[0], initial)
-    return Variable.holding(splat(value, shape[1]) if shape[1] > 1 else value, name)
+        return Variable(element, length, name)
+    value = cast(element, initial)
+    return Variable.holding(splat(value, length) if length > 1 else value, name)
