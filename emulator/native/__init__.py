@@ -10,7 +10,16 @@ The body runs once, to emit IR. Python's `if` and `for` therefore choose and unr
 `loop` and `for_range` act at run time. Cached code must not embed an address: pass it in.
 """
 
-from emulator.native.control import emitting, for_range, if_, if_else, loop, return_, switch
+from emulator.native.control import (
+    emitting,
+    for_range,
+    ieee_arithmetic,
+    if_,
+    if_else,
+    loop,
+    return_,
+    switch,
+)
 from emulator.native.cpu import has_feature
 from emulator.native.functions import (
     concat,
@@ -46,7 +55,8 @@ from emulator.native.values import (
 __all__ = [
     "Local", "NativeFunction", "Type", "Vec", "atomic", "boolean", "call", "concat", "emitting",
     "f32", "f64", "float_to_half", "fma", "for_range", "gather", "half_to_float", "has_feature",
-    "i8", "i16", "i32", "i64", "if_", "if_else", "interleave", "intrinsic", "load", "loop",
+    "i8", "i16", "i32", "i64", "ieee_arithmetic",
+    "if_", "if_else", "interleave", "intrinsic", "load", "loop",
     "maximum", "minimum", "multiply_add", "native", "return_", "scatter", "select", "shift_left",
     "stack", "store", "switch", "table", "u8", "u16", "u32", "u64",
 ]  # fmt: skip

@@ -9,8 +9,19 @@ from typing import Any
 
 from llvmlite import ir
 
-from emulator.native.memory import Local
-from emulator.native.values import Vec, boolean, builder, common, current_builder, u64
+from emulator.native.cpu import architecture
+from emulator.native.memory import Local, stack, store
+from emulator.native.values import (
+    Vec,
+    boolean,
+    builder,
+    common,
+    current_builder,
+    intrinsic,
+    u8,
+    u32,
+    u64,
+)
 
 
 @contextmanager
@@ -87,6 +98,35 @@ def for_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Vec]:
         this.break_if(index >= stop)
         yield index
         counter.set(index + step)
+
+
+@contextmanager
+def ieee_arithmetic() -> Iterator[None]:
+    """Round to nearest and keep subnormals in all that the block calls. Do not return from it.
+
+    Libraries built with -ffast-math, and `torch.set_flush_denormal`, leave threads flushing.
+    """
+    if architecture() == "x86_64":
+        saved = stack(8)
+        store(saved + 4, u32(0x1F80))
+        _mxcsr("st", saved)
+        _mxcsr("ld", saved + 4)
+        yield
+        _mxcsr("ld", saved)
+    elif architecture() in ("aarch64", "arm64"):
+        saved = intrinsic("llvm.aarch64.get.fpcr", u64)
+        intrinsic("llvm.aarch64.set.fpcr", None, u64(0))
+        yield
+        intrinsic("llvm.aarch64.set.fpcr", None, saved)
+    else:
+        yield
+
+
+def _mxcsr(direction: str, address: Vec) -> None:
+    pointer = builder().inttoptr(address.llvm, u8.llvm.as_pointer())
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type])
+    name = f"llvm.x86.sse.{direction}mxcsr"
+    builder().call(builder().module.declare_intrinsic(name, fnty=signature), [pointer])
 
 
 def switch(value: Vec, cases: Mapping[int, Callable[[], object]]) -> None:

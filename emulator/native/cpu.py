@@ -21,6 +21,10 @@ def target_cpu() -> tuple[str, str]:
     return llvm.get_host_cpu_name() if name is None else name, features
 
 
+def architecture() -> str:
+    return str(llvm.get_process_triple()).partition("-")[0]
+
+
 def has_feature(name: str) -> bool:
     """Whether code may use an LLVM feature such as `avx2`. Always keep a portable form too."""
     return f"+{name}" in target_cpu()[1].split(",")

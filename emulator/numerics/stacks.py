@@ -11,7 +11,19 @@ from numpy.typing import NDArray
 
 from cktile_common.mfma import MfmaInstruction
 from cktile_common.targets import WAVE_SIZE
-from emulator.native import Vec, call, for_range, load, native, stack, store, u8, u16, u64
+from emulator.native import (
+    Vec,
+    call,
+    for_range,
+    ieee_arithmetic,
+    load,
+    native,
+    stack,
+    store,
+    u8,
+    u16,
+    u64,
+)
 
 _INSTRUCTIONS_PER_CALL = 4096
 """Python sees Ctrl-C between calls."""
@@ -51,7 +63,7 @@ def run_stack(
                 )
                 store(ends[collect], load(u8[length], ends[not collect]))
 
-    with for_range(count) as index:
+    with ieee_arithmetic(), for_range(count) as index:
         for operand, stacked in enumerate(matrices):
             copy(operand, stacked, index)
         call(function, None, registers[2], *registers)

@@ -173,3 +173,16 @@ def test_the_other_fp8_flavour_is_refused_by_name():
     name = "v_mfma_f32_32x32x16_fp8_fp8"
     with pytest.raises(InputError, match=r"e4m3fnuz.*not float8_e4m3fn\b"):
         ck.emulate_mfma(name, *small_integers(find_mfma(name, "gfx950"), 1))
+
+
+def test_a_thread_that_flushes_subnormals_gets_the_same_bits_and_keeps_its_mode():
+    torch = pytest.importorskip("torch")
+    name = "v_mfma_f32_16x16x4_f32"
+    a, b, c = np.ones((16, 4), "u4").view("f4"), np.ones((4, 16), "f4"), np.zeros((16, 16), "f4")
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this CPU cannot flush")
+    try:
+        d, flushed = ck.emulate_mfma(name, a, b, c), a + a
+    finally:
+        torch.set_flush_denormal(False)
+    assert (d.view("u4") == 4).all() and not flushed.view("u4").any()

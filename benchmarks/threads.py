@@ -1,0 +1,27 @@
+"""Threads: two against one, by the wall clock, on the 1024^3 fp16 GEMM"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import cktile as ck
+from benchmarks.gemm import operands, verified
+from benchmarks.measure import Figure, best_seconds
+
+
+def figures() -> Iterator[Figure]:
+    a, b = operands()
+    for checks in (False, True):
+        calls = [verified(a, b, ck.Emulator(checks=checks, threads=n)) for n in (1, 2)]
+        one, two = best_seconds(*calls, rounds=7, clock=time.perf_counter)
+        yield Figure(f"checks {'on' if checks else 'off'}", one / two, "x faster", at_least=1.7)
+
+    wide, times = a.astype(np.float32), []
+    for count in (1, 2):
+        with threadpool_limits(count):
+            times += best_seconds(lambda: wide @ wide, rounds=15, clock=time.perf_counter)
+    yield Figure("numpy's BLAS", times[0] / times[1], "x faster", detail="what this machine allows")
