@@ -30,7 +30,8 @@ def _machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "numba"))
-    return f"{model[1] if model else platform.machine()}; Python {platform.python_version()}, {versions}"
+    cpu = model[1] if model else platform.machine()
+    return f"{cpu}; Python {platform.python_version()}, {versions}"
 
 
 @click.command()

@@ -40,7 +40,8 @@ class Figure:
         measured = "skipped" if self.value is None else f"{rounded(self.value)} {self.unit}"
         bounds = (("at most", self.at_most), ("at least", self.at_least))
         target = ", ".join(f"{word} {rounded(bound)}" for word, bound in bounds if bound)
-        return f"| {self.name} | {measured} | {target}{' **missed**' * self.is_missed} | {self.detail} |"
+        verdict = " **missed**" if self.is_missed else ""
+        return f"| {self.name} | {measured} | {target}{verdict} | {self.detail} |"
 
 
 def rounded(value: float) -> str:

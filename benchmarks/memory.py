@@ -1,4 +1,4 @@
-"""Memory: a whole process's peak with checks on. The target is 400 MB plus 4 times the bytes touched"""
+"""Memory: a whole process's peak with checks on. The target is 400 MB + 4 x the bytes touched"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""MFMA alone: `ck.emulate_mfma` on 2^27 multiply-adds, moving data to and from registers included"""
+"""MFMA alone: `ck.emulate_mfma` on 2^27 multiply-adds, with the moves to and from registers"""
 
 from __future__ import annotations
 
