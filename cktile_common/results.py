@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from cktile_common.mfma import Evidence
 from cktile_common.source import Location
+from cktile_common.targets import Target
 
 CACHE_LINE_BYTES = 128
 """The unit in which coalescing is counted."""
@@ -72,6 +73,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class LdsAccess:
+    """One wave's LDS instruction, as `lds_banks.phase_degrees` takes it."""
+
+    target: Target
+    addresses: tuple[int | None, ...] = field(repr=False)
+    size: int
+    write: bool
+
+
+@dataclass(frozen=True)
 class LineCounters:
     """What one source line did, over all waves."""
 
@@ -83,6 +94,8 @@ class LineCounters:
     """What `lds_cycles` would be without bank conflicts."""
     conflict_degree: int = 0
     """The n of the worst n-way bank conflict; 1 if there was none."""
+    worst_access: LdsAccess | None = None
+    """The first instruction that had that conflict."""
     global_instructions: int = 0
     global_bytes: int = 0
     cache_lines: int = 0

@@ -3,52 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 from cktile_common.launch import Backend, Launch
 from cktile_common.results import Run
-from cktile_common.targets import Target, as_target
-from emulator.options import DEFAULT_MAX_STEPS, Options
+from cktile_common.targets import DEFAULT_TARGET, as_target
+from emulator.options import Options
 
 
-class MachineBackend(Backend):
+@dataclass(frozen=True, repr=False)
+class MachineBackend(Options, Backend):
     """A backend that runs on the wave machine, whichever front end feeds it."""
 
-    def __init__(
-        self,
-        target: str | Target = "gfx942",
-        *,
-        checks: bool = True,
-        on_error: Literal["raise", "collect"] = "raise",
-        threads: int | None = None,
-        max_steps: int = DEFAULT_MAX_STEPS,
-        blocks: Iterable[int | tuple[int, ...]] | int | None = None,
-        nan_origin: bool = False,
-        progress: Callable[[int, int], object] | None = None,
-    ) -> None:
-        self._target = as_target(target)
-        self.options = Options(
-            checks=checks,
-            on_error=on_error,
-            threads=threads,
-            max_steps=max_steps,
-            blocks=blocks,
-            nan_origin=nan_origin,
-            progress=progress,
-        )
+    target: Any = DEFAULT_TARGET
+    """Given as a name or a Target, and kept as a Target."""
 
-    @property
-    def target(self) -> Target:
-        return self._target
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "target", as_target(self.target))
 
     def __repr__(self) -> str:
-        chosen: dict[str, Any] = {
-            field.name: value
+        options = "".join(
+            f", {field.name}={getattr(self, field.name)!r}"
             for field in dataclasses.fields(Options)
-            if (value := getattr(self.options, field.name)) != field.default
-        }
-        options = "".join(f", {name}={value!r}" for name, value in chosen.items())
+            if getattr(self, field.name) != field.default
+        )
         return f"{type(self).__name__}({self.target.name!r}{options})"
 
 

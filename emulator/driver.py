@@ -182,7 +182,7 @@ def run_program(
     findings = explain(events, program, space, grid, options)
     counters: tuple[LineCounters, ...] = ()
     if options.checks:
-        counters = line_counters(program, [worker.usage for worker in attempt.workers])
+        counters = line_counters(program, attempt.workers)
         if options.blocks is None and not attempt.dispatch.halted:
             findings += unwritten_outputs(program, space, attempt.site_of_accessor)
     for worker in attempt.workers:

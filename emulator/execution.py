@@ -52,8 +52,8 @@ def _at_breakpoint(stop: Stop) -> None:
 
 
 def execute(launch: Launch, backend: Emulator) -> Run:
-    kernel, options = launch.kernel, backend.options
-    lowered, written, evidence = _prepare(_Key(kernel.fingerprint, options.nan_origin, kernel))
+    kernel = launch.kernel
+    lowered, written, evidence = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
     bindings = _bind(launch, written)
     space, order = AddressSpace(list(bindings.values())), list(bindings)
     slots = launch.slot_values(lambda index: space.address(order.index(index)))
@@ -64,7 +64,7 @@ def execute(launch: Launch, backend: Emulator) -> Run:
     observer = Observer(launch, _at_breakpoint)
     try:
         outcome = run_program(
-            lowered.program, space, launch.grid, options, presets=presets, host=observer
+            lowered.program, space, launch.grid, backend, presets=presets, host=observer
         )
     finally:
         observer.flush()
@@ -78,4 +78,4 @@ def execute(launch: Launch, backend: Emulator) -> Run:
         evidence=dict(evidence),
         counters=outcome.counters,
     )
-    return raise_on_error(run, options)
+    return raise_on_error(run, backend)

@@ -124,6 +124,7 @@ class HostWorker:
             waves=program.waves * per_wave.size,
             bank_memo=usage.BankMemo.SIZE << usage.MEMO_BITS,
             lds_log=(lds_races.LOG_CAPACITY + 1) * lds_races.LoggedAccess.SIZE if lds_bytes else 0,
+            worst_accesses=sites * state.WorstAccess.SIZE,
             lds_owners=lds_bytes * lds_races.OWNER_BYTES,
             lds_taints=lds_bytes * WORD_BYTES,
             taint_sources=(POOLED_SOURCES + sites) * TaintSource.SIZE * program.tracks_values,
@@ -173,6 +174,10 @@ class HostWorker:
         registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
         for wave in self.waves:
             wave.registers[registers] = values
+
+    def worst_access(self, site: int) -> Any:
+        address = self.record.worst_accesses + site * state.WorstAccess.SIZE
+        return state.WorstAccess.host.from_address(address)
 
     def run(self, steps: int) -> Status:
         return Status(_scheduler()(self.pages.address, steps))

@@ -9,33 +9,51 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.results import Finding, LineCounters
+from cktile_common.results import Finding, LdsAccess, LineCounters
 from cktile_common.source import Location
 from emulator.machine.address_space import AddressSpace
 from emulator.machine.program import Program, Site
+from emulator.machine.state import Action
+from emulator.workers import HostWorker
 
 _NOWHERE = Location("<unknown>", 0)
 _MOST_SCANNED_ELEMENTS = 1 << 30
 
 
-def line_counters(program: Program, usages: Sequence[NDArray[Any]]) -> tuple[LineCounters, ...]:
+def _as_lds_access(program: Program, worst: Any) -> LdsAccess:
+    addresses = tuple(
+        a if worst.lanes >> lane & 1 else None for lane, a in enumerate(worst.addresses)
+    )
+    return LdsAccess(program.target, addresses, worst.size, worst.action != Action.READ)
+
+
+def line_counters(program: Program, workers: Sequence[HostWorker]) -> tuple[LineCounters, ...]:
     totals: dict[Location, Counter[str]] = defaultdict(Counter)
-    for usage in usages:
-        used = np.flatnonzero(usage["instructions"])
-        for index, row in zip(used.tolist(), usage[used].tolist(), strict=True):
-            count, lds_bytes, cycles, ideal_cycles, worst, global_bytes, lines = row
-            site = program.code.sites[index]
-            total = totals[site.locations[0] if site.locations else _NOWHERE]
-            kind = "lds" if lds_bytes else "global" if global_bytes else "mfma"
-            total[f"{kind}_instructions"] += count
-            total["lds_bytes"] += lds_bytes
-            total["lds_cycles"] += cycles
-            total["lds_ideal_cycles"] += ideal_cycles
-            total["global_bytes"] += global_bytes
-            total["cache_lines"] += lines
-            total["conflict_degree"] = max(total["conflict_degree"], worst)
-    ordered = sorted(totals, key=lambda location: (location.file, location.line))
-    return tuple(LineCounters(location, **totals[location]) for location in ordered)
+    conflicts: dict[Location, list[tuple[int, int, int, Any]]] = defaultdict(list)
+    for worker in workers:
+        used = np.flatnonzero(worker.usage["instructions"])
+        for index, row in zip(used.tolist(), worker.usage[used].tolist(), strict=True):
+            count, lds_bytes, cycles, ideal_cycles, degree, global_bytes, lines = row
+            location = (*program.code.sites[index].locations, _NOWHERE)[0]
+            total = totals[location]
+            if lds_bytes:
+                total["lds_instructions"] += count
+                total["lds_bytes"] += lds_bytes
+                total["lds_cycles"] += cycles
+                total["lds_ideal_cycles"] += ideal_cycles
+                total["conflict_degree"] = max(total["conflict_degree"], degree)
+            elif global_bytes:
+                total["global_instructions"] += count
+                total["global_bytes"] += global_bytes
+                total["cache_lines"] += lines
+            else:
+                total["mfma_instructions"] += count
+            if degree > 1:
+                worst = worker.worst_access(index)
+                conflicts[location].append((-degree, worst.block, index, worst))
+    examples = {at: _as_lds_access(program, min(found)[-1]) for at, found in conflicts.items()}
+    ordered = sorted(totals, key=lambda at: (at.file, at.line))
+    return tuple(LineCounters(at, worst_access=examples.get(at), **totals[at]) for at in ordered)
 
 
 def _first_zero(array: NDArray[Any]) -> tuple[int, ...]:

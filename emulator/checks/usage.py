@@ -13,7 +13,7 @@ from cktile_common.targets import WAVE_SIZE, Target
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, each_lane, fill, first_lane, lane_of, spread
 from emulator.machine.records import Area, Field, Record
-from emulator.machine.state import ALL_LANES, REGISTER, Action, Usage, Wave
+from emulator.machine.state import ALL_LANES, REGISTER, Action, Usage, Wave, WorstAccess
 from emulator.native import (
     Local,
     Vec,
@@ -108,7 +108,16 @@ def count_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> None:
     usage.lds_bytes += lanes.apply("ctpop") * size
     usage.lds_cycles += memo.cycles.to(u64)
     usage.lds_ideal_cycles += memo.ideal_cycles.to(u64)
-    usage.worst_conflict = maximum(usage.worst_conflict, memo.worst.to(u64))
+    with if_(memo.worst.to(u64) > usage.worst_conflict, likely=False):
+        usage.worst_conflict = memo.worst.to(u64)
+        worst = WorstAccess.at(worker.worst_accesses, wave.site)
+        worst.block, worst.lanes, worst.size, worst.action = (
+            worker.block.to(u64),
+            lanes,
+            size,
+            action,
+        )
+        store(worst.addresses, load(REGISTER, worker.lds_addresses))
 
 
 @service

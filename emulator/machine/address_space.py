@@ -27,7 +27,7 @@ class Binding:
     name: str
     array: NDArray[Any]
     written: bool = True
-    """False if the code cannot write it. Then it is not watched for races, and a write is refused."""
+    """False if the code cannot write it. It is then read-only, and not watched for races."""
 
     @property
     def is_writable(self) -> bool:

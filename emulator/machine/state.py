@@ -112,6 +112,16 @@ class Usage(Record):
     cache_lines = Field()
 
 
+class WorstAccess(Record):
+    """A site's first access with its worst bank conflict."""
+
+    block = Field()
+    lanes = Field()
+    size = Field()
+    action = Field()
+    addresses = Area(u32, WAVE_SIZE)
+
+
 class Region(Record):
     """The virtual addresses of one argument."""
 
@@ -214,6 +224,7 @@ class Worker(Record):
     event_slots = Field()
     draft = Nested(Event)
     usage = Field()
+    worst_accesses = Field()
     bank_rules = Field()
     bank_memo = Field()
 
