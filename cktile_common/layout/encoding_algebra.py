@@ -32,10 +32,15 @@ def make_embed_tile_distribution_encoding(
     def shifted(factors: Iterable[Factor]) -> tuple[Factor, ...]:
         return tuple(Factor(major, minor + len(outer.lengths[major])) for major, minor in factors)
 
+    names = None
+    if outer.names and inner.names:
+        if set(itertools.chain(*outer.names)).isdisjoint(itertools.chain(*inner.names)):
+            names = tuple(a + b for a, b in zip(outer.names, inner.names, strict=True))
     return TileDistributionEncoding.from_factors(
         [first + second for first, second in zip(outer.lengths, inner.lengths, strict=True)],
         outer.ps + tuple(map(shifted, inner.ps)),
         outer.ys + shifted(inner.ys),
+        names,
     )
 
 

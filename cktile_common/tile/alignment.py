@@ -11,6 +11,8 @@ from cktile_common.layout.diff import diff
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Ints
 
+_PICTURE_LINES = 14
+
 
 @functools.lru_cache(maxsize=1024)
 def matching_slots(source: TileDistribution, target: TileDistribution, axes: Ints) -> Ints | None:
@@ -67,7 +69,10 @@ def broadcast_slots(
 
 
 def _picture(distribution: TileDistribution) -> str:
+    """The top of its picture, which is enough to see the pattern."""
     try:
-        return f"\n{distribution.show().to_text()}"
+        lines = distribution.show().to_text().splitlines()
     except Error:
         return ""
+    shown = lines[:_PICTURE_LINES] + ["..."] * (len(lines) > _PICTURE_LINES)
+    return "".join(f"\n    {line}".rstrip(" ") for line in shown)
