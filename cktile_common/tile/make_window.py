@@ -8,6 +8,7 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.errors import KernelError
+from cktile_common.ir.constants import integer_of
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.layout.index import Index, as_index
@@ -102,9 +103,9 @@ def select(windows: Sequence[TileWindow], index: Index) -> Any:
         if not 0 <= index < len(windows):
             raise KernelError(f"{outside}, so there is no window {index}")
         return windows[index].copy()
-    lang.device_assert(
-        (index >= 0) & (index < len(windows)), f"{outside}, but the index is none of them"
-    )
+    if not _is_remainder(index, len(windows)):
+        inside = (index >= 0) & (index < len(windows))
+        lang.device_assert(inside, f"{outside}, but the index is none of them")
     view, origin = first.get_bottom_tensor_view(), first.get_window_origin()
     pointer = view.data
     for number, window in enumerate(windows[1:], 1):
@@ -113,6 +114,14 @@ def select(windows: Sequence[TileWindow], index: Index) -> Any:
         pairs = zip(window.get_window_origin(), origin, strict=True)
         origin = tuple(lang.where(chosen, new, old) for new, old in pairs)
     return first.placed(view.with_pointer(pointer), origin)
+
+
+def _is_remainder(index: lang.Value, count: int) -> bool:
+    """Whether `index` is plainly below `count`, as `k % count` is."""
+    op = index.op
+    if op.name not in ("and", "rem_floor") or op.operands[1].name != "constant":
+        return False
+    return 0 <= integer_of(op.operands[1]) - (op.name == "rem_floor") < count
 
 
 _LAYOUT_PARTS = ("memory", "element type", "lengths", "descriptor", "distribution", "operation")

@@ -25,7 +25,7 @@ class VectorPromiseWarning(UserWarning):
 
 
 def require_vectors(lengths: Indices, stride: Index, width: int) -> None:
-    """Refuse the launch if it is known to break the promise, and else check as the kernel runs."""
+    """Refuse a launch that breaks the promise. Where that cannot be known, the kernel checks."""
     promise = (
         f"vector_length={width} promises that dimension {len(lengths) - 1} is contiguous and its "
         f"length a multiple of {width}"
@@ -33,11 +33,11 @@ def require_vectors(lengths: Indices, stride: Index, width: int) -> None:
     fault = _naive_fault(lengths, stride, width)
     if fault and not _launch_skips_this():
         raise KernelError(f"{promise}, but {fault}")
-    kept = (lengths[-1] % width == 0) & (stride == 1)
-    for length in lengths:
-        kept = kept if kept is True else kept | (length == 0)
-    if kept is not True:
-        lang.device_assert(lang.as_value(kept), f"{promise}, but it is not. Use vector_length=1")
+    if None in map(lang.launch_value, (lengths[-1], stride)):
+        kept = (lengths[-1] % width == 0) & (stride == 1)
+        for length in lengths:
+            kept = kept | (length == 0)
+        lang.device_assert(kept, f"{promise}, but it is not. Use vector_length=1")
 
 
 def _naive_fault(lengths: Indices, stride: Index, width: int) -> str | None:
