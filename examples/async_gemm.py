@@ -18,18 +18,22 @@ COPY = ck.make_static_tile_distribution(
 
 
 def swizzled(view):
-    """Within each K step, row r has its packs in the order XOR r. Doing it twice undoes it."""
+    """Within each K step, rows 2r and 2r + 1 have their packs in the order XOR r.
+
+    Two rows span the 32 LDS banks. Swizzling twice gives the plain order back.
+    """
     rows, columns = view.get_lengths()
-    parts = (columns // DEPTH, DEPTH // PACK, PACK)
-    keep = ck.make_pass_through_transform
-    flat, split = ((0,), (1,)), ((0,), (1, 2, 3))
-    view = ck.transform_tensor_view(
-        view, (keep(rows), ck.make_unmerge_transform(parts)), flat, split
-    )
-    dims = ((0, 2), (1,), (3,))
-    xor = ck.make_xor_transform((rows, parts[1]))
-    view = ck.transform_tensor_view(view, (xor, keep(parts[0]), keep(PACK)), dims, dims)
-    return ck.transform_tensor_view(view, (keep(rows), ck.make_merge_transform(parts)), split, flat)
+    lengths = (rows // 2, 2), (columns // DEPTH, DEPTH // PACK, PACK)
+    flat, split = ((0,), (1,)), ((0, 1), (2, 3, 4))
+    unmerges = [ck.make_unmerge_transform(parts) for parts in lengths]
+    view = ck.transform_tensor_view(view, unmerges, flat, split)
+
+    kept = [ck.make_pass_through_transform(length) for length in (2, columns // DEPTH, PACK)]
+    xor, dims = ck.make_xor_transform((rows // 2, DEPTH // PACK)), ((0, 3), (1,), (2,), (4,))
+    view = ck.transform_tensor_view(view, (xor, *kept), dims, dims)
+
+    merges = [ck.make_merge_transform(parts) for parts in lengths]
+    return ck.transform_tensor_view(view, merges, split, flat)
 
 
 def padded(t, tile, vector):

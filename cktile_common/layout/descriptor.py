@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cktile_common.errors import KernelError
@@ -24,6 +24,7 @@ from cktile_common.layout.transforms import (
     Transform,
     Unmerge,
     as_lengths,
+    not_a_multiple,
 )
 
 
@@ -61,17 +62,27 @@ class TensorDescriptor(TensorAdaptor):
         found = self.guarantees()
         return tuple(g.length for g in found), tuple(g.stride for g in found)
 
-    def vector_fault(self, width: int) -> str | None:
-        """Why the guaranteed dimension does not really hold vectors of `width`, if it is known."""
-        carrier = self.links[0].upper[-1]
-        fault = self.links[0].transform.vector_fault(width)
-        for link in self.links[1:]:
-            if fault is None and carrier in link.lower:
-                fault = link.transform.vector_fault(width)
+    def vector_fault(self, width: int, start: Index = 0) -> str | None:
+        """Why vectors of `width` from `start` on break the guarantee, if that is known."""
+        carriers = list(self._carriers())
+        for transform in carriers:
+            if fault := transform.vector_fault(width):
+                return fault
+        if any(transform.has_edges for transform in carriers):
+            return not_a_multiple("the origin along it", start, width)
+        return None
+
+    def _carriers(self) -> Iterator[Transform]:
+        """The transforms that the promise passes through, bottom first."""
+        base, *stages = self.links
+        carrier = base.upper[-1]
+        yield base.transform
+        for link in stages:
+            if carrier in link.lower:
+                yield link.transform
                 marks = [self.promise if dim == carrier else UNKNOWN for dim in link.lower]
                 heirs = zip(link.upper, link.transform.upper_guarantees(marks), strict=True)
                 carrier = next((dim for dim, mark in heirs if mark != UNKNOWN), carrier)
-        return fault
 
 
 def _base(transform: Transform, size: Index, promise: Guarantee) -> TensorDescriptor:

@@ -49,6 +49,8 @@ class Transform:
 
     is_affine: ClassVar[bool] = True
     """Whether a step in the upper index always moves the lower one by the same amount."""
+    has_edges: ClassVar[bool] = False
+    """Whether a vector that starts off its alignment can straddle a break in the dimension."""
 
     def get_upper_lengths(self) -> Indices:
         raise NotImplementedError
@@ -81,7 +83,7 @@ class Transform:
         )
 
 
-def _not_a_multiple(what: str, value: Index, width: int) -> str | None:
+def not_a_multiple(what: str, value: Index, width: int) -> str | None:
     number = launch_value(value)
     if number is None or number % width == 0:
         return None
@@ -120,6 +122,7 @@ class Pad(Transform):
 
 @dataclass(frozen=True)
 class LeftPad(PassThrough):
+    has_edges = True
     left: Index
 
     def get_upper_lengths(self) -> Indices:
@@ -132,11 +135,12 @@ class LeftPad(PassThrough):
         return upper[0] >= self.left
 
     def vector_fault(self, width: int) -> str | None:
-        return _not_a_multiple("the left padding", self.left, width)
+        return not_a_multiple("the left padding", self.left, width)
 
 
 @dataclass(frozen=True)
 class RightPad(PassThrough):
+    has_edges = True
     right: Index
 
     def get_upper_lengths(self) -> Indices:
@@ -146,7 +150,7 @@ class RightPad(PassThrough):
         return upper[0] < self.length
 
     def vector_fault(self, width: int) -> str | None:
-        return _not_a_multiple("the length before padding", self.length, width)
+        return not_a_multiple("the length before padding", self.length, width)
 
 
 @dataclass(frozen=True)
@@ -166,7 +170,7 @@ class Embed(Transform):
         stride = launch_value(self.coefficients[-1])
         if stride not in (None, 1):
             return f"the last stride is {stride}, not 1"
-        return _not_a_multiple("the last length", self.lengths[-1], width)
+        return not_a_multiple("the last length", self.lengths[-1], width)
 
 
 @dataclass(frozen=True)
@@ -183,11 +187,12 @@ class Unmerge(Transform):
         return (*(UNKNOWN,) * (len(self.lengths) - 1), lower[0].split(self.lengths[-1]))
 
     def vector_fault(self, width: int) -> str | None:
-        return _not_a_multiple("the last unmerged length", self.lengths[-1], width)
+        return not_a_multiple("the last unmerged length", self.lengths[-1], width)
 
 
 @dataclass(frozen=True)
 class Merge(Transform):
+    has_edges = True
     is_affine = False
     lengths: Indices
 
@@ -204,7 +209,7 @@ class Merge(Transform):
         return (lower[-1],)
 
     def vector_fault(self, width: int) -> str | None:
-        return _not_a_multiple("the last merged length", self.lengths[-1], width)
+        return not_a_multiple("the last merged length", self.lengths[-1], width)
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class DistributedTileWindow(TileWindow):
             )
         check_fits_block(distribution)
         self.traits: WindowTraits = window_traits(view.descriptor, distribution, linear_bottom_dims)
-        warn_of_false_promise(view.descriptor, self.traits)
+        warn_of_false_promise(view.descriptor, self.traits, self.initial_origin)
 
     @property
     def distribution(self) -> TileDistribution:

@@ -119,9 +119,8 @@ def select(windows: Sequence[TileWindow], index: Index) -> Any:
 def _is_remainder(index: lang.Value, count: int) -> bool:
     """Whether `index` is plainly below `count`, as `k % count` is."""
     op = index.op
-    if op.name not in ("and", "rem_floor") or op.operands[1].name != "constant":
-        return False
-    return 0 <= integer_of(op.operands[1]) - (op.name == "rem_floor") < count
+    bound = integer_of(op.operands[1]) if op.name in ("and", "rem_floor") else None
+    return bound is not None and 0 <= bound - (op.name == "rem_floor") < count
 
 
 _LAYOUT_PARTS = ("memory", "element type", "lengths", "descriptor", "distribution", "operation")

@@ -56,12 +56,14 @@ def _naive_fault(lengths: Indices, stride: Index, width: int) -> str | None:
     )
 
 
-def warn_of_false_promise(desc: TensorDescriptor, traits: WindowTraits) -> None:
+def warn_of_false_promise(desc: TensorDescriptor, traits: WindowTraits, origin: Indices) -> None:
     width = traits.scalar_per_vector
-    fault = desc.vector_fault(width) if width > 1 else None
-    if fault is None or _launch_skips_this():
+    if width == 1:
         return
     dim = traits.distribution.encoding.ys[traits.vector_dim_y].major - 1
+    fault = desc.vector_fault(width, origin[dim])
+    if fault is None or _launch_skips_this():
+        return
     message = (
         f"this window moves vectors of {width} along dimension {dim}, as its descriptor promises, "
         f"but {fault}. As in CK, whole vectors are moved all the same; promise a vector_length "

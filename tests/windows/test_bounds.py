@@ -163,3 +163,16 @@ def test_lengths_and_origins_of_any_integer_type(dtype):
 def test_offsets_that_wrap_only_in_padding_are_no_overflow():
     x = np.lib.stride_tricks.as_strided(ragged.memory(), (1, 8), (1 << 29, 4))
     np.testing.assert_array_equal(_corner(x), _padded(x))
+
+
+@pytest.mark.parametrize("pads_columns", [True, False])
+def test_an_origin_inside_a_vector_matters_only_at_a_padded_edge(pads_columns):
+    @ck.kernel(block_size=ragged.THREADS)
+    def kernel(x: ck.Tensor):
+        view = ck.make_naive_tensor_view(x.data, x.lengths, x.strides, 4)
+        padded = ck.pad_tensor_view(view, TILE, (True, pads_columns))
+        ck.make_tile_window(padded, TILE, (1, 2), ragged.distribution(4))
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        kernel.bind(ragged.memory(), grid=1).ir()
+    assert ["the origin along it is 2" in str(w.message) for w in caught] == [True] * pads_columns

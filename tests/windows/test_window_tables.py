@@ -113,3 +113,32 @@ def test_run_time_descriptors_match_ck_in_a_kernel(case):
     out = np.zeros((2, offset.size), np.int32)
     kernel.launch(np.indices(offset.shape, np.int32).reshape(offset.ndim, -1), out, 0, grid=1)
     np.testing.assert_array_equal(out, [offset.ravel(), valid.ravel()])
+
+
+@tables.each(tables.DESCRIPTORS["cases"])
+def test_a_window_over_any_descriptor_reads_what_ck_locates(case):
+    """Each lane puts a small window at an origin of its own."""
+    offset, valid = (tables.array("descriptors", case, key) for key in ("offset", "valid"))
+    lengths = [min(n, 3) for n in offset.shape]
+    rank, size = len(lengths), case["element_space_size"]
+    # A last factor of 1 keeps the accesses scalar, since some tables promise false vectors.
+    factors = [{f"Y{dim}": n, f"One{dim}": 1} for dim, n in enumerate(lengths)]
+    encoding = ck.tile_distribution_encoding.from_names(
+        r={"R": 64}, x=factors, p=["R"], y=[name for names in factors for name in names]
+    )
+
+    @ck.kernel(block_size=64)
+    def kernel(memory: ck.Tensor, origins: ck.Tensor, out: ck.Tensor, zero: ck.int32):
+        lane, dstr = ck.get_lane_id(), ck.make_static_tile_distribution(encoding)
+        view = ck.make_tensor_view(memory.data, tables.descriptor(case["descriptor"], zero.__add__))
+        origin = [origins[lane, dim] for dim in ck.static_range(rank)]
+        out[lane].data.store(0, ck.make_tile_window(view, lengths, origin, dstr).load().value)
+
+    origins = np.random.default_rng(3).integers(
+        0, np.subtract(offset.shape, lengths) + 1, (64, rank)
+    )
+    index = tuple(origins.T[:, :, None] + np.indices(lengths).reshape(rank, 1, -1))
+    out = np.zeros(index[0].shape, np.int32)
+    kernel.launch(np.arange(1, size + 1, dtype=np.int32), origins.astype(np.int32), out, 0, grid=1)
+    seen = valid.astype(bool) & (offset >= 0) & (offset < size)
+    np.testing.assert_array_equal(out, np.where(seen, offset + 1, 0)[index])
