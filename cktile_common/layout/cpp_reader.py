@@ -31,13 +31,17 @@ MAX_ENCODINGS = 200
 
 
 def read_encoding(
-    text: str, constants: Mapping[str, Any] | None = None
+    text: str,
+    constants: Mapping[str, Any] | None = None,
+    *,
+    how_to_give: str = "constants={{{name!r}: 4}}",
 ) -> TileDistributionEncoding:
     """The one encoding in `text`.
 
     `constants` gives values to names, spelled as in the text; they override its definitions.
+    `how_to_give` is the caller's way to pass one, for the message that asks for a name.
     """
-    found = read_encodings(text, constants)
+    found = _read_all(text, constants, how_to_give)
     if len(found) > 1:
         lines = ", ".join(str(line) for line in found.values())
         raise InputError(
@@ -47,7 +51,9 @@ def read_encoding(
     return TileDistributionEncoding(*next(iter(found)))
 
 
-def read_encodings(text: str, constants: Mapping[str, Any] | None = None) -> dict[Arguments, int]:
+def _read_all(
+    text: str, constants: Mapping[str, Any] | None, how_to_give: str
+) -> dict[Arguments, int]:
     """Each distinct encoding in `text`, with the line where it first starts."""
     if not isinstance(text, str):
         raise InputError(f"expected C++ text as a str, not {type(text).__name__}")
@@ -58,7 +64,7 @@ def read_encodings(text: str, constants: Mapping[str, Any] | None = None) -> dic
     errors = []
     for start in starts:
         try:
-            found.setdefault(_read_one(folder, start), source.line(start))
+            found.setdefault(_read_one(folder, start, how_to_give), source.line(start))
         except InputError as error:
             errors.append(error)
     # A compiler also quotes source lines, cut short and with their names unresolved.
@@ -98,7 +104,7 @@ def _checked(constants: Mapping[str, Any] | None) -> dict[str, Folded]:
     return checked
 
 
-def _read_one(folder: Folder, start: int) -> Arguments:
+def _read_one(folder: Folder, start: int, how_to_give: str) -> Arguments:
     arguments = folder.arguments_at(start)
     where = f"line {folder.source.line(start)}"
     if folder.unknown:
@@ -108,7 +114,7 @@ def _read_one(folder: Folder, start: int) -> Arguments:
         first = next(iter(folder.unknown))
         raise InputError(
             f"{where}: no value for {names}. Add a line such as `{first} = 4;` to the text, "
-            f"or pass constants={{{first!r}: 4}}"
+            f"or pass {how_to_give.format(name=first)}"
         )
     if len(arguments) != len(ARGUMENT_DEPTHS):
         raise InputError(

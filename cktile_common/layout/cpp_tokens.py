@@ -52,7 +52,7 @@ def clean(text: str) -> str:
     """`text` without colour codes, invisible characters and a compiler's line gutters."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(
-            f"the text has {len(text):,} characters and the limit is {MAX_CHARACTERS:,}; "
+            f"the text is too long: the limit is {MAX_CHARACTERS:,} characters; "
             "paste only the encoding and its constants"
         )
     for pattern, replacement in CLEANUPS:

@@ -26,10 +26,11 @@ from cktile_common.layout.transforms import (
     as_lengths,
     not_a_multiple,
 )
+from cktile_common.pictures import Pictured
 
 
 @dataclass(frozen=True)
-class TensorDescriptor(TensorAdaptor):
+class TensorDescriptor(TensorAdaptor, Pictured, draws="descriptor"):
     """Maps a multi-index to an element offset and a validity bit."""
 
     element_space_size: Index

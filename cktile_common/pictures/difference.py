@@ -8,8 +8,8 @@ import numpy as np
 
 from cktile_common.layout.diff import Difference, element_numbers, move_table
 from cktile_common.pictures.colors import BLUE, MINT, ORANGE, YELLOW
-from cktile_common.pictures.distribution import first_owners, summary, tile_steps
-from cktile_common.pictures.grid import Grid, as_rows
+from cktile_common.pictures.distribution import first_owners, summary
+from cktile_common.pictures.grid import Grid, as_rows, tile_steps
 from cktile_common.pictures.picture import Picture
 
 _MOVES = (

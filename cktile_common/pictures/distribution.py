@@ -20,6 +20,7 @@ from cktile_common.pictures.grid import (
     check_size,
     shade,
     spell_numbers,
+    tile_steps,
 )
 from cktile_common.pictures.picture import Picture
 
@@ -100,11 +101,6 @@ def first_owners(
     return owners
 
 
-def tile_steps(lengths: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, int]:
-    """The rows of a wrapped line are numbered by their first element."""
-    return (shape[1] if len(lengths) == 1 else 1), 1
-
-
 def owner_grid(
     distribution: TileDistribution,
     title: str,
@@ -128,7 +124,7 @@ def owner_grid(
         place = ", ".join(
             f"{a}" if a == b else f"{a}:{b + 1}" for a, b in zip(*corners, strict=True)
         )
-        if shades[top, left] < 0:
+        if owners["lane"][top, left] < 0:
             return f"[{place}]: other threads"
         held = {role: owners[role][cells] for role in ROLES}
         if is_replicated:

@@ -102,6 +102,11 @@ def as_rows(values: NDArray[Any]) -> NDArray[Any]:
     return values.reshape(-1, LINE_LENGTH) if wraps else values.reshape(1, values.size)
 
 
+def tile_steps(lengths: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows of a wrapped line are numbered by their first element."""
+    return (shape[1] if len(lengths) == 1 else 1), 1
+
+
 def shade(
     values: NDArray[np.int64], count: int, noun: str
 ) -> tuple[NDArray[np.int64], tuple[str, ...], Legend]:

@@ -30,8 +30,8 @@ def render(picture: Picture, color: bool, width: int | None) -> str:
     lines = [printable(line) for line in (picture.title, *picture.notes)]
     if paint and picture.legend:
         lines.append("  ".join(f"{paint('  ', c)} {printable(text)}" for c, text in picture.legend))
-    elif picture.grids and (first := picture.grids[0]).marks:
-        marks = dict(zip(first.colors, first.marks, strict=True))
+    elif picture.grids and (last := picture.grids[-1]).marks:
+        marks = dict(zip(last.colors, last.marks, strict=True))
         keys = [f"{marks[c]} {printable(text)}" for c, text in picture.legend if c in marks]
         lines.append("   ".join(keys))
     for grid in picture.grids:

@@ -14,6 +14,7 @@ from cktile_common.lang.trace import current_trace
 from cktile_common.layout.coordinate import MovingIndex
 from cktile_common.layout.index import Index, as_constants, as_indices
 from cktile_common.layout.transforms import Indices
+from cktile_common.pictures import Pictured
 from cktile_common.tile.view import TensorView, as_pointer
 
 
@@ -84,7 +85,7 @@ class _MovingPointer:
                     op.attrs["buffers"] = tuple(sorted({*op.attrs["buffers"], *new}))
 
 
-class TileWindow:
+class TileWindow(Pictured, draws="window"):
     """A window without a distribution. A stored tile brings its own."""
 
     def __init__(self, view: TensorView, lengths: Sequence[int], origin: Sequence[Index]) -> None:

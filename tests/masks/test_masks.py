@@ -86,3 +86,35 @@ def test_small_numpy_integers_do_not_wrap():
 def test_refusals(mistake, message):
     with pytest.raises(ck.KernelError, match=message):
         mistake()
+
+
+@ck.kernel(block_size=64)
+def ask(out: ck.Tensor, left: ck.int32, right: ck.int32, corner: ck.int32, *, variant):
+    mask = from_window(left, right, 7, 5, corner == 0, **dict(variant))
+    i, j = ck.get_lane_id() // 8, ck.get_lane_id() % 8
+    for n, answer in enumerate(answers(mask, i, j)):
+        out[n, ck.get_lane_id()] = ck.int32(answer)
+
+
+def answers(mask, i, j):
+    ranges = *mask.get_tile_range_along_x(i, 2, 3), *mask.get_tile_range_along_y(j, 2, 3)
+    return mask.is_out_of_bound(i, j), mask.is_edge_tile(i, j, 2, 3), *ranges
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"is_masking": False},
+        {"is_local": False},
+        {"is_local": True},
+        {"mask_type": ck.SimplifiedGenericAttentionMask},
+    ],
+)
+def test_a_kernel_gets_the_host_s_answers(variant):
+    for left, right, corner in itertools.product((-1, 2), (-1, 0), (0, 1)):
+        out = np.zeros((6, 64), np.int32)
+        ask.launch(out, left, right, corner, grid=1, variant=tuple(variant.items()))
+        mask = from_window(left, right, 7, 5, corner == 0, **variant)
+        assert np.array_equal(
+            out, np.broadcast_arrays(*answers(mask, *np.divmod(np.arange(64), 8)))
+        )

@@ -1,0 +1,44 @@
+"""`cktile explore`: open the explorer in a browser."""
+
+from __future__ import annotations
+
+import tempfile
+import webbrowser
+from pathlib import Path
+
+import click
+
+from cktile._cli._files import replacing
+from cktile._cli._report import Report, json_option
+from cktile._cli.show import define_option, load_encoding, page_for
+from cktile_common.cache import cache_root, digest
+
+
+def _kept_pages() -> Path:
+    """The browser reads the page after this command has ended, so it must stay somewhere."""
+    folder = (cache_root() or Path(tempfile.mkdtemp(prefix="cktile-"))) / "explorer"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@click.command("explore")
+@click.argument("encoding", required=False)
+@define_option
+@click.option("-o", "--output", metavar="PAGE", help="Write the page here and do not open it.")
+@json_option
+@click.pass_obj
+def command(
+    report: Report, encoding: str | None, defines: tuple[str, ...], output: str | None
+) -> int:
+    """Open the explorer of distributions, windows, LDS banks, MFMA and masks.
+
+    It is one HTML file that needs no server and no network. ENCODING is as for `cktile show`.
+    """
+    page = page_for(None if encoding is None else load_encoding(encoding, defines)).encode()
+    path = Path(output) if output else _kept_pages() / f"{digest(page)[:12]}.html"
+    with replacing(output or path) as file:
+        file.write(page)
+    address = path.resolve().as_uri()
+    is_opened = not output and webbrowser.open(address)
+    report.say(f"Opened {address}" if is_opened else f"Open this in a browser: {address}")
+    return report.finish(output=str(path), opened=is_opened)

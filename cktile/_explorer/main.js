@@ -1,0 +1,147 @@
+// Puts the page together: tabs, theme, copying, and redrawing after every change.
+//
+// A view is {id, title, element, render, python} and may have `cpp` and `usesEncoding`.
+
+const VIEWS = [distributionView(), windowView(), ldsView(), mfmaView(), maskView()];
+const currentView = () => VIEWS.find((view) => view.id === state.view) ?? VIEWS[0];
+const encodingWarning = h("p", { id: "encoding-warning", class: "warning", role: "status" });
+
+/** The last valid one stays on show, faded, while the encoding is being mended. */
+let shownDistribution = new Distribution(storedEncoding(PRESETS[0].encoding));
+
+function warningAbout(faults) {
+  if (pasted.isUnread)
+    return "The C++ text cannot be read yet, so this is the encoding from before.";
+  if (faults.length) return `${faults[0].message} This is the last valid encoding.`;
+  const { warp, lane } = shownDistribution.count;
+  if (lane !== DATA.waveSize) {
+    return `The lane's factors multiply to ${lane}, but a warp has ${DATA.waveSize} lanes on these GPUs.`;
+  }
+  const threads = warp * lane;
+  return (
+    threads > DATA.maxBlockSize &&
+    `This takes ${threads} threads; a block has at most ${DATA.maxBlockSize}.`
+  );
+}
+
+function render() {
+  const view = currentView();
+  const faults = faultsOf(state.encoding);
+  state.view = view.id;
+  if (!faults.length) shownDistribution = new Distribution(state.encoding);
+  for (const other of VIEWS) {
+    other.panel.hidden = other !== view;
+    other.tab.setAttribute("aria-selected", other === view);
+    other.tab.tabIndex = other === view ? 0 : -1;
+  }
+  byId("editor").hidden = !view.usesEncoding;
+  renderPreset();
+  renderFactors(faults);
+  setChildren(encodingWarning, view.usesEncoding && warningAbout(faults));
+  view.panel.classList.toggle(
+    "stale",
+    Boolean(view.usesEncoding && (faults.length || pasted.isUnread)),
+  );
+  view.render(shownDistribution);
+}
+
+function mountViews() {
+  VIEWS.forEach((view, i) => {
+    const onkeydown = ({ key }) => {
+      const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+      if (!step) return;
+      const next = VIEWS.at((i + step) % VIEWS.length);
+      change({ view: next.id });
+      next.tab.focus();
+    };
+    const [tab, panel] = [`tab-${view.id}`, `view-${view.id}`];
+    const onclick = () => change({ view: view.id });
+    view.tab = h(
+      "button",
+      { id: tab, role: "tab", "aria-controls": panel, onclick, onkeydown },
+      view.title,
+    );
+    view.panel = h(
+      "section",
+      { id: panel, role: "tabpanel", "aria-labelledby": tab },
+      view.element,
+    );
+  });
+  setChildren(
+    byId("tabs"),
+    VIEWS.map((view) => view.tab),
+  );
+  setChildren(
+    byId("views"),
+    encodingWarning,
+    VIEWS.map((view) => view.panel),
+  );
+}
+
+function mountTheme() {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const setDark = (isDark) => (dataset.theme = isDark ? "dark" : "light");
+  setDark(system.matches);
+  system.onchange = () => render(setDark(system.matches));
+  byId("theme").onclick = () => render(setDark(dataset.theme !== "dark"));
+}
+
+async function copy(what, text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    setChildren(byId("toast"), `Copied ${what}`);
+    setTimeout(() => setChildren(byId("toast")), 2000);
+  } catch {
+    byId("copy-text").value = text;
+    byId("copy-dialog").showModal();
+    byId("copy-text").select();
+  }
+}
+
+function mountCopying() {
+  byId("copy-python").onclick = () =>
+    copy("the Python", `import cktile as ck\n\n${currentView().python()}\n`);
+  byId("copy-cpp").onclick = () => copy("the C++", currentView().cpp?.() ?? toCpp(state.encoding));
+  byId("copy-link").onclick = () => copy("the link", link());
+}
+
+function followLink() {
+  let patch = {};
+  byId("notice").hidden = true;
+  try {
+    patch = readLink(location.hash);
+  } catch (error) {
+    const why = error instanceof InputError ? error.message : "it is cut short or damaged";
+    setChildren(byId("notice"), `This link cannot be opened: ${why}.`).hidden = false;
+  }
+  loadEncoding(patch.encoding ?? state.encoding, patch);
+}
+
+mountViews();
+mountPresets();
+mountCppEditor();
+mountTheme();
+mountCopying();
+// On a phone the picture comes first.
+if (matchMedia("(max-width: 820px)").matches)
+  byId("factor-panel").open = byId("cpp-panel").open = false;
+listeners.push(render);
+state.encoding = storedEncoding(DATA.start);
+addEventListener("hashchange", followLink);
+followLink();
+
+// What the page computes itself, for the console and for the tests that hold it to the Python.
+window.cktile = {
+  DATA,
+  Distribution,
+  Mask,
+  bankConflicts,
+  encodingFromArguments,
+  faultsOf,
+  ldsOffset,
+  planAccesses,
+  productsFor,
+  readEncodings,
+  segmentsTouched,
+};

@@ -1,0 +1,154 @@
+// Turns pasted C++ into tokens, and finds the names that it defines. Mirrors layout/cpp_tokens.py.
+
+const CPP = DATA.cpp;
+const CLOSERS = { "(": ")", "[": "]", "{": "}", "<": ">" };
+const OPENERS = { ")": "(", "]": "[", "}": "{", ">": "<" };
+const TOKEN =
+  /(\/\/[^\n]*|\/\*.*?(?:\*\/|$)|"[^"\n]*"|\\\n|[^\S\n]+)|\d(?:[\w.]|'(?=\d))*|[\p{L}\w]+|::|\.\.\.|<<|[<=!]=|&&|\|\||./gsu;
+
+const isName = (word) => /^[\p{L}_]/u.test(word);
+
+function cleanText(text) {
+  if (text.length > CPP.maxCharacters) {
+    const limit = CPP.maxCharacters.toLocaleString("en");
+    throw new InputError(
+      `the text is too long: the limit is ${limit} characters; ` +
+        "paste only the encoding and its constants",
+    );
+  }
+  for (const [pattern, replacement] of CPP.cleanups) {
+    text = text.replace(new RegExp(pattern, "gm"), replacement);
+  }
+  const isPatch = text.split("\n").every((line) => !line.trim() || line.startsWith("+"));
+  return isPatch ? text.replace(/^\+/gm, "") : text;
+}
+
+const uncomment = (text) => text.replace(new RegExp(CPP.commentMarks, "gm"), " ");
+
+function tokenize(text) {
+  const lines = [[]];
+  let line = 1;
+  for (const [word, skipped] of text.matchAll(TOKEN)) {
+    if (word === "\n") lines.push([]);
+    else if (!skipped) lines.at(-1).push({ text: word, line });
+    line += word.split("\n").length - 1;
+  }
+
+  const macros = new Map();
+  const disputed = new Set();
+  for (const [hash, directive, name, ...body] of lines.map((l) => l.map((token) => token.text))) {
+    if (hash !== "#" || directive !== "define" || !name) continue;
+    if (!macros.has(name)) macros.set(name, body);
+    if (macros.get(name).join(" ") !== body.join(" ")) disputed.add(name);
+  }
+  disputed.forEach((name) => macros.delete(name));
+
+  const tokens = [];
+  let work = 0;
+  const expand = (token, active) => {
+    work += active.length > 0;
+    if (active.length > CPP.maxDepth || work > CPP.maxExpansion) {
+      throw new InputError(`line ${token.line}: the macros expand too far`);
+    }
+    if (!macros.has(token.text) || active.includes(token.text)) return tokens.push(token);
+    for (const word of macros.get(token.text)) {
+      expand({ text: word, line: token.line }, [...active, token.text]);
+    }
+  };
+  for (const words of lines) {
+    if (words[0]?.text !== "#") words.forEach((token) => expand(token, []));
+  }
+  return tokens;
+}
+
+class Source {
+  constructor(text) {
+    this.tokens = tokenize(text);
+    this.definitions = new Map();
+    this.scopeEnds = new Map();
+    this.findDefinitions();
+  }
+
+  text(index) {
+    return this.tokens[index]?.text ?? "";
+  }
+
+  line(index) {
+    return this.tokens[Math.min(index, this.tokens.length - 1)].line;
+  }
+
+  spell(start, end) {
+    const words = this.tokens.slice(start, end).map((token) => token.text);
+    const kept = words.filter((word) => word !== "typename" && word !== "template");
+    return kept.join("").replace(/^::|\b(?:ck_tile|ck|std)::/g, "");
+  }
+
+  partner(index) {
+    const bracket = this.text(index);
+    const step = bracket in CLOSERS ? 1 : -1;
+    const partner = CLOSERS[bracket] ?? OPENERS[bracket];
+    const stops = "<>".includes(bracket) ? ["", ";", "?", "&&", "||"] : ["", ";"];
+    let depth = 0;
+    for (let at = index; Math.abs(at - index) < CPP.longestBracket; at += step) {
+      const word = this.text(at);
+      if (stops.includes(word)) break;
+      depth += (word === bracket) - (word === partner);
+      if (depth === 0) return at;
+    }
+    return null;
+  }
+
+  visible(name, at) {
+    const found = this.definitions.get(name) ?? [];
+    const around = found.filter(
+      (d) => d.scope < at && at < (this.scopeEnds.get(d.scope) ?? at + 1),
+    );
+    const innermost = around.reduce((most, d) => Math.max(most, d.scope), -1);
+    return around.length ? around.filter((d) => d.scope === innermost) : found;
+  }
+
+  findDefinitions() {
+    const scopes = [[-1, ""]];
+    let parametersEnd = -1;
+    this.tokens.forEach(({ text: word }, index) => {
+      const before = this.text(index - 1);
+      let name = "";
+      if (word === "<" && before === "template") {
+        parametersEnd = this.partner(index) ?? -1;
+      } else if (word === "=" && before !== ">") {
+        name = this.spell(this.nameStart(index), index);
+      } else if (word === "{" && isName(before) && CPP.beforeName.includes(this.text(index - 2))) {
+        name = this.text(index + 1) === "}" ? "" : before;
+      }
+      if (name) {
+        const [scope, owner] = scopes.at(-1);
+        const definition = {
+          start: index + (word === "="),
+          scope,
+          inTemplate: index < parametersEnd,
+        };
+        for (const key of owner ? [name, `${owner}::${name}`] : [name]) {
+          if (!this.definitions.has(key)) this.definitions.set(key, []);
+          this.definitions.get(key).push(definition);
+        }
+      }
+      if (word === "{") {
+        const isNamed = ["struct", "class", "namespace"].includes(this.text(index - 2));
+        scopes.push([index, isNamed ? before : ""]);
+      } else if (word === "}" && scopes.length > 1) {
+        this.scopeEnds.set(scopes.pop()[0], index);
+      }
+    });
+  }
+
+  nameStart(end) {
+    let at = end - 1;
+    while (end - at < CPP.maxDepth) {
+      const opener = [")", "]", ">"].includes(this.text(at)) ? this.partner(at) : null;
+      if (opener !== null) at = opener - 1;
+      else if (["::", "."].includes(this.text(at - 1))) at -= 2;
+      else break;
+    }
+    return Math.max(at, 0);
+  }
+}

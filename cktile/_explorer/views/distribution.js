@@ -1,0 +1,190 @@
+// The first view: who holds each element, and which elements a lane holds.
+
+const elementName = (distribution, element) => `[${distribution.indexOf(element).join(", ")}]`;
+
+/** "row 41 = M0:1×32 + M1:1×8 + M2:1", with each factor in its owner's colour. */
+function digitSum(distribution, element, label, factors) {
+  const { encoding } = distribution;
+  const lengths = factors.map((factor) => lengthOf(encoding, factor));
+  const terms = factors.flatMap((factor, i) => {
+    if (lengths[i] === 1) return [];
+    const stride = product(lengths.slice(i + 1));
+    const digit = distribution.digitAt(element, factor) ?? "any";
+    const name = h("span", { class: rolesOf(encoding, factor)[0] }, `${nameOf(encoding, factor)}:`);
+    return [[name, digit, stride > 1 && `×${stride}`]];
+  });
+  return (
+    terms.length > 0 &&
+    paragraph(
+      label,
+      terms.map((term, i) => [i ? " + " : " = ", term]),
+    )
+  );
+}
+
+function explainElement(distribution, element) {
+  const { encoding, copies } = distribution;
+  const held = (role) => inRole(role, spellNumbers(role, distribution.holders(element, role)));
+  const splits = distribution.indexOf(element).map((value, x) => {
+    const factors = factorsOf(encoding).filter(([major]) => major === x + 1);
+    return digitSum(distribution, element, `${axisName(encoding, x + 1)} ${value}`, factors);
+  });
+  const joins = ROLES.map((role) =>
+    digitSum(distribution, element, held(role), distribution.factors(role)),
+  );
+  return [
+    h("h3", {}, `Element ${elementName(distribution, element)}`),
+    paragraph("is in ", held("warp"), ", ", held("lane"), ", ", held("register"), "."),
+    copies > 1 && hint(`${copies} threads hold a copy, as an R factor's digit can be anything.`),
+    h("div", { class: "sums" }, hint("Split the coordinates into digits:"), splits),
+    h("div", { class: "sums" }, hint("Join each owner's digits:"), joins),
+  ];
+}
+
+function explainThread(distribution, warp, lane) {
+  const elements = distribution.elementsOf(warp, lane);
+  const runs = [];
+  elements.forEach((element, register) => {
+    const continues = element === elements[register - 1] + 1 && element % distribution.columns;
+    if (continues) runs.at(-1).push(register);
+    else runs.push([register]);
+  });
+  const lines = runs.slice(0, 8).map((run) => {
+    const ends = distinct([run[0], run.at(-1)]).map((n) => elementName(distribution, elements[n]));
+    return paragraph(inRole("register", spellNumbers("register", run)), `: ${ends.join(" to ")}`);
+  });
+  return [
+    h("h3", {}, inRole("warp", `Warp ${warp}`), ", ", inRole("lane", `lane ${lane}`)),
+    paragraph(
+      `is thread ${warp * DATA.waveSize + lane}, with ${counted(elements.length, "element")}.`,
+    ),
+    h("div", { class: "sums" }, lines, runs.length > 8 && hint(`and ${runs.length - 8} more runs`)),
+  ];
+}
+
+function distributionView() {
+  let distribution;
+  setting("element", 0, wholeNumber);
+  const controls = [
+    choiceControl("color", "Colour shows", "auto", () => [
+      ["auto", automaticColor()],
+      ...ROLES.filter((role) => role !== automaticColor()),
+    ]),
+    choiceControl("label", "Number shows", "lane", ROLES),
+  ];
+  const automaticColor = () => (distribution.count.warp > 1 ? "warp" : "lane");
+  const heading = h("h2");
+  const legend = h("div", { class: "legend" });
+  const card = h("div", {
+    id: "inspector",
+    class: "card",
+    style: "min-height:218px",
+    "aria-live": "polite",
+  });
+  const diagram = h("div", { id: "diagram", class: "diagram" });
+  const tile = new Grid("tile", "The tile's elements", pointAtElement);
+  const threads = new Grid("threads", "The threads", pointAtThread, {
+    tallest: 280,
+    zoomable: false,
+  });
+
+  function pointAtElement(element) {
+    const [warps, lanes] = ["warp", "lane"].map((role) => distribution.holders(element, role));
+    const cells = warps.flatMap((warp) =>
+      lanes.map((lane) => warp * distribution.count.lane + lane),
+    );
+    state.element = tile.cursor = element;
+    threads.cursor = cells[0];
+    tile.mark({ cells: distribution.elementsOf(warps[0], lanes[0]) });
+    threads.mark({ cells, showCursor: false });
+    setChildren(card, explainElement(distribution, element));
+    setChildren(diagram, drawDiagram(distribution, element));
+    saveLinkSoon();
+  }
+
+  function pointAtThread(thread) {
+    const [warp, lane] = threads.place(thread);
+    const cells = distribution.elementsOf(warp, lane);
+    tile.mark({ cells, veil: true, showCursor: false });
+    threads.mark({});
+    setChildren(card, explainThread(distribution, warp, lane));
+    setChildren(diagram, drawDiagram(distribution, cells[0]));
+  }
+
+  function render(current) {
+    distribution = current;
+    controls.forEach((control) => control.sync());
+    const { count, copies } = distribution;
+    const role = state.color === "auto" ? automaticColor() : state.color;
+    const [colors, labels] = [role, state.label].map((each) => distribution.firstHolders(each));
+    const parts = ROLES.map((each) => inRole(each, counted(count[each], each)));
+    const shape = `${distribution.lengths.join(" × ") || "A scalar"} tile: `;
+    setChildren(
+      heading,
+      shape,
+      parts[0],
+      " × ",
+      parts[1],
+      " × ",
+      parts[2],
+      copies > 1 && `, ${copies} copies`,
+    );
+    setChildren(
+      legend,
+      scaleLegend(role, count[role]),
+      copies > 1 && h("span", {}, `×${copies}: the first of ${copies} holders is shown`),
+      distribution.lengths.length > 2 &&
+        h("span", {}, "The last dimension runs across, the rest down"),
+    );
+    tile.show({
+      ...tileShape(distribution),
+      color: (element) => colorOf(colors[element], count[role]),
+      label: (element) => labels[element],
+      badge: copies > 1 ? ` ×${copies}` : "",
+    });
+    threads.show({
+      rows: count.warp,
+      columns: count.lane,
+      color: (thread) => {
+        const [warp, lane] = threads.place(thread);
+        return role === "lane"
+          ? colorOf(lane, count.lane)
+          : role === "warp"
+            ? colorOf(warp, count.warp)
+            : BLUE;
+      },
+      separate: true,
+    });
+    pointAtElement(clamp(state.element, 0, distribution.size - 1));
+  }
+
+  const element = [
+    heading,
+    h(
+      "p",
+      { class: "lead" },
+      "A distribution deals a tile out to the registers of a block's threads. Point at an element to see who holds it; the outline shows that lane's other elements.",
+    ),
+    controlRow(controls),
+    h(
+      "div",
+      { class: "split" },
+      h("div", {}, legend, tile.element),
+      h(
+        "div",
+        {},
+        card,
+        h("h3", {}, "Threads"),
+        hint("Warps run down and lanes across. Point at one to see its elements."),
+        threads.element,
+        h("h3", {}, "The encoding as a diagram"),
+        hint(
+          "Thread numbers (P) and register indices (Y) split into the digits of factors (H, with their [length]). Those join into coordinates (X); a copy factor (R, dashed) joins none.",
+        ),
+        diagram,
+      ),
+    ),
+  ];
+  const python = () => `${toPython(state.encoding)}\nprint(dstr)`;
+  return { id: "distribution", title: "Distribution", usesEncoding: true, element, render, python };
+}
