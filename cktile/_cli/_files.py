@@ -20,8 +20,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cktile_common.dtypes import DTYPES, DType, fp32
+from cktile_common.dtypes import DTYPES, DType
 from cktile_common.errors import InputError
+from cktile_common.lang.host_casts import convert
 
 _HEADER_LIMIT = 1 << 16
 _DAMAGE = (
@@ -121,8 +122,7 @@ def _as_type(array: NDArray[Any], dtype: DType | None) -> NDArray[Any]:
     if array.dtype == dtype.dtype:
         return array
     with np.errstate(all="ignore"):
-        narrow = dtype.is_float and dtype.bits < fp32.bits
-        converted = (_round_to_odd(array) if narrow else array).astype(dtype.dtype)
+        converted = np.asarray(convert(array, dtype))
         lost = (
             np.isfinite(array) & ~np.isfinite(converted) if dtype.is_float else converted != array
         )
@@ -133,17 +133,6 @@ def _as_type(array: NDArray[Any], dtype: DType | None) -> NDArray[Any]:
             "scale the data or choose a wider --dtype"
         )
     return converted
-
-
-def _round_to_odd(array: NDArray[Any]) -> NDArray[np.float32]:
-    """fp32 values that round to any narrower float as `array` itself would.
-
-    ml_dtypes narrows by way of fp32, and rounding to nearest twice goes wrong just beside a tie.
-    """
-    single = array.astype(np.float32)
-    inexact = np.isfinite(single) & (single != array)
-    bits = single.view(np.uint32) - (inexact & (np.abs(single) > np.abs(array)))
-    return np.asarray(bits | inexact).view(np.float32)
 
 
 def check_writable(name: str | os.PathLike[str]) -> None:

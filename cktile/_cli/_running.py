@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
+from emulator.backend import MachineBackend
 
 from cktile._backends import as_backend
 from cktile._kernel import Call
@@ -19,6 +20,10 @@ from cktile_common.results import Run
 
 _QUIET_SECONDS = 1.0
 _PLAIN_INTERVAL_SECONDS = 5.0
+_COMPILE_NOTICE = (
+    "Compiling, which happens once: numba builds the emulator, or clang the GPU code. "
+    "Later runs use the cache."
+)
 
 
 def on_option(default: str | None = "emulator") -> Callable[[Any], Any]:
@@ -41,7 +46,7 @@ def compile_notice() -> Iterator[None]:
     def tell(what: str) -> None:
         nonlocal told
         if not told:
-            click.echo(f"Compiling {what}. This happens once; the result is cached.", err=True)
+            click.echo(_COMPILE_NOTICE, err=True)
         told = True
 
     with on_compile(tell):
@@ -76,18 +81,18 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
         yield update
 
 
-def run_call(call: Call, on: Backend, label: str) -> Run:
+def run_call(call: Call, on: Backend, label: str, *, checks: bool = True) -> Run:
     """Run with the compile notice, and a progress bar if the backend can feed one."""
     with compile_notice(), progress_bar(label) as update:
-        if hasattr(on, "progress"):
-            on = dataclasses.replace(on, progress=update)  # type: ignore[type-var]
+        if isinstance(on, MachineBackend):
+            on = dataclasses.replace(on, progress=update, checks=checks)
         run = call.run(on)
     for finding in run.findings:
-        click.echo(f"{finding.severity}: {finding.message}", err=True)
+        click.echo(f"{finding.severity}: {finding}", err=True)
     return run
 
 
-def weakest_evidence(run: Run) -> str:
+def notable_evidence(run: Run) -> str:
     """The ops whose results rest on more than a specification, for a line of text."""
     notable = (f"{op}: {level}" for op, level in run.evidence.items() if level != "specified")
     return ", ".join(notable) or "all specified"

@@ -1,0 +1,77 @@
+"""`cktile demo`."""
+
+from __future__ import annotations
+
+import textwrap
+import time
+from typing import Any
+
+import click
+import numpy as np
+
+import cktile as ck
+from cktile._cli._report import FINDING, FINE, Report, describe_finding, describe_run, json_option
+from cktile._cli._running import compile_notice, notable_evidence, on_option, run_call
+from cktile_common.ir.reference.matrix import multiply_blocks
+from cktile_common.kernels.reverse import THREADS, reverse
+from cktile_common.launch import Backend
+from cktile_common.mfma import mfma_instructions
+
+_M, _N, _K = 96, 80, 512
+_WARP_TILE = 32, 32, 8
+
+
+def _multiply(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
+    report.say(f"1. A {_M} x {_N} x {_K} fp16 GEMM, staged through LDS, on {on.device}")
+    rng = np.random.default_rng(0)
+    a, b = (rng.standard_normal(shape).astype(np.float16) for shape in ((_M, _K), (_K, _N)))
+    started = time.perf_counter()
+    run = run_call(ck.ops.gemm.bind(a, b, out_dtype=ck.fp32, warp_tile=_WARP_TILE), on, "gemm")
+    seconds, c = time.perf_counter() - started, run.outputs["c"]
+
+    instruction = next(
+        each
+        for each in mfma_instructions(on.target).values()
+        if (each.m, each.n, each.k, each.a_dtype) == (*_WARP_TILE, ck.fp16)
+    )
+    model = np.zeros((1, _M, _N), np.float32)
+    for k in range(0, _K, instruction.k):
+        part = slice(k, k + instruction.k)
+        model = multiply_blocks(instruction, a[None, :, part], b[None, part], model)
+    equal = np.count_nonzero(c.view(np.uint32) == model[0].view(np.uint32))
+    differing = float(np.mean(c != a.astype(np.float32) @ b.astype(np.float32)))
+    report.say(f"   It took {seconds:.2f} s. Evidence: {notable_evidence(run)}.")
+    report.say(f"   {equal} of {c.size} results have the bits of a plain numpy model of that MFMA.")
+    report.say(f"   numpy's own fp32 product differs in {differing:.0%} of them.")
+    fields = {"elements": c.size, "equal_to_model": int(equal), "share_unlike_numpy": differing}
+    return equal == c.size, {**fields, **describe_run(run)}
+
+
+def _race(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
+    report.say("\n2. A kernel that lacks a barrier, on the emulator")
+    kernel = ck.kernel(block_size=THREADS)(reverse)
+    emulator = ck.Emulator(on.target, on_error="collect")
+    x = np.arange(THREADS, dtype=np.int32)
+    with compile_notice():
+        faulty, mended = (
+            kernel.launch(x, np.zeros_like(x), grid=1, on=emulator, synchronised=synchronised)
+            for synchronised in (False, True)
+        )
+    races = [finding for finding in faulty.findings if finding.kind == "lds-race"]
+    for race in races[:1]:
+        report.say(textwrap.indent(str(race), "   "))
+    right = not mended.findings and np.array_equal(mended.outputs["out"], x[::-1])
+    report.say(f"   With the barrier it is {'clean, and right' if right else 'STILL WRONG'}.")
+    return bool(races) and right, {"races": [*map(describe_finding, races)], "mended": right}
+
+
+@click.command("demo")
+@on_option()
+@json_option
+@click.pass_obj
+def command(report: Report, on: Backend) -> int:
+    """Run a GEMM bit for bit, and catch a race."""
+    exact, gemm = _multiply(report, on)
+    caught, race = _race(report, on)
+    report.say("\nNext: `cktile gemm A.npy B.npy -o C.npy` multiplies your own matrices.")
+    return report.finish(FINE if exact and caught else FINDING, **gemm, **race)
