@@ -7,6 +7,7 @@ only between two barriers; and where atomics meet, their order cannot show.
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -139,13 +140,15 @@ def _lds_load_transpose(p: Program, dtype: DType) -> None:
 def _raw_loads(name: str, p: Program, dtype: DType) -> None:
     """Two loads in flight, each read as soon as a counted wait allows."""
     type_ = any_.access_type(p, dtype, 4)
+    sources: list[tuple[Op, ...]]
+    attrs: dict[str, Any]
     if name == "lds_load_raw":
         cells = p.cells("private", dtype)
         _fill_own(p, cells, any_.access_type(p, dtype, 8))
         sources = [(_within(p, cells.own, type_.nbytes),) for _ in range(2)]
         counter, attrs = "lgkmcnt", {"buffers": cells.buffers}
     else:
-        sources = [_input_buffer(p, dtype, type_.nbytes) for _ in range(2)]  # type: ignore[misc]
+        sources = [_input_buffer(p, dtype, type_.nbytes) for _ in range(2)]
         counter, attrs = "vmcnt", {}
     variable = p.declare(any_.constant(p, Type(dtype, 2 * type_.length)), Spread.VARYING)
     starts = p.random.sample((0, type_.length), 2)
@@ -153,7 +156,8 @@ def _raw_loads(name: str, p: Program, dtype: DType) -> None:
         p.emit(name, (variable, *source), start=start, count=type_.length, **attrs)
     results = []
     for start, outstanding in zip(starts, (1, 0), strict=True):
-        p.emit("waitcnt", **{counter: outstanding})
+        wait: dict[str, Any] = {counter: outstanding}
+        p.emit("waitcnt", **wait)
         results.append(p.emit("read", (variable,), type_, start=start))
     for result in results:
         p.offer(result)

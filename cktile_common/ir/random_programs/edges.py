@@ -62,7 +62,7 @@ def edge_program(
 
 def edge_programs(target: Any = None, **options: bool) -> Iterator[Launch]:
     """The program of each case that the target has. Its kernel is named `edge_<case>`."""
-    programs = (edge_program(case, target, **options) for case in edge_cases(target))
+    programs = (edge_program(case, target, None, **options) for case in edge_cases(target))
     return (launch for launch in programs if launch)
 
 

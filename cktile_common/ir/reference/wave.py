@@ -129,7 +129,8 @@ def _require_every_lane(wave: Wave, op: Op) -> None:
 def _mfma(wave: Wave, op: Op, a: Array, b: Array, c: Array) -> Array:
     _require_every_lane(wave, op)
     instruction = find_mfma(op.attrs["instruction"], wave.kernel.target)
-    return multiply_registers(instruction, a, b, c, *map(op.attrs.get, ("cbsz", "abid", "blgp")))
+    modifiers = (op.attrs[name] for name in ("cbsz", "abid", "blgp"))
+    return multiply_registers(instruction, a, b, c, *modifiers)
 
 
 def _assert(wave: Wave, op: Op, condition: Array) -> None:
