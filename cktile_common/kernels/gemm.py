@@ -8,6 +8,7 @@ from typing import Any
 from cktile_common import lang
 from cktile_common.dtypes import int32
 from cktile_common.layout.descriptor import (
+    make_naive_tensor_descriptor,
     make_naive_tensor_descriptor_packed,
     transform_tensor_descriptor,
 )
@@ -29,7 +30,6 @@ from cktile_common.tile.reshaping import transpose_tile2d
 from cktile_common.tile.tile import Tile, clear_tile, make_static_distributed_tensor
 from cktile_common.tile.view import (
     TensorView,
-    make_naive_tensor_view,
     make_tensor_view,
     pad_tensor_view,
 )
@@ -44,7 +44,7 @@ class Access:
     """How a matrix may be read or written."""
 
     windowed: bool
-    """Whether buffer instructions reach all of it, which takes a span under 2 GiB."""
+    """Whether buffer instructions reach all of it: no negative stride, and under 2 GiB."""
     vector: int = 1
     """How many elements one access may move along `dim`."""
     dim: int = 1
@@ -169,8 +169,13 @@ def copy_distribution(lengths: Pair, chunk: Pair, threads: int) -> TileDistribut
 def padded_view(t: lang.Tensor, access: Access, tile: Pair) -> TensorView:
     """A view of `t` with the dimension of its vectors last, padded to whole tiles."""
     order = 1 if access.dim else -1
-    view = make_naive_tensor_view(t.data, t.lengths[::order], t.strides[::order], access.vector)
-    return pad_tensor_view(view, tile, (True, True))
+    lengths, strides = t.lengths[::order], t.strides[::order]
+    # The plan has checked the vector promise, so the kernel need not assert it.
+    if access.vector > 1:
+        desc = make_naive_tensor_descriptor(lengths, (strides[0], 1), access.vector, 1)
+    else:
+        desc = make_naive_tensor_descriptor(lengths, strides)
+    return pad_tensor_view(make_tensor_view(t.data, desc), tile, (True, True))
 
 
 def load_by_pointer(

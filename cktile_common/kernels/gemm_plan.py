@@ -101,8 +101,8 @@ def _access(array: Array, tile: Pair, dims: tuple[int, ...]) -> Access:
     """The widest access along any of `dims`; among equals, the first."""
     strides = element_strides(array)
     # Offsets are computed for the padding too, and must not overflow there either.
-    reach = sum((n + pad) * abs(s) for n, pad, s in zip(array.shape, tile, strides, strict=True))
-    if array.size == 0 or reach * array.itemsize >= _BUFFER_REACH:
+    reach = sum((n + pad) * s for n, pad, s in zip(array.shape, tile, strides, strict=True))
+    if array.size == 0 or min(strides) < 0 or reach * array.itemsize >= _BUFFER_REACH:
         return Access(windowed=False, dim=min(dims, key=lambda dim: abs(strides[dim])))
     alignment = math.gcd(WIDEST_ACCESS, address_of(array)) // array.itemsize or 1
     options = [

@@ -78,7 +78,9 @@ def ys_of(distribution: TileDistribution, index: Sequence[Sequence[int]]) -> Int
     """The Y index of one element of a sweep."""
     spans = distribution.get_distributed_spans()
     fits = len(index) == len(spans) and all(
-        len(place) == len(span) and all(0 <= i < n for i, n in zip(place, span, strict=True))
+        isinstance(place, Sequence)
+        and len(place) == len(span)
+        and all(0 <= i < n for i, n in zip(place, span, strict=True))
         for place, span in zip(index, spans, strict=True)
     )
     if not fits:

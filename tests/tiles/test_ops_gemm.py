@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cktile as ck
+from cktile_common.tile.warp_gemm import WARP_TILES
 from tests.tiles.running import assert_same_bits, random_values
 from tests.tiles.tables import DATA
 
@@ -75,9 +76,37 @@ def test_arrays_past_four_gib():
     assert_exact(huge[::32, :40], b)
 
 
-def test_an_output_past_the_reach_of_buffers(monkeypatch):
-    monkeypatch.setattr("cktile_common.kernels.gemm_plan._BUFFER_REACH", 0)
-    assert_exact(*operands(33, 65, 70))
+@pytest.mark.parametrize("side", [23_000, 33_001])
+def test_outputs_just_under_two_gib_and_past_four(side):
+    a, b = operands(side, side, 3)
+    last_block = ck.integer_divide_ceil(side, 128) ** 2 - 1
+    run = ck.ops.gemm.bind(a, b, out_dtype=ck.fp32).run(ck.Emulator(blocks=[last_block]))
+    corner = side % 128
+    np.testing.assert_array_equal(
+        run.outputs["c"][-corner:, -corner:], a[-corner:] @ b[:, -corner:]
+    )
+
+
+def scattered(rng, x):
+    """The same matrix in a random order, at a random offset and with random steps."""
+    steps = rng.choice([1, 1, 1, 1, 2, -1], 2)
+    offset, padding = rng.choice([0, 0, 1, 2, 4, 8], 2)
+    shape = [n * abs(step) + offset + padding for n, step in zip(x.shape, steps, strict=True)]
+    view = np.full(shape, 7, x.dtype, rng.choice(["C", "F"]))[offset:, offset:]
+    view = view[:: steps[0], :: steps[1]][: x.shape[0], : x.shape[1]]
+    view[...] = x
+    return view
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_problems(seed):
+    rng = np.random.default_rng(seed)
+    dtype = (ck.fp16, ck.fp8_fnuz, ck.fp32, ck.int8, ck.bf16)[seed % 5]
+    shape = rng.integers(1, 12, 3) * rng.choice([1, 2, 4, 8, 16], 3)
+    warp_tile = rng.choice(WARP_TILES[dtype.bits])
+    block_tile = warp_tile * rng.integers(1, 4, 3) if seed % 2 else None
+    a, b = (scattered(rng, x) for x in operands(*shape, dtype))
+    assert_exact(a, b, block_tile=block_tile, warp_tile=warp_tile)
 
 
 @pytest.mark.parametrize("target", ["gfx908", "gfx90a", "gfx942", "gfx950"])
@@ -144,6 +173,8 @@ def test_a_bound_call_is_clean_and_moves_16_bytes_at_a_time():
     call = ck.ops.gemm.bind(a, b)
     run = call.run()
     assert not run.findings
+    assert not run.bank_conflicts
+    assert "assert" not in call.ir()
     assert_same_bits(run.outputs["c"], ck.ops.gemm(a, b))
     loads = [line for line in call.ir().splitlines() if "buffer_load" in line]
     assert loads

@@ -127,3 +127,17 @@ def test_an_untransposed_swizzle_keeps_the_short_instruction_on_gfx950():
 def test_refusals(arguments, message):
     with pytest.raises(ck.KernelError, match=message):
         ck.WarpGemmMfmaDispatcher(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("target", "a", "b", "c", "expected"),
+    [
+        ("gfx942", 1, 1, 2**24, 16_777_224),
+        ("gfx942", 2**-20, 128, 0, 2**-10),
+        ("gfx90a", 2**-20, 128, 0, 0),
+    ],
+)
+def test_rounding_and_flushing_are_the_targets(target, a, b, c, expected):
+    warp_gemm = ck.WarpGemmDispatcher(ck.fp16, ck.fp16, ck.fp32, 32, 32, 8, target=target)
+    a, b = np.full((32, 8), a, np.float16), np.full((32, 8), b, np.float16)
+    assert (run(warp_gemm, a, b, np.full((32, 32), c, np.float32), target) == expected).all()
