@@ -29,7 +29,6 @@ from emulator.native.functions import (
     interleave,
     maximum,
     minimum,
-    multiply_add,
     select,
     shift_left,
 )
@@ -57,6 +56,6 @@ __all__ = [
     "f32", "f64", "float_to_half", "fma", "for_range", "gather", "half_to_float", "has_feature",
     "i8", "i16", "i32", "i64", "ieee_arithmetic",
     "if_", "if_else", "interleave", "intrinsic", "load", "loop",
-    "maximum", "minimum", "multiply_add", "native", "return_", "scatter", "select", "shift_left",
+    "maximum", "minimum", "native", "return_", "scatter", "select", "shift_left",
     "stack", "store", "switch", "table", "u8", "u16", "u32", "u64",
 ]  # fmt: skip

@@ -34,11 +34,6 @@ def fma(a: Vec, b: Any, c: Any) -> Vec:
     return a.apply("fma", b, c)
 
 
-def multiply_add(a: Vec, b: Any, c: Any) -> Vec:
-    """`a * b + c`, fused or not, whichever is quicker: for when the difference cannot matter."""
-    return a.apply("fmuladd", b, c)
-
-
 def shift_left(value: Vec, count: Vec) -> Vec:
     """`value << count` for unsigned counts, and 0 once the count reaches the width."""
     lanes = value.type.lanes

@@ -98,16 +98,16 @@ class ExactSteps(Arithmetic):
         return select(abs(rough) < math.inf, round_to_odd(total + 0.0, lost), rough).to(f32)
 
 
-def _power_of_two(exponent: Vec) -> Vec:
+def power_of_two(exponent: Vec) -> Vec:
     return ((exponent + 1023).to(i64) << 52).view(f64)
 
 
 def _down(value: Vec, grid: Vec) -> Vec:
     """Round toward minus infinity, to a multiple of 2^grid."""
-    return (value * _power_of_two(-grid)).apply("floor") * _power_of_two(grid)
+    return (value * power_of_two(-grid)).apply("floor") * power_of_two(grid)
 
 
-def _exponent(value: Vec, lowest: int) -> Vec:
+def exponent_of(value: Vec, lowest: int) -> Vec:
     """The exponent of an f32 in a format whose subnormals have the exponent `lowest`."""
     return maximum((value.view(i32) >> 23 & 0xFF) - 127, lowest)
 
@@ -124,30 +124,24 @@ class Aligned(Arithmetic):
     LIFT = 448
     """Factors are scaled by 2^LIFT, so a product overflows a double just when it would an f32."""
 
-    def lift(self, value: Vec) -> Vec:
-        return value.to(f64) * 2.0**self.LIFT
-
-    def factor_exponent(self, value: Vec, dtype: DType) -> Vec:
-        exponent = _exponent(value, FloatFormat(dtype).min_exponent)
-        return select(value == 0, self.ZERO_EXPONENT, exponent)
-
     def prepare(self, bits: Vec, dtype: DType) -> Factor:
         value = FloatFormat(dtype).value(bits)
-        return self.lift(value), self.factor_exponent(value, dtype)
+        exponent = exponent_of(value, FloatFormat(dtype).min_exponent)
+        return value.to(f64) * 2.0**self.LIFT, select(value == 0, self.ZERO_EXPONENT, exponent)
 
     def sum_products(self, products: Products) -> tuple[Vec, Vec]:
         largest = functools.reduce(maximum, (a[1] + b[1] for a, b in products))
         largest = minimum(largest, 128)  # Beyond this, some product is infinite anyway.
-        to_units = _power_of_two(24 - 2 * self.LIFT - largest)
+        to_units = power_of_two(24 - 2 * self.LIFT - largest)
         first, *rest = ((a[0] * b[0] * to_units).apply("trunc") for a, b in products)
-        return sum(rest, first) * _power_of_two(largest - 24), largest
+        return sum(rest, first) * power_of_two(largest - 24), largest
 
     def keep_addend(self, c: Vec, gap: Vec) -> Vec:
         return c
 
     def step(self, products: Products, c: Vec) -> Vec:
         dot, dot_exponent = self.sum_products(products)
-        c_exponent = _exponent(c, -126)
+        c_exponent = exponent_of(c, -126)
         top = maximum(dot_exponent, c_exponent)
         c = self.keep_addend(c, top - c_exponent)
         total = _down(dot, top - 32) + _down(c.to(f64), top - 24)

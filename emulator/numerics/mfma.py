@@ -6,8 +6,8 @@ import functools
 
 from cktile_common.mfma import MfmaInstruction
 from emulator.native import Local, Vec, for_range, if_, load, native, stack, store, u8, u64
+from emulator.numerics.any_size import AlignedAnySize
 from emulator.numerics.arithmetic import ARITHMETICS, Aligned
-from emulator.numerics.fixed_point import AlignedAnySize
 from emulator.numerics.modifiers import Modifiers
 from emulator.numerics.registers import accumulator_bytes
 from emulator.numerics.tuned import emit_tuned

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,14 +34,7 @@ from emulator.native import (
     store,
     u32,
 )
-from emulator.numerics.fixed_point import (
-    EXPONENT_FIELD,
-    GRID_BIAS,
-    Dot,
-    add_and_round,
-    join_pairs,
-    to_units,
-)
+from emulator.numerics.fixed_point import HEADROOM, add_with_sticky_bit, shift_down
 from emulator.numerics.formats import FloatFormat
 from emulator.numerics.registers import (
     REGISTER_BYTES,
@@ -58,6 +52,37 @@ _REACH = 40
 _LOWEST = -2 * _REACH
 """The exponent given to a sum of zero products, and the lowest that a non-zero c may have."""
 _ZERO_EXPONENT = -128
+_EXPONENT_FIELD = 0xFF << 23
+_GRID_BIAS = 127 + HEADROOM
+_GRID_TO_UNIT = HEADROOM + 24 << 23
+
+
+class _Dot(NamedTuple):
+    """`units` times 2^(E - 24). `grid` is E + _GRID_BIAS, placed like an f32's exponent."""
+
+    units: Vec
+    grid: Vec
+
+
+def _to_units(grid: Vec) -> Vec:
+    """The f32 factor that counts a number in a grid's units. Products are exact, so one scaled
+    and converted to an integer is truncated as the hardware does."""
+    return ((2 * 127 << 23) + _GRID_TO_UNIT - grid).view(f32)
+
+
+def _join_pairs(even: _Dot, odd: _Dot, c: Vec) -> tuple[_Dot, Vec]:
+    """The 8-bit floats' rules: one sum from two, and c unless it is far smaller."""
+    grid = maximum(even.grid, odd.grid)
+    first, second = (shift_down(dot.units, grid - dot.grid >> 23) for dot in (even, odd))
+    is_far = (c.view(i32) & _EXPONENT_FIELD) < grid.view(i32) - (HEADROOM + 25 << 23)
+    return _Dot(first + second, grid), select(is_far, 0.0, c)
+
+
+def _add_and_round(dot: _Dot, c: Vec) -> Vec:
+    grid = maximum(dot.grid, c.view(u32) & _EXPONENT_FIELD)
+    c_units = (c * _to_units(grid)).apply("floor").to(i32)
+    total = add_with_sticky_bit(c_units, dot.units, grid - dot.grid >> 23)
+    return total.to(f32) * (grid - _GRID_TO_UNIT).view(f32)
 
 
 class _Sizes:
@@ -122,7 +147,7 @@ def _for_tiles(instruction: MfmaInstruction, lanes: int) -> Iterator[tuple[Vec, 
         yield row, row - row % instruction.m + column, row_offset(instruction, row) + 4 * column
 
 
-class _Dots:
+class _DotTile:
     """Every output's sum of products over some k, laid out like C."""
 
     def __init__(self, instruction: MfmaInstruction) -> None:
@@ -133,8 +158,8 @@ class _Dots:
         self._find_largest_exponents(a.exponents, b.exponents, ks)
         self._sum_products(a.values, b.values, ks)
 
-    def read(self, offset: Vec, lanes: int) -> Dot:
-        return Dot(load(i32[lanes], self._units + offset), load(u32[lanes], self._grids + offset))
+    def read(self, offset: Vec, lanes: int) -> _Dot:
+        return _Dot(load(i32[lanes], self._units + offset), load(u32[lanes], self._grids + offset))
 
     def _find_largest_exponents(self, a: Panel, b: Panel, ks: range) -> None:
         """Leave the four rows' grids, a byte each, in the place of the first row's."""
@@ -143,16 +168,16 @@ class _Dots:
             for k in ks:
                 of_rows, of_columns = a.read(k, row).splat(16), b.read(k, line, 16)
                 largest = maximum(largest, of_rows.view(i8).apply("sadd.sat", of_columns.view(i8)))
-            store(self._grids + offset, largest + GRID_BIAS)
+            store(self._grids + offset, largest + _GRID_BIAS)
 
     def _sum_products(self, a: Panel, b: Panel, ks: range) -> None:
         lanes = 16 if has_feature("avx512f") else 8
         with _for_tiles(self._instruction, lanes) as (row, line, offset):
             packed = load(u32[lanes], self._grids + offset)
             grids = [
-                x & EXPONENT_FIELD for x in (packed << 23, packed << 15, packed << 7, packed >> 1)
+                x & _EXPONENT_FIELD for x in (packed << 23, packed << 15, packed << 7, packed >> 1)
             ]
-            scales, units = [to_units(grid) for grid in grids], [i32[lanes](0)] * _ROWS
+            scales, units = [_to_units(grid) for grid in grids], [i32[lanes](0)] * _ROWS
             for k in ks:
                 columns = b.read(k, line, lanes)
                 for i in range(_ROWS):
@@ -163,7 +188,7 @@ class _Dots:
 
 
 def _emit_steps(instruction: MfmaInstruction, d: Vec, a: _Factors, b: _Factors, c: Vec) -> None:
-    sets = [_Dots(instruction) for _ in range(1 + (instruction.arithmetic == "aligned_pairs"))]
+    sets = [_DotTile(instruction) for _ in range(1 + (instruction.arithmetic == "aligned_pairs"))]
     for start in range(0, instruction.k, instruction.step):
         for first, dots in enumerate(sets, start):
             dots.compute(a, b, range(first, start + instruction.step, len(sets)))
@@ -174,8 +199,8 @@ def _emit_steps(instruction: MfmaInstruction, d: Vec, a: _Factors, b: _Factors, 
                 load(f32[lanes], (d if start else c) + offset),
             )
             if len(sets) == 2:
-                dot, addend = join_pairs(dot, sets[1].read(offset, lanes), addend)
-            store(d + offset, add_and_round(dot, addend))
+                dot, addend = _join_pairs(dot, sets[1].read(offset, lanes), addend)
+            store(d + offset, _add_and_round(dot, addend))
 
 
 def emit_tuned(instruction: MfmaInstruction, d: Vec, a: Vec, b: Vec, c: Vec) -> None:
