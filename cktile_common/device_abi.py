@@ -171,7 +171,7 @@ class DebugLog:
         warp, lane = divmod(int(failed.thread[first]), WAVE_SIZE)
         count = f"{'at least ' * is_full}{len(failed.block)}"
         message = (
-            f"assertion failed: {failed.op.attrs['message']} "
+            f"{failed.op.attrs['message']} "
             f"(block {block}, warp {warp}, lane {lane}; {count} in all)"
         )
         return Finding("assertion", "error", message, failed.op.source)

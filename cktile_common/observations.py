@@ -204,7 +204,7 @@ def _format_part(part: Any, rows: Rows, threads: int) -> str:
 
 
 def format_prints(kernel: Kernel, grid: Grid, samples: Iterable[Samples]) -> str:
-    """The text of every `print`: once per block and visit, in block order, a line each."""
+    """The text of every `print`: once per block and visit, in block order."""
     printed = []
     for op, group in _grouped(samples, "print", lambda op: op).items():
         for (block, _), rows in _by_visit(group).items():
@@ -213,4 +213,4 @@ def format_prints(kernel: Kernel, grid: Grid, samples: Iterable[Samples]) -> str
             parts = (_format_part(part, rows, kernel.block_size) for part in op.attrs["parts"])
             printed.append((block, int(time), "".join(parts).replace(" \n", "\n")))
     printed.sort(key=lambda entry: entry[:2])
-    return "".join(text.removesuffix("\n") + "\n" for _, _, text in printed)
+    return "".join(text for _, _, text in printed)

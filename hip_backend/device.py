@@ -76,7 +76,7 @@ class DeviceBackend(Backend):
         if run.findings and self.on_error == "raise":
             lines = [f"{kernel.name} failed on {self.name}"]
             for finding in run.findings:
-                lines.append(f"  {finding.message}")
+                lines.append(f"  {finding.kind}: {finding.message}")
                 lines += [f"    {at}  {at.text}".rstrip() for at in finding.locations]
             raise CheckError("\n".join(lines), run)
         return run

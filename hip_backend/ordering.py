@@ -73,8 +73,13 @@ class Ordering:
         relies = any(op.name in _RELY_ON_EARLIER_LOADS for op in ops)
         self.counted = {name for wait in waits for name, count in wait.attrs.items() if count}
         """The counters that some wait leaves above zero: each of their ops must be issued."""
-        self.pinned = self.counted | ({"vmcnt"} if relies else set())
-        """The counters whose ops must keep their order, as one's completion implies another's."""
+        has_buffers = any(op.name.startswith("buffer") for op in ops)
+        self.pinned = self.counted | ({"vmcnt"} if relies or has_buffers else set())
+        """The counters whose ops must stay apart and in order.
+
+        The completion of one implies that of those before it, and two buffer accesses that are
+        merged are range-checked from the first one's offset.
+        """
         self.needs_order: set[Op] = set()
         """The ops that may touch what another lane of the wave touched since the last of them."""
         self.needs_lds_wait: set[Op] = set()

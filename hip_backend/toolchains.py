@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import importlib.metadata
 import importlib.util
 import os
@@ -48,7 +49,9 @@ class Compiler(abc.ABC):
             Path(folder, SOURCE_NAME).write_text(source, "utf-8", "backslashreplace")
             for command in self._commands(target, [f"--offload-arch={target}", *flags]):
                 self._run(command, folder, target)
-            return Path(folder, OBJECT_NAME).read_bytes()
+            if not (image := Path(folder, OBJECT_NAME)).exists():
+                raise BackendError(f"{self.program} wrote no code object: it is not a clang")
+            return image.read_bytes()
 
     @abc.abstractmethod
     def _commands(self, target: Target, flags: list[str]) -> list[list[str]]:
@@ -114,6 +117,7 @@ def _stamp(path: str | Path) -> str:
     return f"{real.name}, {real.stat().st_size} bytes, modified {real.stat().st_mtime:.0f}"
 
 
+@functools.cache
 def _find_zig() -> Compiler | None:
     spec = importlib.util.find_spec("ziglang")
     program = spec and spec.origin and shutil.which("zig", path=os.path.dirname(spec.origin))

@@ -181,8 +181,7 @@ template <class V> CK_FN V lds_load_transpose(u8* lds, i32 address) {
 
 // Clang 19 has no builtins for most buffer instructions, so they are called by LLVM's names.
 using descriptor = native<i32, 4>;
-using u32x2 = native<u32, 2>;
-using u32x4 = native<u32, 4>;
+using u128 = unsigned __int128;
 using f16x2 = native<_Float16, 2>;
 using bf16x2 = native<__bf16, 2>;
 #define CK_BUFFER_OP(name, declaration) \
@@ -194,8 +193,8 @@ using bf16x2 = native<__bf16, 2>;
 CK_BUFFER_ACCESS(u8, "i8")
 CK_BUFFER_ACCESS(u16, "i16")
 CK_BUFFER_ACCESS(u32, "i32")
-CK_BUFFER_ACCESS(u32x2, "v2i32")
-CK_BUFFER_ACCESS(u32x4, "v4i32")
+CK_BUFFER_ACCESS(u64, "i64")
+CK_BUFFER_ACCESS(u128, "i128")
 CK_BUFFER_OP("load.lds", void raw_load_lds(descriptor, lds_pointer<u8>, i32, i32, i32, i32, i32))
 #define CK_BUFFER_ATOMIC(kind, T, name) \
   CK_BUFFER_OP("atomic." name, T raw_##kind(T, descriptor, i32, i32, i32))
@@ -222,11 +221,16 @@ CK_FN i32 masked(buffer b, i32 offset, bool valid) {
   return valid ? offset : i32(scalar::max(u32(b.size), 0x80000000u));
 }
 
+// One wide integer: from a vector, clang would load only the dwords in use, at their own offset,
+// which wraps back into range if the vector's is just below zero.
+template <class V>
+using buffer_carrier = either<bytes_of<V> == 16, u128, either<bytes_of<V> == 8, u64, carrier<V>>>;
 template <class V> CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
-  return unpacked<V>(raw_load((carrier<V>*)nullptr, describe(b), masked(b, offset, valid)));
+  const auto bits = raw_load((buffer_carrier<V>*)nullptr, describe(b), masked(b, offset, valid));
+  return unpacked<V>(same_bytes<carrier<V>>(bits));
 }
 template <class V> CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
-  raw_store(packed(v), describe(b), masked(b, offset, valid), 0, 0);
+  raw_store(same_bytes<buffer_carrier<V>>(packed(v)), describe(b), masked(b, offset, valid), 0, 0);
 }
 template <int Bytes>
 CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8* lds, i32 address) {

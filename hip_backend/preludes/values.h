@@ -167,14 +167,16 @@ template <class T> CK_FN T neg(T a) {
   if constexpr (is_float<T>) return -a;
   else return sub(T(0), a);
 }
-template <class T> CK_FN T abs(T a) { return a < T(0) ? neg(a) : a; }
+template <class T> CK_FN T select(bool condition, T a, T b) { return condition ? a : b; }
+template <class T> CK_FN T abs(T a) { return select(a < 0, neg(a), a); }
 template <class T> CK_FN T min(T a, T b) { return b < a ? b : a; }
 template <class T> CK_FN T max(T a, T b) { return a < b ? b : a; }
 
+// On magnitudes, where nothing overflows.
 template <class T> CK_FN T div_trunc(T a, T b) {
-  const bool negates = is_signed<T> && b == T(-1);
-  const T quotient = a / (b == 0 || negates ? T(1) : b);
-  return b == 0 ? T(0) : negates ? neg(a) : quotient;
+  using U = unsigned_of<T>;
+  const T quotient = T(U(abs(a)) / max(U(abs(b)), U(1)));
+  return select(b == 0, T(0), select((a < 0) != (b < 0), neg(quotient), quotient));
 }
 template <class T> CK_FN T rem_trunc(T a, T b) { return sub(a, mul(b, div_trunc(a, b))); }
 template <class T> CK_FN T div_floor(T a, T b) {
@@ -195,15 +197,14 @@ template <class T> CK_FN bool eq(T a, T b) { return a == b; }
 template <class T> CK_FN bool ne(T a, T b) { return a != b; }
 template <class T> CK_FN bool lt(T a, T b) { return a < b; }
 template <class T> CK_FN bool le(T a, T b) { return a <= b; }
-template <class T> CK_FN T select(bool condition, T a, T b) { return condition ? a : b; }
 
 // Truncates and saturates; a NaN gives 0.
 template <class To, class From> CK_FN To to_integer(From x) {
   constexpr To least = is_signed<To> ? To(unsigned_of<To>(1) << (bits_of<To> - 1)) : To(0);
   constexpr To most = ~least;
   constexpr From too_large = From(most / 2 + 1) * 2;
-  const To inside = To((x > From(least)) & (x < too_large) ? x : From(0));
-  return x >= too_large ? most : x <= From(least) ? least : inside;
+  const To inside = To(select((x > From(least)) & (x < too_large), x, From(0)));
+  return select(x >= too_large, most, select(x <= From(least), least, inside));
 }
 
 }  // namespace scalar
