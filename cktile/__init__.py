@@ -1,6 +1,7 @@
 """AMD's CK Tile programming model in Python."""
 
 from cktile import ops as ops
+from cktile._api.compiled import *
 from cktile._api.descriptors import *
 from cktile._api.distributions import *
 from cktile._api.emulator import *

@@ -36,7 +36,7 @@ def _prepare(key: _Key) -> tuple[Lowered, tuple[int, ...], dict[str, Evidence]]:
     return lower(kernel, key.nan_origin), written_parameters(kernel), dict(kernel_evidence(kernel))
 
 
-def _bind(launch: Launch, written: tuple[int, ...]) -> dict[int, Binding]:
+def bind_arguments(launch: Launch, written: tuple[int, ...]) -> dict[int, Binding]:
     bindings = {}
     for index, argument in enumerate(launch.arguments):
         name = launch.kernel.parameters[index].name
@@ -54,7 +54,7 @@ def _at_breakpoint(stop: Stop) -> None:
 def execute(launch: Launch, backend: Emulator) -> Run:
     kernel = launch.kernel
     lowered, written, evidence = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
-    bindings = _bind(launch, written)
+    bindings = bind_arguments(launch, written)
     space, order = AddressSpace(list(bindings.values())), list(bindings)
     slots = launch.slot_values(lambda index: space.address(order.index(index)))
     presets = {}

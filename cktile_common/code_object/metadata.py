@@ -10,6 +10,8 @@ from cktile_common.targets import MAX_BLOCK_SIZE
 
 MAX_ARGUMENT_BYTES = 1 << 16
 
+_COUNTED = ("vgpr", "agpr", "sgpr", "vgpr_spill", "sgpr_spill")
+
 T = TypeVar("T")
 
 
@@ -37,6 +39,8 @@ class KernelMetadata:
     vgpr_count: int
     agpr_count: int
     sgpr_count: int
+    vgpr_spill_count: int
+    sgpr_spill_count: int
 
 
 def _field(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
@@ -64,7 +68,7 @@ def _kernel(record: Any) -> KernelMetadata:
         tuple(_argument(item, size) for item in _field(record, ".args", list, [])),
         size,
         min(_field(record, ".max_flat_workgroup_size", int, MAX_BLOCK_SIZE), MAX_BLOCK_SIZE),
-        *(_field(record, f".{file}_count", int, 0) for file in ("vgpr", "agpr", "sgpr")),
+        *(_field(record, f".{file}_count", int, 0) for file in _COUNTED),
     )
 
 

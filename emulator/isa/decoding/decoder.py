@@ -35,6 +35,7 @@ from emulator.isa.decoding.opcodes import Opcode, has_architected_scratch, opcod
 _NO_BASE = 0x7F
 _WRITES_MASK = re.compile(r"_co_|div_scale|mad_[iu]64")
 _READS_MASK = re.compile(r"cndmask|(addc|subb|subbrev)_co")
+_SELECTS_HALVES = re.compile(r"16$|cvt_(pk|sr)_\w*(fp8|bf8|f16)_f32|ashr_pk|align")
 _VCC = Operand("s", VCC, 2, "b64")
 
 
@@ -185,10 +186,12 @@ class _Decoding:
             mask = self.scalar(fields["dst"], 2, "b64")
         elif _WRITES_MASK.search(self.name):
             mask = self.scalar(fields["sdst"], 2, "b64")
-            fields["abs"] = fields["op_sel"] = 0
+            fields["abs"] = 0
         elif self.name.startswith("v_bitop3"):
             fields["table"] = fields["omod"] << 6 | fields["abs"] << 3 | fields["neg"]
             fields["omod"] = fields["abs"] = fields["neg"] = 0
+        if not _SELECTS_HALVES.search(self.name) or self.opcode.format != "VOP3":
+            fields["op_sel"] = 0
         self.vector_results(mask)
         self.add_sources(self.codes())
         if _READS_MASK.search(self.name):

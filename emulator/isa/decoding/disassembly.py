@@ -23,6 +23,7 @@ from emulator.isa.decoding.instruction import (
 from emulator.isa.decoding.lane_patterns import dpp_pattern, swizzle_pattern
 from emulator.isa.decoding.opcodes import has_architected_scratch
 
+_INLINE_CODES = (*INLINE_INTEGERS, *INLINE_FLOATS)
 _PAIRS = {FLAT_SCRATCH: "flat_scratch", XNACK_MASK: "xnack_mask", VCC: "vcc", EXEC: "exec"}
 _SELECTIONS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
 _UNUSED_BITS = ("PAD", "SEXT", "PRESERVE")
@@ -56,10 +57,8 @@ def _plain(operand: Operand) -> str:
     if kind == "inline":
         return _inline(number, type)
     if kind == "literal":
-        for code in INLINE_INTEGERS | INLINE_FLOATS:
-            if inline_bits(code, type) == number:
-                return _inline(code, type)
-        return hex(number)
+        fits_inline = any(inline_bits(code, type) == number for code in _INLINE_CODES)
+        return f"lit({number:#x})" if fits_inline else hex(number)
     if kind == "s" and number >= FLAT_SCRATCH:
         if number & ~1 in _PAIRS:
             return _PAIRS[number & ~1] + ("" if count == 2 else ("_lo", "_hi")[number & 1])

@@ -1,0 +1,1 @@
+"""The handlers that decoded code needs beyond the machine's own."""

@@ -1,0 +1,1 @@
+"""What each ALU instruction computes, after AMD's CDNA ISA guides, as functions that emit code."""

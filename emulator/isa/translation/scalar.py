@@ -1,0 +1,119 @@
+"""Scalar ALU instructions, and those that steer the wave."""
+
+from __future__ import annotations
+
+import re
+
+from emulator.isa.decoding import Instruction
+from emulator.isa.decoding.formats import HARDWARE_REGISTER, signed, wait_counts
+from emulator.isa.decoding.instruction import M0
+from emulator.isa.handlers import crosslane, memory
+from emulator.isa.handlers.places import (
+    EXEC_PLACES,
+    MODE_PLACES,
+    SCC_PLACES,
+    Value,
+    constant_places,
+    scalar_places,
+)
+from emulator.isa.translation.writer import Source, UnsupportedError, Writer
+from emulator.machine import control, counters
+
+M0_PLACES = scalar_places(M0)
+_MODE_REGISTER, _PLACEMENT_REGISTERS = 1, (4, 20)
+_NO_EFFECT = ("nop", "sleep", "wakeup", "setprio", "icache_inv", "incperflevel", "decperflevel")
+
+
+def changed_mode_bits(instruction: Instruction) -> int:
+    if not instruction.name.startswith("s_setreg"):
+        return 0
+    field = HARDWARE_REGISTER.read(instruction.fields["imm"])
+    mask = (2 << field["last"]) - 1 << field["offset"] & 0xFFFFFFFF
+    return mask if field["id"] == _MODE_REGISTER else 0
+
+
+def _insert(writer: Writer, target: Value, value: Source, mask: int) -> None:
+    """Put the low bits of `value` into a field of `target`."""
+    shifted = writer.quiet_scalar("s_lshl_b32", value, (mask & -mask).bit_length() - 1)
+    kept = writer.quiet_scalar("s_andn2_b32", target, mask)
+    merged = writer.quiet_scalar("s_or_b32", kept, writer.quiet_scalar("s_and_b32", shifted, mask))
+    writer.scalar("s_mov_b32", target, merged)
+
+
+def _hardware_register(writer: Writer, instruction: Instruction, operand: Value) -> None:
+    field = HARDWARE_REGISTER.read(instruction.fields["imm"])
+    if mask := changed_mode_bits(instruction):
+        _insert(writer, MODE_PLACES, operand, mask)
+    elif instruction.name == "s_getreg_b32" and field["id"] == _MODE_REGISTER:
+        bits = writer.quiet_scalar(
+            "s_bfe_u32", MODE_PLACES, field["last"] + 1 << 16 | field["offset"]
+        )
+        writer.scalar("s_mov_b32", operand, bits)
+    elif instruction.name == "s_getreg_b32" and field["id"] in _PLACEMENT_REGISTERS:
+        writer.scalar("s_mov_b32", operand, 0)  # Every wave runs in the first slot of one unit.
+    else:
+        raise UnsupportedError("MODE is the only hardware register that is modelled")
+
+
+def _with_immediate(writer: Writer, instruction: Instruction) -> None:
+    name, imm = instruction.name, instruction.fields["imm"]
+    (operand,) = map(writer.places, instruction.operands.values())
+    if "etreg" in name:
+        return _hardware_register(writer, instruction, operand)
+    if "fork" in name:
+        raise UnsupportedError
+    value = constant_places(imm if name.endswith("u32") else signed(imm, 16))
+    if "mov" in name:
+        writer.scalar(name.replace("k_i32", "_b32"), operand, value)
+    else:
+        writer.scalar(name.replace("k_", "_"), operand, operand, value)
+
+
+def _program_control(writer: Writer, instruction: Instruction) -> None:
+    name, imm = instruction.name[2:], instruction.fields["imm"]
+    if name == "waitcnt":
+        counts = wait_counts(imm)
+        writer.emit(counters.waitcnt(), counts["vmcnt"], counts["lgkmcnt"])
+        if counts["lgkmcnt"] == 0:
+            writer.emit(memory.land_scalar_loads())
+    elif name == "barrier":
+        # The hardware only counts waves: they may arrive at different barriers, with any EXEC.
+        writer.emit(control.barrier(needs_live_lanes=False), 0)
+    elif name in ("endpgm", "endpgm_saved"):
+        writer.emit(control.end())
+    elif name == "trap":
+        writer.fail("the kernel trapped, as it does on a failed assert() or on abort()")
+    elif name == "set_gpr_idx_mode":
+        _insert(writer, M0_PLACES, imm, 0xF000)
+    elif name not in (*_NO_EFFECT, "set_gpr_idx_off"):
+        raise UnsupportedError
+
+
+def translate_scalar(writer: Writer, instruction: Instruction) -> None:
+    """Any of the SOP formats, bar jumps."""
+    name, operands = instruction.name, instruction.operands
+    if instruction.encoding == "SOPP":
+        return _program_control(writer, instruction)
+    if instruction.encoding == "SOPK":
+        return _with_immediate(writer, instruction)
+    sources = [writer.places(source) for source in instruction.sources]
+    result = writer.places(operands["dst"]) if "dst" in operands else SCC_PLACES
+    if found := re.fullmatch(r"s_(\w+)_(save|wr)exec_b64", name):
+        before = writer.spare_scalar(2)
+        writer.scalar("s_mov_b64", before, EXEC_PLACES)
+        pair = sources[0], before
+        # The forms that negate the first operand are those that negate the second, turned round.
+        logic = f"s_{found[1].replace('n1', 'n2')}_b64"
+        writer.scalar(logic, EXEC_PLACES, *(pair[::-1] if found[1].endswith("n1") else pair))
+        writer.scalar("s_mov_b64", result, before if found[2] == "save" else EXEC_PLACES)
+    elif name.startswith("s_movrel"):
+        to_relative = name.startswith("s_movreld")
+        relative, other = ("dst", sources[0]) if to_relative else ("src0", result)
+        move = crosslane.move_relative(to_relative=to_relative, count=len(result))
+        writer.emit(move, operands[relative].number, *other)
+    elif name.startswith("s_set_gpr_idx"):
+        _insert(writer, M0_PLACES, sources[0], 0xFF)
+        if name.endswith("on"):
+            _insert(writer, M0_PLACES, instruction.fields["src1"], 0xF000)
+    else:
+        writer.scalar(name, result, *sources)
