@@ -107,6 +107,7 @@ class HostWorker:
         self.program = program
         lds_bytes, sites = round_up(program.lds_bytes), len(program.code.sites)
         map_bytes = round_up(lds_bytes // 8)
+        keeps_data = program.replicated_stores and lds_bytes > 0
         per_wave = Layout(
             header=state.Wave.SIZE + program.register_count * REGISTER_BYTES,
             tickets=program.register_count * state.Ticket.SIZE,
@@ -124,6 +125,7 @@ class HostWorker:
             waves=program.waves * per_wave.size,
             bank_memo=usage.BankMemo.SIZE << usage.MEMO_BITS,
             lds_log=(lds_races.LOG_CAPACITY + 1) * lds_races.LoggedAccess.SIZE if lds_bytes else 0,
+            lds_log_data=(lds_races.LOG_CAPACITY + 1) * lds_races.STORED_BYTES * keeps_data,
             worst_accesses=sites * state.WorstAccess.SIZE,
             lds_owners=lds_bytes * lds_races.OWNER_BYTES,
             lds_taints=lds_bytes * WORD_BYTES,
@@ -140,6 +142,7 @@ class HostWorker:
         record.wave_stride, record.register_count = per_wave.size, program.register_count
         record.lds_bytes, record.map_bytes = program.lds_bytes, map_bytes
         record.scratch_bytes = program.scratch_bytes
+        record.lds_log_data *= keeps_data
         self.usage = self.pages.array(record.usage, USAGE, sites)
         self.lds = self.pages.array(record.lds, np.uint8, program.lds_bytes)
         self.waves = [

@@ -17,7 +17,16 @@ from emulator.machine.events import report
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of, spread
 from emulator.machine.records import Area, Field, Nested, Record
-from emulator.machine.state import ALL_LANES, REGISTER, Action, Fault, Origin, Wave, Worker
+from emulator.machine.state import (
+    ALL_LANES,
+    MAX_ACCESS_BYTES,
+    REGISTER,
+    Action,
+    Fault,
+    Origin,
+    Wave,
+    Worker,
+)
 from emulator.native import (
     Local,
     Vec,
@@ -38,6 +47,7 @@ _LOG_EVERYTHING = 1 << 12
 """Past this many accesses in an epoch, one is logged only if it touches new bytes."""
 MAPS = 3
 OWNER_BYTES = 8
+STORED_BYTES = WAVE_SIZE * MAX_ACCESS_BYTES
 _WORD = u64[4]
 
 
@@ -64,6 +74,10 @@ def _each_span(entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
     with each_lane(entry.lanes) as lane:
         address = lane_of(u32, entry.addresses, lane)
         yield lane, (address >> 3).to(u64), ((1 << entry.size) - 1).to(u32) << (address & 7)
+
+
+def _data_of(worker: Worker, entry: LoggedAccess) -> Vec:
+    return worker.lds_log_data + (entry.address - worker.lds_log) // entry.SIZE * STORED_BYTES
 
 
 def _set_bits(address: Vec, bits: Vec) -> Vec:
@@ -145,6 +159,9 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     entry.number = wave.counter(action != Action.DIRECT).issued
     addresses = load(REGISTER, worker.lds_addresses)
     store(entry.addresses, addresses)
+    with if_((action == Action.WRITE) & (worker.lds_log_data != 0)):
+        with for_range(u64(0), size * WAVE_SIZE, 64) as offset:
+            store(_data_of(worker, entry) + offset, load(u8[64], worker.staging + offset))
     low_bits = select(size == 12, 16, size).to(u32) - 1
     is_aligned = addresses.reduce("or") & low_bits == 0
     with if_(action != Action.DIRECT):
@@ -218,6 +235,22 @@ def _report_race(wave: Wave, sides: list[tuple[LoggedAccess, Vec]], address: Vec
         report(wave, fault, lane, values, here=later.origin, other=other, other_lane=other_lane)
 
 
+def _store_alike(worker: Worker, sides: list[tuple[LoggedAccess, Vec]], address: Vec) -> Vec:
+    """Whether both put the same byte at this address, in a program that may."""
+    alike = Local(worker.lds_log_data != 0)
+    for entry, _ in sides:
+        alike.set(alike.get() & (entry.origin.action == Action.WRITE) & (entry.carried == 0))
+    with if_(alike.get()):
+        first, second = (
+            _data_of(worker, entry)
+            + lane * entry.size
+            - lane_of(u32, entry.addresses, lane).to(u64)
+            for entry, lane in sides
+        )
+        alike.set(load(u8, first + address) == load(u8, second + address))
+    return alike.get()
+
+
 def _name_the_racers(wave: Wave) -> None:
     """Paint each byte with its last two writing waves, and test every access against them."""
     worker = wave.worker
@@ -236,9 +269,10 @@ def _name_the_racers(wave: Wave) -> None:
                         rival = logged(owner)
                         atomics = (rival.origin.action == Action.ATOMIC) & (action == Action.ATOMIC)
                         with if_((rival.origin.wave != entry.origin.wave) & ~atomics):
-                            reported.set(owner >> 6)
                             sides = [(entry, lane), (rival, (owner & 63).to(u64))]
-                            _report_race(wave, sides, address)
+                            with if_(~_store_alike(worker, sides, address)):
+                                reported.set(owner >> 6)
+                                _report_race(wave, sides, address)
                 with if_(is_painting):
                     last = load(u32, owners)
                     with if_(last != 0), if_(logged(last).origin.wave != entry.origin.wave):

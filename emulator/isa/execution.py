@@ -1,4 +1,4 @@
-"""One launch of a compiled kernel: what a runtime would put in memory, the run, and its findings."""
+"""One launch of a compiled kernel: what a runtime would put in memory, the run, its findings."""
 
 from __future__ import annotations
 

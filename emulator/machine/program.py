@@ -73,6 +73,8 @@ class Program:
     """Blocks must run one after another: it has global atomics, or it calls the host."""
     tracks_values: bool = False
     """Whether every instruction propagates taints, which `uninitialized` and `overflow` need."""
+    replicated_stores: bool = False
+    """Whether waves may store one value to one place in LDS, as Triton's do, without a race."""
     idle_workers: list[Any] = field(default_factory=list, repr=False)
 
     @property

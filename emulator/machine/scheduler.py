@@ -182,5 +182,6 @@ def run_blocks(address: Vec, quantum: Vec) -> None:
         with if_(wave.state == WaveState.FINISHED):
             for is_lgkm in (False, True):
                 wait(wave, is_lgkm, u32(0))
-        worker.current += 1
+        # The wave that used up the steps is the one to report, not one that has yet to start.
+        worker.current += (worker.steps < worker.step_limit).to(u64)
         worker.slice_left = _SLICE_STEPS

@@ -233,6 +233,8 @@ class Worker(Record):
     lds_written = Field()
     lds_log = Field()
     lds_log_count = Field()
+    lds_log_data = Field()
+    """What each logged store wrote, or 0 unless the program has `replicated_stores`."""
     lds_owners = Field()
     lds_conflicts = Field()
 

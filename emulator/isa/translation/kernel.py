@@ -236,6 +236,7 @@ def translate(
         smallest_access=state.memory.smallest_access,
         in_order=state.memory.has_global_atomics,
         tracks_values=True,
+        replicated_stores=True,
     )
     uses_image = any(item.name == "s_getpc_b64" for item in state.listing.decoded)
     return Translation(program, dict(sorted(state.writer.evidence.items())), uses_image)

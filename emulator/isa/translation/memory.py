@@ -25,6 +25,7 @@ from emulator.machine import accesses
 from emulator.machine.accesses import Flag, Space
 
 _NARROW = re.compile(r"_(?:([us]?)(byte|short)|([iub])(8|16))(?:_|$)")
+_ACCESS_COST = 40
 _LDS_UPDATES = {"wrxchg": "swap", "cmpst": "cmpswap"}
 
 
@@ -101,7 +102,7 @@ class MemoryWriter:
         else:
             function = accesses.store_data(space=space, size=size)
         flags = Flag.EXPLICIT_WAIT | (Flag.NONE if counted else Flag.UNCOUNTED)
-        self.writer.emit(function, flags, *address, *result, *data, *ranges, cost=4 + size)
+        self.writer.emit(function, flags, *address, *result, *data, *ranges, cost=_ACCESS_COST)
 
     @property
     def _m0_mask(self) -> int:
@@ -134,7 +135,7 @@ class MemoryWriter:
         if "_tr_" in name:
             function = accesses.load_transposed(bits=int(name.rpartition("b")[2]))
             words = register(address), fields["offset"], *registers(operands["dst"])
-            return self.writer.emit(function, Flag.EXPLICIT_WAIT, *words, *self.lds_range, cost=12)
+            return self.writer.emit(function, Flag.EXPLICIT_WAIT, *words, *self.lds_range, cost=_ACCESS_COST)
         if "offset" in fields:
             return self._access(transfer, Space.LDS, (register(address), fields["offset"]))
         size, count = transfer.size, transfer.size // 4
