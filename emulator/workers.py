@@ -18,7 +18,7 @@ from emulator.machine.handlers import WORD_BYTES
 from emulator.machine.pages import Layout, Pages
 from emulator.machine.program import HEADER_WORDS, Program, Site
 from emulator.machine.records import round_up
-from emulator.machine.scheduler import run_blocks
+from emulator.machine.scheduler import block_runner
 from emulator.machine.state import REGISTER_BYTES, Status, WaveState
 from emulator.machine.taints import POOLED_SOURCES, TaintSource
 from emulator.options import Options
@@ -41,7 +41,6 @@ _CHECKS = {
 }
 USAGE = np.dtype([(name, np.uint64) for name, _ in state.Usage.host._fields_ if name[0] != "_"])
 
-_scheduler = functools.cache(run_blocks.callable)
 
 
 @functools.cache
@@ -183,7 +182,7 @@ class HostWorker:
         return state.WorstAccess.host.from_address(address)
 
     def run(self, steps: int) -> Status:
-        return Status(_scheduler()(self.pages.address, steps))
+        return Status(block_runner()(self.pages.address, steps))
 
     @property
     def events(self) -> list[Any]:

@@ -6,6 +6,9 @@ stopping gives way, so that waves can wait for each other through memory.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from cktile_common.targets import WAVE_SIZE
 from emulator.machine.counters import wait
 from emulator.machine.events import report
@@ -31,6 +34,7 @@ from emulator.native import (
     concat,
     for_range,
     i64,
+    ieee_arithmetic,
     if_,
     load,
     loop,
@@ -147,7 +151,7 @@ def _waves_in(worker: Worker, state: WaveState) -> Vec:
 
 
 @native(u64, u64, u64)
-def run_blocks(address: Vec, quantum: Vec) -> None:
+def _run_blocks(address: Vec, quantum: Vec) -> None:
     """Claim and run blocks until Python is needed, or for about `quantum` steps. Gives a Status."""
     worker, spent = Worker(address), Local(u64(0))
     with loop() as this:
@@ -185,3 +189,16 @@ def run_blocks(address: Vec, quantum: Vec) -> None:
         # The wave that used up the steps is the one to report, not one that has yet to start.
         worker.current += (worker.steps < worker.step_limit).to(u64)
         worker.slice_left = _SLICE_STEPS
+
+
+@native(u64, u64, u64, u64)
+def _with_ieee_arithmetic(function: Vec, worker: Vec, quantum: Vec) -> Vec:
+    with ieee_arithmetic():  # Another library may have told this thread to flush subnormals.
+        status: Vec = call(function, u64, worker, quantum)
+    return status
+
+
+@functools.cache
+def block_runner() -> Callable[[int, int], int]:
+    """`_run_blocks`, for Python. It releases the GIL."""
+    return functools.partial(_with_ieee_arithmetic.callable(), _run_blocks.address())

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+import cktile as ck
+from tests.machine.running import clean, findings, ints, marks, only
+
+
+@ck.kernel(block_size=64)
+def strips(out: ck.Tensor, stride: ck.int32):
+    out[ck.get_block_id() * stride + ck.get_thread_id()] = 1  # store
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float64])
+def test_two_blocks_write_one_element(dtype):
+    clean(strips, np.zeros(128, dtype), 64, grid=2)
+    finding = only("global-race", strips, np.zeros(127, dtype), 63, grid=2)
+    assert (finding.buffer, finding.coordinates) == ("out", (63,))
+    parties = [(access.block, access.lane) for access in finding.accesses]
+    assert parties == [((1, 0, 0), 0), ((0, 0, 0), 63)]
+
+
+@ck.kernel(block_size=128)
+def exchange(x: ck.Tensor, out: ck.Tensor, *, sync):
+    t = ck.get_thread_id()
+    x[t] = t  # write
+    if sync:
+        ck.block_sync_lds()
+    out[t] = x[127 - t]  # read
+
+
+def test_a_barrier_orders_the_waves_of_a_block():
+    clean(exchange, ints(128), ints(128), sync=True)
+    finding = only("global-race", exchange, ints(128), ints(128), sync=False)
+    assert sorted(marks(finding)) == ["read", "write"]
+
+
+@ck.kernel(block_size=64)
+def shift(x: ck.Tensor, y: ck.Tensor):
+    i = ck.get_block_id() * 64 + ck.get_thread_id()
+    y[i] = x[i] + 1
+
+
+def test_races_are_seen_through_aliased_arguments():
+    base = ints(192)
+    clean(shift, base[:128], base[:128], grid=2)
+    only("global-race", shift, base[64:], base[:128], grid=2)
+    only("global-race", shift, base[:128], base[64:], grid=2)
+    clean(shift, base[0::2][:64], base[1::2][:64])
+
+
+@ck.kernel(block_size=64)
+def read_by_all(x: ck.Tensor, out: ck.Tensor, writer: ck.int32):
+    out[ck.get_block_id()] = x[0]
+    ck.block_sync_lds()
+    if ck.get_block_id() == writer:
+        x[0] = 5
+
+
+@pytest.mark.parametrize("writer", [0, 1, 2])
+def test_a_writer_races_with_any_other_reader(writer):
+    only("global-race", read_by_all, ints(1), ints(3), writer, grid=3)
+
+
+def test_readers_alone_do_not_race():
+    clean(read_by_all, ints(1), ints(3), 3, grid=3)
+
+
+@ck.kernel(block_size=128)
+def total(out: ck.Tensor, *, reset):
+    if reset and ck.get_block_id() == 0 and ck.get_thread_id() == 0:
+        out[0] = 0
+    ck.block_sync_lds()
+    out.data.atomic_add(0, 1)
+
+
+def test_atomics_race_only_with_plain_accesses():
+    out = ints(4)
+    clean(total, out, grid=3, reset=False)
+    assert out[0] == 384
+    only("global-race", total, out, grid=3, reset=True)
+
+
+@ck.kernel(block_size=128)
+def one_element(out: ck.Tensor, divisor: ck.int32):
+    out[0] = ck.get_thread_id() // divisor
+
+
+def test_one_store_may_repeat_a_value_but_not_differ():
+    clean(one_element, ints(1), 128)
+    assert "wave 1" in only("global-race", one_element, ints(1), 64).message
+    assert any("lanes 0 and" in str(f) or "and 0" in str(f) for f in findings(one_element, ints(1), 1))
+
+
+@ck.kernel(block_size=64)
+def slow_chain(x: ck.Tensor):
+    t, value = ck.get_thread_id(), 0
+    for i in range(20_000):
+        value += i & t
+    x[(ck.get_block_id() + 1) * 64 + t] = x[ck.get_block_id() * 64 + t] + value
+
+
+def test_a_racy_launch_gives_the_result_of_rising_order_on_any_number_of_threads():
+    results = []
+    for threads in (1, 4):
+        x = ints(64 * 17)
+        on = ck.Emulator(on_error="collect", threads=threads)
+        results.append((findings(slow_chain, x, grid=16, on=on), x.tolist()))
+    assert results[0] == results[1]
+    assert results[0][1][-1] == 16 * sum(i & 63 for i in range(20_000))
+
+
+def test_holes_in_an_output_are_a_warning():
+    run = strips.launch(ints(160), 96, grid=2)
+    (finding,) = run.findings
+    assert (finding.kind, finding.severity) == ("unwritten-output", "warning")
+    assert (finding.coordinates, finding.details["unwritten"]) == ((64,), 32)
+    assert marks(finding) == ["store"]
+
+
+def test_gaps_of_a_view_and_blocks_left_out_are_no_holes():
+    clean(strips, ints(384)[::-3], 64, grid=2)
+    clean(strips, ints(128), 64, grid=2, on=ck.Emulator(blocks=[1]))
