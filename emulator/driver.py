@@ -166,7 +166,7 @@ def run_program(
     outputs = [binding for binding in space.bindings if binding.is_writable]
     is_too_large = sum(output.array.nbytes for output in outputs) > _MOST_SAVED_BYTES
     can_restore = not is_too_large and not any(output.is_sparse for output in outputs)
-    if program.in_order or (options.checks and not can_restore):
+    if program.in_order or (not can_restore if options.checks else program.may_spin):
         threads = 1
     saved = [output.array.copy("K") for output in outputs] if threads > 1 and options.checks else []
     attempt.run(threads)

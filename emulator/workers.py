@@ -42,7 +42,6 @@ _CHECKS = {
 USAGE = np.dtype([(name, np.uint64) for name, _ in state.Usage.host._fields_ if name[0] != "_"])
 
 
-
 @functools.cache
 def _services(checks: bool) -> Any:
     routines = _ESSENTIAL | _CHECKS if checks else _ESSENTIAL

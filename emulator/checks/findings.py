@@ -94,11 +94,11 @@ class _Explainer:
     def site(self, origin: Any) -> Site:
         return self.program.code.sites[origin.site]
 
-    def access(self, origin: Any, role: str | None = None, byte: int = 0) -> Access:
+    def access(self, origin: Any, role: str | None = None) -> Access:
         site, in_tile = self.site(origin), None
         if site.tile:
             table = _tile_coordinates(site.tile[0])
-            slot = min(site.tile[1] + byte // max(site.element_bytes, 1), table.shape[2] - 1)
+            slot = min(site.tile[1] + origin.byte // max(site.element_bytes, 1), table.shape[2] - 1)
             in_tile = table[origin.wave % table.shape[0], origin.lane % table.shape[1], slot]
         return Access(
             role or _ROLES[origin.action],
@@ -136,8 +136,8 @@ class _Explainer:
             details,
         )
 
-    def both(self, byte: int, other_role: str | None = None) -> list[Access]:
-        return [self.access(self.event.here, byte=byte), self.access(self.event.other, other_role)]
+    def both(self, other_role: str | None = None) -> list[Access]:
+        return [self.access(self.event.here), self.access(self.event.other, other_role)]
 
     def in_lds(self, address: int) -> _Place:
         for buffer in self.program.shared:
@@ -155,7 +155,7 @@ class _Explainer:
         offset = distance // binding.array.itemsize
         return _Place(f"offset {offset} from the start of {binding.name}", binding.name)
 
-    def lds_race(self, needed: int, address: int, byte: int, carried: int, barrier: int) -> Finding:
+    def lds_race(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
         here, other, place = self.event.here, self.event.other, self.in_lds(address)
         first, second = _line(self.site(other)), _line(self.site(here))
         message = (
@@ -180,7 +180,7 @@ class _Explainer:
             fix = f"ck.{sync}() between {first} and {again}{second}"
             if first == second and not again:
                 fix = "give each wave elements of its own, or let only one wave store"
-        return self.finding("lds-race", message, fix, self.both(byte), place, byte=address)
+        return self.finding("lds-race", message, fix, self.both(), place, byte=address)
 
     def _comes_before(self, one: Any, other: Any) -> bool:
         """In program order. Sites are numbered in the order of the code."""
@@ -188,20 +188,20 @@ class _Explainer:
         shared = sum(a is b for a, b in pairs)
         return (one.iterations[:shared], one.site) < (other.iterations[:shared], other.site)
 
-    def _collision(self, kind: str, place: _Place, byte: int) -> Finding:
+    def _collision(self, kind: str, place: _Place) -> Finding:
         lanes = f"lanes {self.event.here.lane} and {self.event.other.lane}"
         message = f"{lanes} store different values to {place.text} in one instruction"
         fix = "give each lane an element of its own, or use an atomic"
-        return self.finding(kind, message, fix, self.both(byte, "write"), place)
+        return self.finding(kind, message, fix, self.both("write"), place)
 
-    def lds_collision(self, _: int, address: int, byte: int) -> Finding:
-        return self._collision("lds-race", self.in_lds(address), byte)
+    def lds_collision(self, _: int, address: int) -> Finding:
+        return self._collision("lds-race", self.in_lds(address))
 
-    def global_collision(self, _: int, address: int, byte: int) -> Finding:
-        return self._collision("global-race", self.in_global(address), byte)
+    def global_collision(self, _: int, address: int) -> Finding:
+        return self._collision("global-race", self.in_global(address))
 
-    def global_race(self, inexact: int, address: int, byte: int) -> Finding:
-        mine, theirs = accesses = self.both(byte)
+    def global_race(self, inexact: int, address: int) -> Finding:
+        mine, theirs = accesses = self.both()
         place = self.in_global(address)
         if mine.block != theirs.block:
             parties = f"block {mine.block}", f"block {theirs.block}"
@@ -217,7 +217,7 @@ class _Explainer:
             message += f". In so long a launch, the {theirs.role}'s line may be an earlier one"
         return self.finding("global-race", message, fix, accesses, place)
 
-    def pending_lds(self, needed: int, address: int, byte: int, carried: int, at: int) -> Finding:
+    def pending_lds(self, needed: int, address: int, carried: int, at: int) -> Finding:
         place, here = self.in_lds(address), self.event.here
         message = (
             f"{_ROLES[here.action]} of {place.text} while the direct-to-LDS load that fills it is "
@@ -228,7 +228,7 @@ class _Explainer:
             fix += f"as the barrier at {_line(self.program.code.sites[at])}"
         else:
             fix += f"before {_line(self.site(here))}"
-        accesses = self.both(byte, "load")
+        accesses = self.both("load")
         return self.finding(
             "missing-wait", message, fix, accesses, place, counter="vmcnt", needed=needed
         )

@@ -1,12 +1,15 @@
 """Races on global memory, in arguments that the kernel may write.
 
-Each cell remembers its last writer and two of its readers, as an index into the launch's list of
+Each cell remembers its last writer, its last atomic and two of its readers, as an index into the launch's list of
 accessors and a lane. Two accesses are ordered if one wave made both, or one block did with a
 barrier between them.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
+from cktile_common.targets import WAVE_SIZE
 from emulator.machine.address_space import CELL_BYTES
 from emulator.machine.events import report
 from emulator.machine.handlers import service
@@ -51,86 +54,123 @@ def _accessor(wave: Wave, action: Vec) -> Vec:
     return load(u32, slot)
 
 
+@dataclass
+class _Cell:
+    """One lane's access to one cell."""
+
+    wave: Wave
+    region: Region
+    size: Vec
+    action: Vec
+    me: Vec
+    reported: Local
+    lane: Vec
+    offset: Vec
+    byte: Vec
+    """The first of the lane's bytes that lies in the cell."""
+
+    def accessor(self, stamp: Vec) -> Origin:
+        return Origin.at(Dispatch(self.wave.worker.dispatch).accessors, stamp >> 6)
+
+    def is_concurrent(self, stamp: Vec) -> Vec:
+        other, worker = self.accessor(stamp), self.wave.worker
+        is_rival = (other.epoch == worker.epoch) & (other.wave != self.wave.index.to(u8))
+        return (stamp != 0) & ((other.block != worker.block) | is_rival)
+
+    def note(self, fault: Fault, stamp: Vec) -> None:
+        with if_(stamp >> 6 != self.reported.get()):
+            self.reported.set(stamp >> 6)
+            other, address = self.accessor(stamp), self.region.start + self.offset + self.byte
+            report(
+                self.wave,
+                fault,
+                self.lane,
+                (stamp >> 6 >= EXACT_ACCESSORS, address),
+                action=self.action,
+                other=other,
+                other_lane=stamp & 63,
+                bytes_=(self.byte, address.to(u8) & other.byte - 1),
+            )
+
+    def meet(self, stamp: Vec) -> None:
+        with if_(self.is_concurrent(stamp)):
+            self.note(Fault.GLOBAL_RACE, stamp)
+
+    def _differs_from(self, data: Vec) -> Vec:
+        worker, found = self.wave.worker, Local(u8(0))
+        own = worker.staging + self.lane * worker.staging_stride + self.byte
+        cell_bytes = 1 << Shadow(self.region.shadow).shift
+        with for_range(minimum(self.size - self.byte, cell_bytes)) as step:
+            found.set(found.get() | load(u8, own + step) ^ load(u8, data + step))
+        return found.get() != 0
+
+    def meet_writer(self, stamp: Vec) -> None:
+        worker, other = self.wave.worker, self.accessor(stamp)
+        is_write, place = self.action == Action.WRITE, self.offset + self.byte
+        with if_(is_write & (stamp >> 6 == self.me) & (self.me < EXACT_ACCESSORS)):
+            twin = (stamp & 63).to(u64)
+            byte = place - lane_of(u64, worker.offsets, twin)
+            with if_(byte < self.size):
+                with if_(self._differs_from(worker.staging + twin * worker.staging_stride + byte)):
+                    self.note(Fault.GLOBAL_COLLISION, stamp)
+        with if_(self.is_concurrent(stamp)):
+            # A tile that is replicated over a block's waves is stored by each of them.
+            is_replica = is_write & (other.block == worker.block) & (other.site == self.wave.site)
+            with if_(~is_replica | self._differs_from(self.region.memory + place)):
+                self.note(Fault.GLOBAL_RACE, stamp)
+
+    def add_reader(self, first_slot: Vec, second_slot: Vec, mine: Vec) -> None:
+        """Keeps two readers such that no later writer is ordered after both unless after all."""
+        first = load(u32, first_slot)
+        with if_else(self.is_concurrent(first)) as (shared, alone):
+            with alone:
+                store(first_slot, mine)
+            with shared:
+                second = load(u32, second_slot)
+                same_block = self.accessor(second).block == self.accessor(first).block
+                store(second_slot, select((second == 0) | same_block, mine, second))
+
+
 @service
 def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action: Vec) -> None:
     """Note the access at `worker.offsets`. A store's data is staged, and not yet in memory."""
     worker, region = wave.worker, Region(region_address)
-    shadow, accessors = Shadow(region.shadow), Dispatch(worker.dispatch).accessors
-    me, shift, reported = _accessor(wave, action), shadow.shift, Local(u32(0))
-    block, epoch, index, site = worker.block, worker.epoch, wave.index.to(u8), wave.site
-    is_read, is_write = action == Action.READ, action == Action.WRITE
-
-    def accessor(stamp: Vec) -> Origin:
-        return Origin.at(accessors, stamp >> 6)
-
-    def is_concurrent(stamp: Vec) -> Vec:
-        other = accessor(stamp)
-        rival = (other.block != block) | (other.epoch == epoch) & (other.wave != index)
-        return (stamp != 0) & rival
-
-    def note(fault: Fault, stamp: Vec) -> None:
-        with if_(stamp >> 6 != reported.get()):
-            reported.set(stamp >> 6)
-            inexact = stamp >> 6 >= EXACT_ACCESSORS
-            values = inexact, region.start + offset + byte, byte
-            other = accessor(stamp)
-            report(wave, fault, lane, values, action=action, other=other, other_lane=stamp & 63)
-
-    def differs_from(data: Vec) -> Vec:
-        own, found = worker.staging + lane * worker.staging_stride + byte, Local(u8(0))
-        with for_range(minimum(size - byte, 1 << shift)) as step:
-            found.set(found.get() | load(u8, own + step) ^ load(u8, data + step))
-        return found.get() != 0
-
-    def meet_writer(stamp: Vec) -> None:
-        other = accessor(stamp)
-        with if_(is_write & (stamp >> 6 == me) & (me < EXACT_ACCESSORS)):
-            twin = (stamp & 63).to(u64)
-            place = offset + byte - lane_of(u64, worker.offsets, twin)
-            with if_(place < size):
-                with if_(differs_from(worker.staging + twin * worker.staging_stride + place)):
-                    note(Fault.GLOBAL_COLLISION, stamp)
-        with if_(is_concurrent(stamp)):
-            is_benign = Local((action == Action.ATOMIC) & (other.action == Action.ATOMIC))
-            # A tile that is replicated over a block's waves is stored by each of them.
-            with if_(is_write & (other.block == block) & (other.site == site)):
-                is_benign.set(~differs_from(region.memory + offset + byte))
-            with if_(~is_benign.get()):
-                note(Fault.GLOBAL_RACE, stamp)
-
+    shadow, me, reported = Shadow(region.shadow), _accessor(wave, action), Local(u32(0))
+    is_read, is_atomic = action == Action.READ, action == Action.ATOMIC
+    spanned = load(u64[WAVE_SIZE], worker.addresses).reduce("or") | size
+    alignment = spanned & -spanned
+    Origin.at(Dispatch(worker.dispatch).accessors, me).byte = alignment.to(u8)
     with loop() as spin:
         spin.break_if(atomic("xchg", shadow.address_of("lock"), u64(1)) == 0)
     shadow.has_reads |= is_read.to(u64)
-    shadow.has_atomics |= (action == Action.ATOMIC).to(u64)
-    writes, reads, second_reads = shadow.writes, shadow.reads, shadow.second_reads
-    has_reads, bias = shadow.has_reads != 0, region.shadow_offset
+    shadow.has_atomics |= is_atomic.to(u64)
+    meets_reads = (shadow.has_reads != 0) & ~is_read
+    meets_atomics = (shadow.has_atomics != 0) & ~is_atomic
+    shift, writes, bias = shadow.shift, shadow.writes, region.shadow_offset
+    own = select(is_read, shadow.reads, select(is_atomic, shadow.atomics, writes))
     with each_lane(lanes) as lane:
         offset, mine = lane_of(u64, worker.offsets, lane), me << 6 | lane.to(u32)
         start = offset + bias
         with for_range(start >> shift, (start + size - 1 >> shift) + 1) as number:
-            cell, byte = number * CELL_BYTES, maximum(number << shift, start) - start
-            writer = load(u32, writes + cell)
-            with if_(writer != 0):
-                meet_writer(writer)
-            with if_else(is_read) as (reading, writing):
-                with reading:
-                    first = load(u32, reads + cell)
-                    with if_else(is_concurrent(first)) as (shared, alone):
-                        with alone:
-                            store(reads + cell, mine)
-                        with shared:  # Keep two that no later writer can be ordered after.
-                            second = load(u32, second_reads + cell)
-                            same_block = accessor(second).block == accessor(first).block
-                            store(
-                                second_reads + cell,
-                                select((second == 0) | same_block, mine, second),
-                            )
-                with writing:
-                    with if_(has_reads), for_range(2) as which:
-                        reader = load(u32, select(which == 0, reads, second_reads) + cell)
-                        with if_(is_concurrent(reader)):
-                            note(Fault.GLOBAL_RACE, reader)
-                    # Of concurrent writers the first stays, so the last cannot hide behind itself.
-                    with if_(~is_concurrent(writer)):
-                        store(writes + cell, mine)
+            slot = number * CELL_BYTES
+            is_first = load(u32, writes + slot) | load(u32, own + slot) == 0
+            with if_else(is_first & ~meets_reads & ~meets_atomics) as (untouched, touched):
+                with untouched:
+                    store(own + slot, mine)
+                with touched:
+                    byte = maximum(number << shift, start) - start
+                    cell = _Cell(wave, region, size, action, me, reported, lane, offset, byte)
+                    with if_(load(u32, writes + slot) != 0):
+                        cell.meet_writer(load(u32, writes + slot))
+                    with if_(meets_atomics):
+                        cell.meet(load(u32, shadow.atomics + slot))
+                    with if_(meets_reads), for_range(2) as which:
+                        readers = select(which == 0, shadow.reads, shadow.second_reads)
+                        cell.meet(load(u32, readers + slot))
+                    with if_else(is_read) as (reading, writing):
+                        with reading:
+                            cell.add_reader(own + slot, shadow.second_reads + slot, mine)
+                        # Of concurrent writers the first stays: the last must not hide the rest.
+                        with writing, if_(~cell.is_concurrent(load(u32, own + slot))):
+                            store(own + slot, mine)
     atomic("xchg", shadow.address_of("lock"), u64(0))

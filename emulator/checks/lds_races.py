@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from cktile_common.targets import WAVE_SIZE
 from emulator.machine.counters import each_direct_load
@@ -61,6 +62,10 @@ class LoggedAccess(Record):
     """The count that would have completed it before the last barrier."""
     carried = Field()
     addresses = Area(u32, WAVE_SIZE)
+
+
+Side = tuple[LoggedAccess, Vec]
+"""An access, and one of its lanes."""
 
 
 def _map_of(wave: Wave, action: Vec) -> Vec:
@@ -124,10 +129,24 @@ def _check_own_direct_loads(wave: Wave, entry: LoggedAccess) -> None:
                 source, place = (address - pending.base) // pending.stride, address - pending.base
                 hit = (source < WAVE_SIZE) & (place % pending.stride < pending.size)
                 with if_(hit & has_lane(pending.lanes, source & WAVE_SIZE - 1)):
-                    values = wave.vmcnt.issued - pending.number, address, byte, 0
-                    action, other = entry.origin.action, pending.origin
-                    fault = Fault.PENDING_LDS
-                    report(wave, fault, lane, values, action=action, other=other, other_lane=source)
+                    report(
+                        wave,
+                        Fault.PENDING_LDS,
+                        lane,
+                        (wave.vmcnt.issued - pending.number, address),
+                        action=entry.origin.action,
+                        other=pending.origin,
+                        other_lane=source,
+                        bytes_=(byte, place % pending.stride),
+                    )
+
+
+def _report_pair(wave: Wave, fault: Fault | Vec, values: tuple[Any, ...], *sides: Side) -> None:
+    """The second of `values` is the byte that both sides touch."""
+    (here, lane), (other, other_lane) = sides
+    first, second = (values[1].to(u32) - lane_of(u32, side.addresses, at) for side, at in sides)
+    parties: dict[str, Any] = {"here": here.origin, "other": other.origin, "other_lane": other_lane}
+    report(wave, fault, lane, values, bytes_=(first, second), **parties)
 
 
 def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
@@ -143,10 +162,7 @@ def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
             place = address + byte.to(u32)
             covering = ballot(place - load(REGISTER, entry.addresses) < entry.size.to(u32))
             winner = WAVE_SIZE - 1 - (covering & entry.lanes).apply("ctlz", flag=False)
-            values, fault = (0, place, byte), Fault.LDS_COLLISION
-            report(
-                wave, fault, lane, values, here=entry.origin, other=entry.origin, other_lane=winner
-            )
+            _report_pair(wave, Fault.LDS_COLLISION, (0, place), (entry, lane), (entry, winner))
 
 
 @service
@@ -217,7 +233,7 @@ def _each_conflicting_byte(worker: Worker, entry: LoggedAccess) -> Iterator[tupl
             yield lane, address, worker.lds_owners + address * OWNER_BYTES
 
 
-def _report_race(wave: Wave, sides: list[tuple[LoggedAccess, Vec]], address: Vec) -> None:
+def _report_race(wave: Wave, sides: list[Side], address: Vec) -> None:
     (mine, my_lane), (theirs, their_lane) = sides
     # The report leads with the access that came later.
     swap = theirs.address > mine.address
@@ -228,11 +244,9 @@ def _report_race(wave: Wave, sides: list[tuple[LoggedAccess, Vec]], address: Vec
     in_flight = (earlier.origin.action == Action.DIRECT) & (earlier.carried != 0)
     is_unwaited = in_flight & (later.origin.action == Action.READ)
     fault = select(is_unwaited, u64(Fault.PENDING_LDS), Fault.LDS_RACE)
-    byte = address - lane_of(u32, later.addresses, lane).to(u64)
-    values = earlier.needed, address, byte, earlier.carried, wave.worker.last_barrier
+    values = earlier.needed, address, earlier.carried, wave.worker.last_barrier
     with if_(later.carried == 0):  # Otherwise the last epoch has reported it.
-        other = earlier.origin
-        report(wave, fault, lane, values, here=later.origin, other=other, other_lane=other_lane)
+        _report_pair(wave, fault, values, (later, lane), (earlier, other_lane))
 
 
 def _store_alike(worker: Worker, sides: list[tuple[LoggedAccess, Vec]], address: Vec) -> Vec:

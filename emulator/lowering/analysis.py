@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from cktile_common import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
-from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.ir.ops import OPS, RAW_LOADS, TERMINATORS
 
 _MOVES = ("pick", "bitcast", "read")
 _ADDRESS_OPERANDS = {"global": 1, "buffer": 3, "lds": 1}
@@ -58,6 +58,21 @@ class Analysis:
         roots = (operand for op in self.memory_ops for operand in address_operands(op))
         self.feeds_addresses = _reach(roots, self._address_inputs)
         """Where an int32 overflow would matter."""
+
+    @property
+    def may_spin(self) -> bool:
+        """Whether leaving some loop depends on a global load that is itself in a loop."""
+        looping: set[Op] = set()
+        for op in self.ops:
+            if op.name == "loop" and op not in looping:
+                looping.update(walk(op.regions[0]))
+        conditions = (
+            op.operands[0]
+            for op in looping
+            if op.name == "if" and any(part and part[-1].name in TERMINATORS for part in op.regions)
+        )
+        inputs = _reach(conditions, lambda op: (*op.operands, *self._stored.get(op, ())))
+        return any(OPS[op.name].counter == "vmcnt" for op in inputs & looping)
 
     def _address_inputs(self, op: Op) -> Iterable[Op]:
         if op.result.dtype is dt.bool_ or op.name.startswith("rem_"):

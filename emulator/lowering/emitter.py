@@ -52,6 +52,7 @@ class Emitter:
         self._words = 0
         self._block_of: list[int] = []
         """By virtual register: the first of those that were allocated together with it."""
+        self._reserved: dict[int, int] = {}
         self._read: set[Any] = set()
         self._inspected: set[Any] = set()
         self._loop: _Loop | None = None
@@ -62,6 +63,11 @@ class Emitter:
         first = len(self._block_of)
         self._block_of += [first] * count
         return range(_VIRTUAL + first, _VIRTUAL + first + count)
+
+    def reserve(self, count: int) -> range:
+        """Fresh registers that are live from here, as different lanes fill them at different times."""
+        self._reserved[len(self._block_of)] = len(self._stream)
+        return self.fresh(count)
 
     def are_consecutive(self, registers: Sequence[int]) -> bool:
         first, last = registers[0], registers[0] + len(registers) - 1
@@ -161,6 +167,7 @@ class Emitter:
         count = len(self._block_of)
         sizes = np.bincount(np.array(self._block_of, np.int64), minlength=count).tolist()
         first, last = np.full(count, len(self._stream)), np.full(count, -1)
+        first[list(self._reserved)] = list(self._reserved.values())
         np.minimum.at(first, blocks, times)
         np.maximum.at(last, blocks, times)
         used = np.flatnonzero(last >= 0)

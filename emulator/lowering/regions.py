@@ -86,14 +86,15 @@ class _Regions:
         if op.name == "scope":
             self.lower(op.regions[0], end, join)
         else:
-            start, outer = Label(), self._loops
-            self.variables.arrive(join)
-            self.variables.settle(join)
+            # With homes of its own for the top, what is only written on the way out is not carried.
+            start, outer, top = Label(), self._loops, self.variables.open_join(op)
+            self.variables.arrive(top)
+            self.variables.settle(top)
             emitter.emit(control.enter_loop(), [len(outer)])
             self._loops = emitter.site.loops = (*outer, emitter.site)
             with emitter.repeating():
                 emitter.place(start)
-                self.lower(op.regions[0], end, join)
+                self.lower(op.regions[0], end, top)
                 emitter.emit(control.repeat(), [len(outer), start])
             self._loops = outer
         emitter.place(end)
@@ -127,6 +128,7 @@ def lower(kernel: Kernel, nan_origin: bool = False) -> Lowered:
         kernel.shared,
         smallest_access=min(map(_global_access_bytes, global_ops), default=1),
         in_order=has_atomics or any(op.name in _HOST_OPS for op in analysis.ops),
+        may_spin=analysis.may_spin,
         tracks_values=True,
     )
     slots = instructions.slot_registers.items()

@@ -102,7 +102,7 @@ class Variables:
             dwords = sorted(
                 {(e * width + half) // group for e in elements for half in range(width)}
             )
-            registers = self._emitter.fresh(len(dwords))
+            registers = self._emitter.reserve(len(dwords))
             join.before[variable] = self._contents[variable].copy()
             join.homes[variable] = dict(zip(dwords, registers, strict=True))
             if variable in self._analysis.holds_loads:

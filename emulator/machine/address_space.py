@@ -110,7 +110,8 @@ class AddressSpace:
             while any(self.regions[index + 1].shadow_offset % cell for index in group.members):
                 cell //= 2
             size = -(-group.nbytes // cell) * CELL_BYTES
-            layout, shadow = Layout(writes=size, reads=size, second_reads=size), Shadow.host()
+            layout = Layout(writes=size, atomics=size, reads=size, second_reads=size)
+            shadow = Shadow.host()
             pages = Pages(layout.size)
             layout.assign(shadow, pages.address)
             shadow.shift = cell.bit_length() - 1

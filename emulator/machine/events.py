@@ -38,6 +38,7 @@ def report(
     here: Origin | None = None,
     other: Origin | None = None,
     other_lane: Any = 0,
+    bytes_: tuple[Any, Any] = (0, 0),
 ) -> None:
     """Note a fault of `lane`, in the running instruction unless `here` names another."""
     draft = wave.worker.draft
@@ -50,6 +51,7 @@ def report(
     draft.other.copy_from(other or draft.here)
     if other is not None:
         draft.other.lane = as_u64(other_lane).to(u8)
+    draft.here.byte, draft.other.byte = (as_u64(byte).to(u8) for byte in bytes_)
     draft.values = concat(*map(as_u64, (*values, 0, 0, 0, 0, 0, 0)[:6]))
     wave.service("record_event")
 

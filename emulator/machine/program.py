@@ -71,6 +71,8 @@ class Program:
     """No global access is narrower. Races are tracked in cells of at most this many bytes."""
     in_order: bool = False
     """Blocks must run one after another: it has global atomics, or it calls the host."""
+    may_spin: bool = False
+    """A loop may be waiting for another block. Only the race check would notice that on threads."""
     tracks_values: bool = False
     """Whether every instruction propagates taints, which `uninitialized` and `overflow` need."""
     replicated_stores: bool = False

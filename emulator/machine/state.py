@@ -87,6 +87,8 @@ class Origin(Record):
     wave = Field(u8)
     lane = Field(u8)
     action = Field(u8)
+    byte = Field(u8)
+    """In an event: which of the lane's bytes is meant. In an accessor: its accesses' alignment."""
     iterations = Field(u32[REPORTED_LOOPS])
 
 
@@ -148,6 +150,7 @@ class Shadow(Record):
     writes = Field()
     reads = Field()
     second_reads = Field()
+    atomics = Field()
     has_reads = Field()
     has_atomics = Field()
 
@@ -361,7 +364,7 @@ class Wave(Record):
         """Fill in `origin` with the running instruction."""
         worker = self.worker
         origin.site, origin.block, origin.epoch = self.site, worker.block, worker.epoch
-        origin.wave = self.index.to(u8)
+        origin.wave, origin.byte = self.index.to(u8), 0
         origin.lane, origin.action = (as_u64(part).to(u8) for part in (lane, action))
         origin.iterations = load(u32[REPORTED_LOOPS], self.iterations)
 

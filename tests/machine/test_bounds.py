@@ -33,7 +33,9 @@ def flood(x: ck.Tensor, start: ck.int32, stop: ck.int32):
         x.data[offset] = 1
 
 
-SLICES = st.builds(slice, st.none() | st.integers(0, 4), st.none(), st.sampled_from([1, 2, 3, -1, -2]))
+SLICES = st.builds(
+    slice, st.none() | st.integers(0, 4), st.none(), st.sampled_from([1, 2, 3, -1, -2])
+)
 
 
 @given(st.tuples(SLICES, SLICES, SLICES), st.permutations(range(3)))

@@ -88,7 +88,9 @@ def one_element(out: ck.Tensor, divisor: ck.int32):
 def test_one_store_may_repeat_a_value_but_not_differ():
     clean(one_element, ints(1), 128)
     assert "wave 1" in only("global-race", one_element, ints(1), 64).message
-    assert any("lanes 0 and" in str(f) or "and 0" in str(f) for f in findings(one_element, ints(1), 1))
+    assert any(
+        "lanes 0 and" in str(f) or "and 0" in str(f) for f in findings(one_element, ints(1), 1)
+    )
 
 
 @ck.kernel(block_size=64)

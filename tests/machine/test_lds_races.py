@@ -200,7 +200,9 @@ def element_then_tile(out: ck.Tensor):
         out[0] = lds[5 * 16 + 6]
 
 
-@pytest.mark.parametrize("kernel, where", [(tile_then_element, (21, 6)), (element_then_tile, (5, 6))])
+@pytest.mark.parametrize(
+    "kernel, where", [(tile_then_element, (21, 6)), (element_then_tile, (5, 6))]
+)
 def test_a_race_names_the_tile_element(kernel, where):
     accesses = only("lds-race", kernel, ints(1)).accesses
     assert [access.tile_coordinates for access in accesses if access.role == "write"] == [where]

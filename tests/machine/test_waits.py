@@ -160,4 +160,6 @@ def test_an_async_tile_needs_the_direct_load_barrier():
     out = ints(256)
     clean(async_tile, DATA, out, sync=ck.block_sync_lds_direct_load)
     assert (out == DATA).all()
-    assert only("missing-wait", async_tile, DATA, out, sync=ck.block_sync_lds).details["needed"] == 0
+    assert (
+        only("missing-wait", async_tile, DATA, out, sync=ck.block_sync_lds).details["needed"] == 0
+    )
