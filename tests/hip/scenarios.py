@@ -111,6 +111,26 @@ def probes(backend):
     assert found["odd"][0, 0].tolist() == [t if t % 2 else None for t in range(100)]
 
 
+def tile_probes_and_prints(backend):
+    encoding = ck.tile_distribution_encoding.from_names(
+        r={"R": 2}, x=[{"M0": 2, "M1": 8}, {"N0": 8, "N1": 3}], p=["R", "M1 N0"], y="M0 N1"
+    )
+
+    @ck.kernel(block_size=128)
+    def looking(x: ck.Tensor):
+        view = ck.make_naive_tensor_view(x.data, x.lengths, x.strides)
+        distribution = ck.make_static_tile_distribution(encoding)
+        tile = ck.load_tile(ck.make_tile_window(view, (16, 24), (0, 0), distribution))
+        ck.probe("tile", tile)
+        print("corner", tile[0:2, 8:11])
+
+    x = _numbers(16, 24).astype(np.float16)
+    with contextlib.redirect_stdout(io.StringIO()) as said:
+        found = looking.launch(x, on=backend).probes["tile"][0, 0]
+    assert_array_equal(found, x, strict=True)
+    assert said.getvalue() == "corner\n[[ 8.0  9.0 10.0]\n [32.0 33.0 34.0]]\n"
+
+
 def prints(backend):
     @ck.kernel(block_size=3)
     def talking():
@@ -144,6 +164,7 @@ SCENARIOS = (
     empty_arrays_and_grids,
     scalars_of_every_size,
     probes,
+    tile_probes_and_prints,
     prints,
     assertions,
 )

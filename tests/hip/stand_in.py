@@ -37,7 +37,7 @@ DEVICE_NAME = "cktile stand-in: software, not a GPU"
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, NO_BINARY, NOT_FOUND = 1, 2, 100, 209, 500
 LAUNCH_FAILURE, UNKNOWN = 719, 999
 _HOST_TO_DEVICE = 1
-_POISON = 0xA5
+_POISONED_BYTES = 1 << 20
 
 
 def _word(address):
@@ -98,7 +98,8 @@ class Runtime:
         return len(self.memory) + len(self.modules) + len(self.events)
 
     def allocate(self, nbytes):
-        spare = np.full(nbytes + 256, _POISON, np.uint8)
+        spare = np.empty(nbytes + 256, np.uint8)
+        spare[:_POISONED_BYTES] = 0xA5
         aligned = spare[-spare.ctypes.data % 256 :][:nbytes]
         self.memory[aligned.ctypes.data] = aligned
         return aligned
