@@ -26,7 +26,7 @@ from cktile_common.observations import (
     collect_probes,
     format_prints,
 )
-from cktile_common.results import Finding
+from cktile_common.results import Access, Finding
 from cktile_common.targets import WAVE_SIZE
 
 MAX_LOG_RECORDS = 1 << 22
@@ -144,7 +144,7 @@ class DebugLog:
             ) from None
         failed = (one for one in samples if one.op.name == "assert")
         return Observed(
-            tuple(self._finding(one, is_full) for one in failed),
+            tuple(map(self._finding, failed)),
             collect_probes(kernel, grid, samples),
             format_prints(kernel, grid, samples),
         )
@@ -165,13 +165,10 @@ class DebugLog:
                 position = position + _words(type_)
             yield Samples(op, block, thread, order, tuple(values))
 
-    def _finding(self, failed: Samples, is_full: bool) -> Finding:
-        first = np.lexsort((failed.thread, failed.block))[0]
+    def _finding(self, failed: Samples) -> Finding:
+        """Its count is of failures by any lane, as far as the log had room."""
+        first, source = np.lexsort((failed.thread, failed.block))[0], failed.op.source
         block = block_coordinates(int(failed.block[first]), self.launch.grid)
-        warp, lane = divmod(int(failed.thread[first]), WAVE_SIZE)
-        count = f"{'at least ' * is_full}{len(failed.block)}"
-        message = (
-            f"{failed.op.attrs['message']} "
-            f"(block {block}, warp {warp}, lane {lane}; {count} in all)"
-        )
-        return Finding("assertion", "error", message, failed.op.source)
+        access = Access("assert", source, block, *divmod(int(failed.thread[first]), WAVE_SIZE))
+        message = f"assertion failed: {failed.op.attrs['message']}".removesuffix(": ")
+        return Finding("assertion", "error", message, source, (access,), count=len(failed.block))

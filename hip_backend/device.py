@@ -74,11 +74,8 @@ class DeviceBackend(Backend):
             kernel_ms=milliseconds,
         )
         if run.findings and self.on_error == "raise":
-            lines = [f"{kernel.name} failed on {self.name}"]
-            for finding in run.findings:
-                lines.append(f"  {finding.kind}: {finding.message}")
-                lines += [f"    {at}  {at.text}".rstrip() for at in finding.locations]
-            raise CheckError("\n".join(lines), run)
+            failures = "\n\n".join(map(str, run.findings))
+            raise CheckError(f"{kernel.name} on {self.name}: {failures}", run)
         return run
 
     def _check(self, launch: Launch) -> None:

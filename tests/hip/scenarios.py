@@ -152,7 +152,8 @@ def assertions(backend):
         checking.launch(200, grid=2, on=backend)
     (finding,) = raised.value.findings
     assert finding.kind == "assertion" and "past the limit" in finding.locations[0].text
-    assert "block (1, 0, 0), warp 1, lane 8; 56 in all" in finding.message
+    (first,) = finding.accesses
+    assert (first.block, first.wave, first.lane, finding.count) == ((1, 0, 0), 1, 8, 56)
 
 
 SCENARIOS = (
