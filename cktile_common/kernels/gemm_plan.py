@@ -11,7 +11,7 @@ from cktile_common.dtypes import DType, as_dtype, bf16, fp16, fp32, int8, int32
 from cktile_common.errors import InputError, KernelError
 from cktile_common.kernels.gemm import WIDEST_ACCESS, Access, GemmPlan, Pair
 from cktile_common.layout.encoding import static_ints
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import TARGETS, WAVE_SIZE
 from cktile_common.tile.warp_gemm import WARP_TILES, check_warp_tile
 
 MAX_TILE_SIDE = 1024
@@ -19,6 +19,7 @@ MAX_ACCUMULATORS = 512
 """A lane's registers."""
 MAX_LENGTH = 2**31 - 1 - MAX_TILE_SIDE
 _BUFFER_REACH = 2**31
+_LARGEST_LDS = max(target.lds_bytes for target in TARGETS.values())
 _TILE_SIDES = (128, 64, 32)
 _K_BYTES = (128, 64)
 _TOLERATED_PADDING = 1.15
@@ -52,6 +53,11 @@ def plan_gemm(a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any) -> 
     else:
         kM, kN, kK = _triple(block_tile, "block_tile")
     tile = kM, kN, kK
+    if (staged := (kM + kN) * kK * dtype.itemsize) > _LARGEST_LDS:
+        raise InputError(
+            f"block_tile {tile} stages {staged} bytes in LDS, and no target has more than "
+            f"{_LARGEST_LDS}. Use a smaller tile"
+        )
     return GemmPlan(
         tile,
         _block_warps(tile, warp),

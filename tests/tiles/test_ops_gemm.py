@@ -194,7 +194,8 @@ def test_a_bound_call_is_clean_and_moves_16_bytes_at_a_time():
         (operands(2, 2, 2), dict(block_tile=(48, 32, 8)), "multiple of warp_tile"),
         (operands(2, 2, 2), dict(block_tile=(32, 32)), "three integers"),
         (operands(2, 2, 2), dict(block_tile=(1024, 1024, 8)), "smaller tile"),
-        (operands(2, 2, 2), dict(block_tile=(128, 128, 512)), "LDS"),
+        (operands(2, 2, 2), dict(block_tile=(128, 128, 512)), "262144 bytes in LDS"),
+        (operands(2, 2, 2), dict(block_tile=(32, 32, 520)), "LDS"),
     ],
 )
 def test_refusals(arguments, options, message):
