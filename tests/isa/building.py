@@ -50,6 +50,6 @@ def check_against_objdump(elf):
     code, expected = read_code_object(elf), objdump_listing(elf)
     for address, size, text in expected:
         instruction = decode(code.read(address, size), address, code.target)
-        assert (instruction.size, disassemble(instruction)) == (size, text)
+        assert (instruction.size, disassemble(instruction)) == (size, text), text
     assert expected
     return len(expected)

@@ -170,8 +170,10 @@ def _unfused_half(a: Vec, b: Vec, c: Vec) -> Vec:
 
 
 def _to_float8(x: Vec, random: Vec | None, saturate: Vec, dtype: DType) -> Vec:
-    cast = casts.narrow if random is None else partial(casts.narrow_stochastic, random=random)
-    return select(saturate, cast(x, dtype, saturate=True), cast(x, dtype))
+    cast: Callable[..., Vec] = partial(casts.narrow, x)
+    if random is not None:
+        cast = partial(casts.narrow_stochastic, x, random)
+    return select(saturate, cast(dtype, saturate=True), cast(dtype))
 
 
 def _float8_ops(kind: str) -> dict[str, VectorOp]:
