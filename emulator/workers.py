@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.targets import WAVE_SIZE
-from emulator.checks import global_races, lds_races, tracking, usage
+from emulator.checks import global_races, lds_patterns, lds_races, tracking, usage
 from emulator.machine import addressing, counters, events, state
 from emulator.machine.handlers import WORD_BYTES
 from emulator.machine.pages import Layout, Pages
@@ -32,7 +32,7 @@ _CHECKS = {
     "trace_global": global_races.trace_global,
     "trace_lds": lds_races.trace_lds,
     "close_epoch": lds_races.close_epoch,
-    "count_lds": usage.count_lds,
+    "learn_pattern": lds_patterns.learn_pattern,
     "count_global": usage.count_global,
     "new_taint": tracking.new_taint,
     "check_use": tracking.check_use,
@@ -120,8 +120,9 @@ class HostWorker:
             lds=lds_bytes,
             lds_written=map_bytes,
             lds_conflicts=map_bytes,
+            lds_spare_map=map_bytes,
             waves=program.waves * per_wave.size,
-            bank_memo=usage.BankMemo.SIZE << usage.MEMO_BITS,
+            patterns=lds_patterns.PATTERNS * lds_patterns.Pattern.SIZE if lds_bytes else 0,
             lds_log=(lds_races.LOG_CAPACITY + 1) * lds_races.LoggedAccess.SIZE if lds_bytes else 0,
             lds_log_data=(lds_races.LOG_CAPACITY + 1) * lds_races.STORED_BYTES * keeps_data,
             worst_accesses=sites * state.WorstAccess.SIZE,
@@ -135,7 +136,7 @@ class HostWorker:
         self.record = record = state.Worker.host.from_address(self.pages.address)
         layout.assign(record, self.pages.address)
         record.code, record.handlers = program.code.words.ctypes.data, program.table.ctypes.data
-        record.bank_rules = usage.bank_rule_table(program.target).ctypes.data
+        record.bank_rules = lds_patterns.bank_rule_table(program.target).ctypes.data
         record.block_size, record.wave_count = program.block_size, program.waves
         record.wave_stride, record.register_count = per_wave.size, program.register_count
         record.lds_bytes, record.map_bytes = program.lds_bytes, map_bytes

@@ -1,6 +1,6 @@
 """Races on global memory, in arguments that the kernel may write.
 
-Each cell remembers its last writer, its last atomic and two of its readers, as an index into the launch's list of
+Each cell remembers a writer, an atomic and two readers, as an index into the launch's list of
 accessors and a lane. Two accesses are ordered if one wave made both, or one block did with a
 barrier between them.
 """

@@ -13,13 +13,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from cktile_common.targets import WAVE_SIZE
+from emulator.checks.lds_patterns import CHUNK, Pattern, find_pattern
+from emulator.checks.usage import count_lds
 from emulator.machine.counters import each_direct_load
 from emulator.machine.events import report
 from emulator.machine.handlers import service
-from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of, spread
+from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of
 from emulator.machine.records import Area, Field, Nested, Record
 from emulator.machine.state import (
-    ALL_LANES,
     MAX_ACCESS_BYTES,
     REGISTER,
     Action,
@@ -49,7 +50,6 @@ _LOG_EVERYTHING = 1 << 12
 MAPS = 3
 OWNER_BYTES = 8
 STORED_BYTES = WAVE_SIZE * MAX_ACCESS_BYTES
-_WORD = u64[4]
 
 
 class LoggedAccess(Record):
@@ -91,44 +91,32 @@ def _set_bits(address: Vec, bits: Vec) -> Vec:
     return old
 
 
-def _mark(wave: Wave, entry: LoggedAccess, writes: bool, is_aligned: Vec) -> tuple[Vec, Vec, Vec]:
-    """Gives whether it touched bytes already in its map, bytes not in it, and unwritten ones."""
-    own, written = _map_of(wave, entry.origin.action.to(u64)), wave.worker.lds_written
-    again, fresh, unwritten = (Local(u64(0)) for _ in range(3))
-
-    def mark(offset: Vec, bits: Vec) -> None:
-        old = _set_bits(own + offset, bits)
-        fresh.set(fresh.get() | (bits & ~old).to(u64))
-        if writes:
-            again.set(again.get() | (bits & old).to(u64))
+def _mark(wave: Wave, pattern: Pattern, base: Vec, action: Vec) -> tuple[Vec, Vec]:
+    """Gives whether it touched bytes that were not yet in its map, and unwritten ones."""
+    own, written = _map_of(wave, action), wave.worker.lds_written
+    fresh, unwritten = Local(CHUNK(0)), Local(CHUNK(0))
+    with if_else((action == Action.READ) | (action == Action.ATOMIC)) as (reading, writing):
+        with reading, pattern.each_chunk(base) as (offset, bits):
+            fresh.set(fresh.get() | bits & ~_set_bits(own + offset, bits))
+            unwritten.set(unwritten.get() | bits & ~load(CHUNK, written + offset))
+        with writing, pattern.each_chunk(base) as (offset, bits):
+            fresh.set(fresh.get() | bits & ~_set_bits(own + offset, bits))
             _set_bits(written + offset, bits)
-        else:
-            unwritten.set(unwritten.get() | (bits & ~load(bits.type, written + offset)).to(u64))
-
-    with if_else(is_aligned & (entry.lanes == ALL_LANES), likely=True) as (usual, general):
-        with usual:  # No lane crosses a word of the bitmap.
-            pattern = (1 << entry.size) - 1
-            with for_range(0, WAVE_SIZE, 8) as first:
-                for step in range(8):
-                    address = lane_of(u32, entry.addresses, first + step).to(u64)
-                    mark(address >> 6 << 3, pattern << (address & 63))
-        with general, _each_span(entry) as (_, offset, bits):
-            mark(offset, bits)
-    return again.get() != 0, fresh.get() != 0, unwritten.get() != 0
+    return fresh.get().any(), unwritten.get().any()
 
 
-def _check_own_direct_loads(wave: Wave, entry: LoggedAccess) -> None:
-    addresses, active = load(REGISTER, entry.addresses), spread(entry.lanes)
-    low = select(active, addresses, 0xFFFFFFFF).reduce("min").to(u64)
-    high = select(active, addresses, 0).reduce("max").to(u64) + entry.size
+def _check_own_direct_loads(wave: Wave, entry: LoggedAccess, low: Vec, high: Vec) -> None:
     with each_direct_load(wave) as pending:
+        is_reported = Local(u8(0))
         start = pending.base + first_lane(pending.lanes) * pending.stride
         with if_((start < high) & (low < pending.base + WAVE_SIZE * pending.stride)):
             with each_lane(entry.lanes) as lane, for_range(entry.size) as byte:
                 address = lane_of(u32, entry.addresses, lane).to(u64) + byte
                 source, place = (address - pending.base) // pending.stride, address - pending.base
                 hit = (source < WAVE_SIZE) & (place % pending.stride < pending.size)
-                with if_(hit & has_lane(pending.lanes, source & WAVE_SIZE - 1)):
+                hit &= has_lane(pending.lanes, source & WAVE_SIZE - 1)
+                with if_(hit & (is_reported.get() == 0)):
+                    is_reported.set(1)
                     report(
                         wave,
                         Fault.PENDING_LDS,
@@ -180,45 +168,39 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             store(_data_of(worker, entry) + offset, load(u8[64], worker.staging + offset))
     low_bits = select(size == 12, 16, size).to(u32) - 1
     is_aligned = addresses.reduce("or") & low_bits == 0
+    pattern, base = find_pattern(wave, lanes, size, action)
     with if_(action != Action.DIRECT):
         with if_(~is_aligned, likely=False):
             odd = lanes & ballot(load(REGISTER, entry.addresses) & low_bits != 0)
             with if_(odd != 0):
                 values = lane_of(u32, entry.addresses, first_lane(odd)), size
                 report(wave, Fault.MISALIGNED_LDS, first_lane(odd), values, action=action)
-        wave.service("count_lds", lanes, size, action)
+        count_lds(wave, pattern, lanes, size, action)
         with if_(wave.first_direct != wave.end_direct):
-            _check_own_direct_loads(wave, entry)
-    is_fresh, is_unwritten = Local(is_aligned), Local(u64(0))
-    with if_else((action == Action.READ) | (action == Action.ATOMIC)) as (reading, writing):
-        with reading:
-            _, fresh, unwritten = _mark(wave, entry, False, is_aligned)
-            is_fresh.set(fresh)
-            is_unwritten.set(unwritten.to(u64))
-        with writing:
-            again, fresh, _ = _mark(wave, entry, True, is_aligned)
-            is_fresh.set(fresh)
-            with if_(again & (action == Action.WRITE)):
-                _check_collisions(wave, entry)
-    keeps = is_fresh.get() | (worker.lds_log_count < _LOG_EVERYTHING) | (action == Action.DIRECT)
+            low, high = ((base + end.view(u32)).to(u64) for end in (pattern.low, pattern.high))
+            _check_own_direct_loads(wave, entry, low, high)
+    with if_((pattern.overlaps != 0) & (action == Action.WRITE)):
+        _check_collisions(wave, entry)
+    is_fresh, is_unwritten = _mark(wave, pattern, base, action)
+    keeps = is_fresh | (worker.lds_log_count < _LOG_EVERYTHING) | (action == Action.DIRECT)
     worker.lds_log_count = minimum(worker.lds_log_count + keeps.to(u64), LOG_CAPACITY)
-    return is_unwritten.get()
+    return is_unwritten.to(u64)
 
 
 def _find_conflicts(worker: Worker) -> Vec:
     """Fill `lds_conflicts` and clear the waves' maps. Gives whether there is any conflict."""
-    size, anywhere = worker.map_bytes, Local(_WORD(0))
-    with for_range(u64(0), size, _WORD.size) as offset:
-        seen, clash = [Local(_WORD(0)) for _ in range(MAPS)], Local(_WORD(0))
+    size, anywhere = worker.map_bytes, Local(CHUNK(0))
+    with for_range(u64(0), size, CHUNK.size) as offset:
+        seen, clash = [Local(CHUNK(0)) for _ in range(MAPS)], Local(CHUNK(0))
         with for_range(worker.wave_count) as index:
             maps = worker.wave(index).lds_maps + offset
-            read, wrote, updated = own = [load(_WORD, maps + size * kind) for kind in range(MAPS)]
+            read, wrote, updated = own = [load(CHUNK, maps + size * kind) for kind in range(MAPS)]
             reads, writes, updates = (earlier.get() for earlier in seen)
             found = wrote & (reads | writes | updates) | read & (writes | updates)
             clash.set(clash.get() | found | updated & (reads | writes))
             for kind in range(MAPS):
                 seen[kind].set(seen[kind].get() | own[kind])
-                store(maps + size * kind, _WORD(0))
+                store(maps + size * kind, CHUNK(0))
         store(worker.lds_conflicts + offset, clash.get())
         anywhere.set(anywhere.get() | clash.get())
     return anywhere.get().any()
@@ -249,7 +231,7 @@ def _report_race(wave: Wave, sides: list[Side], address: Vec) -> None:
         _report_pair(wave, fault, values, (later, lane), (earlier, other_lane))
 
 
-def _store_alike(worker: Worker, sides: list[tuple[LoggedAccess, Vec]], address: Vec) -> Vec:
+def _store_alike(worker: Worker, sides: list[Side], address: Vec) -> Vec:
     """Whether both put the same byte at this address, in a program that may."""
     alike = Local(worker.lds_log_data != 0)
     for entry, _ in sides:

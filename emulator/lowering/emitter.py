@@ -65,7 +65,7 @@ class Emitter:
         return range(_VIRTUAL + first, _VIRTUAL + first + count)
 
     def reserve(self, count: int) -> range:
-        """Fresh registers that are live from here, as different lanes fill them at different times."""
+        """Fresh registers that are live from here, since lanes fill them at different times."""
         self._reserved[len(self._block_of)] = len(self._stream)
         return self.fresh(count)
 

@@ -183,7 +183,7 @@ class Services(Record):
     trace_global = Field()
     trace_lds = Field()
     close_epoch = Field()
-    count_lds = Field()
+    learn_pattern = Field()
     count_global = Field()
     new_taint = Field()
     check_use = Field()
@@ -229,7 +229,7 @@ class Worker(Record):
     usage = Field()
     worst_accesses = Field()
     bank_rules = Field()
-    bank_memo = Field()
+    patterns = Field()
 
     map_bytes = Field()
     """The size of a bitmap with a bit per LDS byte."""
@@ -240,6 +240,7 @@ class Worker(Record):
     """What each logged store wrote, or 0 unless the program has `replicated_stores`."""
     lds_owners = Field()
     lds_conflicts = Field()
+    lds_spare_map = Field()
 
     tracking = Field()
     """Whether any value of this block has been tainted, so that taints are being propagated."""

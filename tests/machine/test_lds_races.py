@@ -70,7 +70,7 @@ def read_then_bare_barrier(out: ck.Tensor, *, between):
 
 def test_a_read_is_complete_once_it_is_used():
     only("lds-race", read_then_bare_barrier, ints(128), between=lambda x, out: None)
-    store = lambda x, out: out.data.store(ck.get_thread_id(), x)  # noqa: E731
+    store = lambda x, out: out.data.store(ck.get_thread_id(), x)
     clean(read_then_bare_barrier, ints(128), between=store)
 
 

@@ -45,13 +45,13 @@ def test_a_missing_wait_gives_wrong_data_with_checks_off():
 
 
 def test_a_wait_after_the_barrier_serves_only_the_waves_own_bytes():
-    late = lambda: (ck.s_barrier(), ck.s_waitcnt(vmcnt=0))  # noqa: E731
+    late = lambda: (ck.s_barrier(), ck.s_waitcnt(vmcnt=0))
     clean(two_loads, DATA, ints(128), source="A", flip=0, sync=late)
     only("missing-wait", two_loads, DATA, ints(128), source="A", flip=64, sync=late)
 
 
 def test_a_wait_without_a_barrier_is_a_race():
-    wait = lambda: ck.s_waitcnt(vmcnt=0)  # noqa: E731
+    wait = lambda: ck.s_waitcnt(vmcnt=0)
     only("lds-race", two_loads, DATA, ints(128), source="A", flip=64, sync=wait)
 
 
