@@ -47,11 +47,16 @@ def figures() -> Iterator[Figure]:
 
     with tempfile.TemporaryDirectory() as folder:
 
+        # Python's bytecode is cached too, as it is in an installed package.
+        caches = {"CKTILE_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
+
         def fresh_process() -> float:
-            return seconds(
-                lambda: run_python(FIRST_GEMM, CKTILE_CACHE_DIR=folder), time.perf_counter
-            )
+            start = time.perf_counter()
+            run_python(FIRST_GEMM, PYTHONDONTWRITEBYTECODE="", **caches)
+            return time.perf_counter() - start
 
         cold, warm = fresh_process(), min(fresh_process() for _ in range(3))
     yield Figure("fresh process to a first GEMM, cold cache", cold, "s", 20)
-    yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5)
+    imports = min(seconds(lambda: run_python("import ml_dtypes"), time.perf_counter) for _ in range(3))
+    detail = f"Python, numpy and ml_dtypes take {imports:.2f} s to start"
+    yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5, detail=detail)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_ENTRY_NAME = re.compile("[0-9a-f]{40}")
 _compile_listeners: list[Callable[[str], None]] = []
 
 
@@ -49,8 +51,9 @@ def digest(*parts: str | bytes) -> str:
 class Cache:
     """Bytes by key, in one subfolder of the root. Safe to share between threads and processes."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, *, most_bytes: int = 512 << 20) -> None:
+        self.name, self._most_bytes = name, most_bytes
+        self._is_trimmed = False
 
     def get(self, key: str) -> bytes | None:
         """What was put under this `digest`, or None if it is absent or damaged."""
@@ -69,12 +72,31 @@ class Cache:
         folder = root / self.name
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
+            if not self._is_trimmed:  # Once a process is enough, and listing the folder is slow.
+                self._is_trimmed = True
+                _trim(folder, self._most_bytes)
             draft = folder / f".{os.urandom(12).hex()}"
             try:
                 draft.write_bytes(_checksum(key, data) + data)
                 draft.replace(folder / key)
             finally:
                 draft.unlink(missing_ok=True)
+
+
+def _trim(folder: Path, most_bytes: int) -> None:
+    """If the entries take more than `most_bytes`, keep only the newest that fill half of it."""
+    entries = []
+    for file in folder.iterdir():
+        with contextlib.suppress(OSError):  # Another process may be trimming too.
+            if _ENTRY_NAME.fullmatch(file.name):
+                status = file.stat()
+                entries.append((status.st_mtime, status.st_size, file))
+    total = sum(size for _, size, _ in entries)
+    for _, size, file in sorted(entries) if total > most_bytes else ():
+        if total > most_bytes // 2:
+            total -= size
+            with contextlib.suppress(OSError):
+                file.unlink()
 
 
 def _checksum(key: str, data: bytes) -> bytes:

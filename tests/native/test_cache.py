@@ -109,6 +109,18 @@ def test_an_entry_under_another_key_is_not_trusted(tmp_path, monkeypatch):
     assert (cache.get(first), cache.get(second)) == (b"", None)
 
 
+def test_an_overfull_folder_loses_its_oldest_entries_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.setenv("CKTILE_CACHE_DIR", str(tmp_path))
+    cache, keys = Cache("test"), [digest(str(age)) for age in range(6)]
+    for age, key in enumerate(keys):
+        cache.put(key, bytes(1000))
+        os.utime(tmp_path / "test" / key, (0, 100 - age))
+    (notes := tmp_path / "test/notes").write_bytes(bytes(9000))
+    os.utime(notes, (0, 0))
+    Cache("test", most_bytes=5000).put(digest("new"), b"")
+    assert [key for key in keys if cache.get(key)] == keys[:2] and notes.exists()
+
+
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_threads_compile_together_and_a_fork_among_them_works(tmp_path, monkeypatch):
