@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cktile_common.mfma import Evidence
+from cktile_common.pictures import Pictured
 from cktile_common.source import Location
 from cktile_common.targets import Target
 
@@ -83,7 +84,7 @@ class LdsAccess:
 
 
 @dataclass(frozen=True)
-class LineCounters:
+class LineCounters(Pictured, draws="bank_conflicts"):
     """What one source line did, over all waves."""
 
     location: Location
@@ -114,6 +115,10 @@ class LineCounters:
         return min(self.global_bytes / (self.cache_lines * CACHE_LINE_BYTES), 1.0)
 
 
+class BankConflicts(tuple[LineCounters, ...], Pictured, draws="bank_conflicts"):
+    """The source lines that have an LDS bank conflict."""
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """The outcome of one launch."""
@@ -130,6 +135,6 @@ class Run:
     """A row per source line that touched memory or ran MFMA. Emulators fill it, with checks on."""
 
     @property
-    def bank_conflicts(self) -> tuple[LineCounters, ...]:
+    def bank_conflicts(self) -> BankConflicts:
         """The rows of `counters` that have an LDS bank conflict."""
-        return tuple(row for row in self.counters if row.conflict_degree > 1)
+        return BankConflicts(row for row in self.counters if row.conflict_degree > 1)

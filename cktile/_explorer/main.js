@@ -11,8 +11,8 @@ let shownDistribution = new Distribution(storedEncoding(PRESETS[0].encoding));
 
 function warningAbout(faults) {
   if (pasted.isUnread)
-    return "The C++ text cannot be read yet, so this is the encoding from before.";
-  if (faults.length) return `${faults[0].message} This is the last valid encoding.`;
+    return "The C++ text cannot be read yet, so the picture is still the old one.";
+  if (faults.length) return `${faults[0].message} The faded picture is the last valid encoding.`;
   const { warp, lane } = shownDistribution.count;
   if (lane !== DATA.waveSize) {
     return `The lane's factors multiply to ${lane}, but a warp has ${DATA.waveSize} lanes on these GPUs.`;
@@ -106,11 +106,11 @@ function mountCopying() {
   byId("copy-link").onclick = () => copy("the link", link());
 }
 
-function followLink() {
+function followLink(address) {
   let patch = {};
   byId("notice").hidden = true;
   try {
-    patch = readLink(location.hash);
+    patch = readLink(new URL(address).hash);
   } catch (error) {
     const why = error instanceof InputError ? error.message : "it is cut short or damaged";
     setChildren(byId("notice"), `This link cannot be opened: ${why}.`).hidden = false;
@@ -128,8 +128,9 @@ if (matchMedia("(max-width: 820px)").matches)
   byId("factor-panel").open = byId("cpp-panel").open = false;
 listeners.push(render);
 state.encoding = storedEncoding(DATA.start);
-addEventListener("hashchange", followLink);
-followLink();
+// By the time of the event, a pending save may have put the old state back into `location`.
+addEventListener("hashchange", ({ newURL }) => followLink(newURL));
+followLink(location.href);
 
 // What the page computes itself, for the console and for the tests that hold it to the Python.
 window.cktile = {

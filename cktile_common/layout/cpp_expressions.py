@@ -274,6 +274,8 @@ class Folder:
             if self._peek() == "<" and (end := self.source.partner(self._at)):
                 if self.source.text(end + 1) in ("(", "{", "::") or self._peek(-1).endswith("_v"):
                     self._skip_brackets("<")
+            if self._peek() + self._peek(1) + self._peek(2) == "{}.":
+                self._at += 2
             while self._skip_brackets("(["):
                 pass
             if not (self._take("::") or self._take(".")):
@@ -283,7 +285,8 @@ class Folder:
         if name in self.constants:
             return self.constants[name]
         self._spend(len(self.source.definitions.get(name, ())))
-        if found := self.source.visible(name, self._at):
+        found = self.source.visible(name, self._at)
+        if found and not any(self.source.text(d.start) == "[" for d in found):  # Not a lambda.
             values = [self._define(name, definition) for definition in found]
             if None in values:
                 return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,7 +46,9 @@ class Definition:
 
     start: int
     scope: int
-    in_template: bool = False
+    in_template: bool
+    is_given: bool
+    """Whether it is a bare `M0 = 2` beside the code, which overrides the code's own."""
 
 
 def clean(text: str) -> str:
@@ -67,6 +70,22 @@ def uncomment(text: str) -> str:
     return re.sub(COMMENT_MARKS, " ", text, flags=re.MULTILINE)
 
 
+def _live_lines(lines: list[list[Token]]) -> Iterator[list[Token]]:
+    """Drops what `#if 0` and `#if 1` switch off. Other conditions keep both branches."""
+    branches: list[bool | None] = []
+    for line in lines:
+        words = [token.text for token in line[:4]]
+        directive = words[1] if len(words) > 1 and words[0] == "#" else ""
+        if directive.startswith("if") and len(branches) < MAX_DEPTH:
+            branches.append({"0": False, "1": True}.get(" ".join(words[2:])))
+        elif directive == "endif" and branches:
+            branches.pop()
+        elif directive in ("else", "elif") and branches and branches[-1] is not None:
+            branches[-1] = False if branches[-1] else None
+        elif False not in branches:
+            yield line
+
+
 def tokenize(text: str) -> list[Token]:
     """The tokens, with macros expanded. `>>` stays two tokens, as it mostly closes templates."""
     lines: list[list[Token]] = [[]]
@@ -77,6 +96,7 @@ def tokenize(text: str) -> list[Token]:
         elif not match["skip"]:
             lines[-1].append(Token(match[0], number))
         number += match[0].count("\n")
+    lines = list(_live_lines(lines))
 
     macros: dict[str, list[str]] = {}
     tokens: list[Token] = []
@@ -142,8 +162,10 @@ class Source:
         return None
 
     def visible(self, name: str, at: int) -> list[Definition]:
-        """The definitions of `name` in the innermost braces around token `at`, or else all."""
+        """The given values of `name`, else those in the innermost braces around `at`, else all."""
         found = self.definitions.get(name, [])
+        if given := [d for d in found if d.is_given]:
+            return given
         around = [d for d in found if d.scope < at < self.scope_ends.get(d.scope, at + 1)]
         innermost = max((d.scope for d in around), default=None)
         return [d for d in around if d.scope == innermost] or found
@@ -153,16 +175,20 @@ class Source:
         parameters_end = -1
         for index, (word, _) in enumerate(self.tokens):
             before = self.text(index - 1)
-            name = ""
+            name, is_given = "", False
             if word == "<" and before == "template":
                 parameters_end = self.partner(index) or -1
             elif word == "=" and before != ">":
-                name = self.spell(self._name_start(index), index)
+                start = self._name_start(index)
+                name, lead = self.spell(start, index), self.text(start - 1)
+                is_given = len(scopes) == 1 and not lead.isidentifier() and lead != ","
             elif word == "{" and before.isidentifier() and self.text(index - 2) in BEFORE_NAME:
                 name = before if self.text(index + 1) != "}" else ""
             if name:
                 scope, owner = scopes[-1]
-                definition = Definition(index + (word == "="), scope, index < parameters_end)
+                definition = Definition(
+                    index + (word == "="), scope, index < parameters_end, is_given
+                )
                 self.definitions[name].append(definition)
                 if owner:
                     self.definitions[f"{owner}::{name}"].append(definition)
@@ -178,7 +204,7 @@ class Source:
         while end - at < MAX_DEPTH:
             if self.text(at) in (")", "]", ">") and (opener := self.partner(at)) is not None:
                 at = opener - 1
-            elif self.text(at - 1) in ("::", "."):
+            elif self.text(at - 1) in ("::", ".") and self.line(at - 1) == self.line(at):
                 at -= 2
             else:
                 break

@@ -4,13 +4,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cktile_common.lds_banks import BANK_BYTES, bank_rule, phase_degrees
 from cktile_common.pictures.colors import BLUE, ORANGE
 from cktile_common.pictures.grid import Grid, Patch, spell_numbers
+from cktile_common.pictures.picture import Picture
+from cktile_common.results import LineCounters
 from cktile_common.targets import Target
+
+_TITLE = "Words asked of each bank (across) in each phase (down); over 1 is a conflict"
+
+
+def draw(subject: LineCounters | Sequence[LineCounters]) -> Picture:
+    """The worst LDS instruction of one source line, or of each line of `run.bank_conflicts`."""
+    grids = []
+    for row in [subject] if isinstance(subject, LineCounters) else subject:
+        if (worst := row.worst_access) is not None:
+            grid, verdict = draw_phases(worst.target, worst.addresses, worst.size, worst.write)
+            grids.append(replace(grid, title=f"{row.location}: {verdict}"))
+    if not grids:
+        return Picture("No LDS bank conflicts", ())
+    return Picture(_TITLE, tuple(grids), ((BLUE, "one word"), (ORANGE, "conflict")))
 
 
 def draw_phases(
@@ -29,9 +46,8 @@ def draw_phases(
         counts[number, list(words)] = [len(found) for found in words.values()]
 
     def describe(patch: Patch) -> str:
-        phases = range(patch.top, patch.top + patch.height)
-        banks = spell_numbers("bank", range(patch.left, patch.left + patch.width))
-        return f"{spell_numbers('phase', phases)}, {banks}: {counts[patch.top, patch.left]} each"
+        lanes = spell_numbers("lane", rule.phases[patch.top])
+        return f"phase {patch.top} ({lanes}) asks bank {patch.left} for {counts[patch[:2]]} words"
 
     degrees = phase_degrees(target, addresses, size, write)
     conflict = f"a {max(degrees)}-way conflict" if max(degrees) > 1 else "no conflict"
@@ -40,6 +56,7 @@ def draw_phases(
         f"{sum(degrees)} cycles for {len(degrees)} phases"
         + ("." if rule.confirmed else " (assumed: these phases are not published).")
     )
-    title = "Words asked of each bank (across) in each phase (down); over 1 is a conflict"
     labels = np.where(counts > 0, counts, -1)
-    return Grid(title, counts.clip(max=2) - 1, (BLUE, ORANGE), labels, describe), verdict
+    return Grid(
+        _TITLE, counts.clip(max=2) - 1, (BLUE, ORANGE), labels, describe, separate=True
+    ), verdict

@@ -26,7 +26,7 @@ def draw(difference: Difference) -> Picture:
         return Picture(str(difference), (), (), (summary(source), summary(destination)))
     lengths = source.get_lengths()
     colors, meanings, marks = zip(*_MOVES, strict=True)
-    label = "register" if difference.cost == "registers" else "lane"
+    label = {"registers": "register", "lds": "warp"}.get(difference.cost, "lane")
     labels = [first_owners(side)[label] for side in (source, destination)]
     moves = move_table(source, destination)
     worst = np.zeros(math.prod(lengths), np.int64)

@@ -44,6 +44,8 @@ class Grid:
     """What stands for each colour in plain text."""
     steps: tuple[int, int] = (1, 1)
     """How far the axes advance with each row and column."""
+    separate: bool = False
+    """Whether neighbours that look alike are still drawn one by one."""
 
     def color_at(self, row: int, column: int) -> str:
         shade = self.shades[row, column]
@@ -55,6 +57,8 @@ class Grid:
 
     def looks(self) -> NDArray[np.int64]:
         """One number per cell, equal where cells look alike."""
+        if self.separate:
+            return np.arange(self.shades.size).reshape(self.shades.shape)
         if self.labels is None:
             return self.shades
         return self.labels * (len(self.colors) + 1) + self.shades

@@ -52,5 +52,8 @@ def _draw_tiles(mask: AttentionMask, title: str, tile: tuple[int, ...]) -> Pictu
     )
     note = f"Each cell is a {tile[0]} x {tile[1]} tile. Only edge tiles test each element."
     return Picture(
-        title, (Grid("", kinds, colors, marks=".e#", steps=(tile[0], tile[1])),), legend, (note,)
+        title,
+        (Grid("", kinds, colors, marks=".e#", steps=(tile[0], tile[1]), separate=True),),
+        legend,
+        (note,),
     )

@@ -17,7 +17,7 @@ from cktile_common.pictures.terminal import printable
 if TYPE_CHECKING:
     from cktile_common.pictures.picture import Picture
 
-WIDTH = 960
+WIDTH = 1000
 MARGIN = 12
 AXIS = 36
 LINE = 18
@@ -101,7 +101,7 @@ def _panels(grid: Grid) -> Iterator[tuple[Grid, tuple[float, float]]]:
         yield grid, (max(width, roomy), roomy)
         return
     strides = [slice(None, None, math.ceil(n / OVERVIEW_PIXELS)) for n in (rows, columns)]
-    overview = replace(grid, labels=None, describe=None).cut(*strides)
+    overview = replace(grid, labels=None, describe=None, separate=False).cut(*strides)
     size = min(8, OVERVIEW_PIXELS // max(overview.shades.shape))
     yield overview, (size, max(size, 16 // rows))
     if grid.labels is not None:
@@ -110,7 +110,7 @@ def _panels(grid: Grid) -> Iterator[tuple[Grid, tuple[float, float]]]:
 
 
 def _cells(grid: Grid, width: float, height: float) -> Iterator[str]:
-    if grid.labels is None and grid.describe is None:
+    if grid.labels is None and not grid.separate:
         outlines = defaultdict(list)
         for top, left, rows, columns in grid.patches():
             outlines[grid.color_at(top, left)].append(f"M{left} {top}h{columns}v{rows}h-{columns}z")
@@ -130,7 +130,7 @@ def _cells(grid: Grid, width: float, height: float) -> Iterator[str]:
         if label := grid.label_at(patch.top, patch.left):
             ink = "" if ink_on(color) == INK else f' fill="{PAPER}"'
             labels.append(_text(x + w / 2, y + h / 2 + 3.5, label, ink))
-    yield '</g><g font-size="10" text-anchor="middle" pointer-events="none">'
+    yield '</g><g font-size="9" text-anchor="middle" pointer-events="none">'
     yield from labels
     yield "</g>"
 

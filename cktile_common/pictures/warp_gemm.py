@@ -27,7 +27,8 @@ def draw(gemm: WarpGemm, *, element: tuple[int, int] | None = None, label: str =
         (owner,) = gemm.c_distribution.owners(element)
         m, n = element
         notes.append(f"C[{m}, {n}] is in lane {owner.lane}, register {owner.register}.")
-        for i, kept in enumerate((m, n, (m, n))):
+        kept_parts: list[tuple[int, ...]] = [(m,), (n,), (m, n)]
+        for i, kept in enumerate(kept_parts):
             is_kept = np.zeros(grids[i].shades.shape, bool)
             is_kept[kept] = True
             shades, labels = (

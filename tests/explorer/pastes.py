@@ -59,9 +59,14 @@ READABLE = {
     "doubled slash in a path": f"/opt/rocm//include/a.hpp:3:1: error: '{QUALIFIED}' is odd",
     "gcc": f"a.hpp:3: note: [with Encoding = {QUALIFIED}; int N = 3]",
     "gutters": "\n".join(f"  {n} | {line}" for n, line in enumerate(PLAIN.split("\n"), 98)),
-    "values after": NAMED + "\nM0 = 2, M1 = 4\nM2=8 K0=8 K1=8",
+    "values after": NAMED + "\nThese are its values.\nM0 = 2, M1 = 4\nM2=8 K0=8 K1=8",
     "aliases": "using Hs = tuple<S<2, 4, 8>, S<8, 8>>;"
     + PLAIN.replace("tuple<sequence<2, 4, 8>, sequence<8, 8>>", "Hs"),
+    "switched off": with_m0(
+        "M", "#if 1\nint M = 2;\n#else\nint M = 4;\n#endif\n#if 0\nint M = 8;\n#endif"
+    ),
+    "given over a lambda": with_m0("M", "constexpr int M = []() { return f(); }();") + "\nM = 2",
+    "given over a policy": "{" + with_m0("M", "constexpr int M = Problem::kM;") + "}\nM = 2;",
     "macro is text": with_m0("ONE_MORE * 0", "#define ONE_MORE 2 + \\\n 5"),
     "struct member": with_m0("Shape::kM", "struct Shape { static constexpr int kM = 2; };"),
     "qualified value": with_m0("Warps::at(number<0>{})", "Warps::at( number<0>{} ) = 2"),
@@ -87,6 +92,11 @@ REFUSED = {
         "no value for Problem::kM (for M), sizeof(T) (for M)",
     ),
     "another struct's member": (with_m0("Warp::kM", "int kM = 2;"), "no value for Warp::kM"),
+    "lambda": (with_m0("M", "constexpr int M = [&]() { return 2; }();"), "no value for M"),
+    "member of a temporary": (
+        with_m0("A{}.get_lengths()[I0]"),
+        "no value for A{}.get_lengths()[I0]",
+    ),
     "two values": (with_m0("M", "int M = 2;\nint M = 4;"), "different values on lines 1 and 2"),
     "two macros": (with_m0("M", "#define M 2\n#define M 4"), "no value for M"),
     "circle": (with_m0("A", "int A = B; int B = A;"), "A depends on itself"),

@@ -29,14 +29,14 @@ def test_pointing_at_an_element_and_at_a_lane(page):
     text = page.inner_text("#inspector")
     assert "warp 1, lane 10, register 11" in text
     assert "row 41 = M0:1×32 + M1:1×8 + M2:1" in text  # noqa: RUF001
-    assert "K1 [8]3" in page.text_content("#diagram")
+    assert "K13 [8]" in page.text_content("#diagram")
     point(page, "threads", 1, 10, 4, 64)
     assert "registers 8-15: [41, 16] to [41, 23]" in page.inner_text("#inspector")
 
 
 def test_replication_is_visible(page):
     page.select_option("#preset", label="5. Copies in two warps")
-    assert "warps 0-1, lane 0" in page.inner_text("#inspector")
+    assert "warps 2-3, lane 38" in page.inner_text("#inspector")
     assert page.locator("#diagram .copy").count() == 1
 
 
@@ -114,6 +114,7 @@ def test_mfma_and_mask_views(page):
 
 
 def test_the_keyboard_reaches_elements_and_views(page):
+    point(page, "tile", 0, 0, 32, 32)
     page.focus("#tile")
     for key in ("Shift+ArrowDown", "ArrowRight"):
         page.keyboard.press(key)
@@ -162,7 +163,7 @@ def test_a_version_1_link_opens(page, address):
 def test_a_damaged_link_says_so(page, address, fragment):
     page.goto(f"{address}#{fragment}")
     page.get_by_text("This link cannot be opened").wait_for()
-    assert "Element [0, 0]" in page.inner_text("#inspector")
+    assert "is in warp" in page.inner_text("#inspector")
 
 
 def test_markup_in_a_name_stays_text(page, tmp_path):
@@ -171,7 +172,7 @@ def test_markup_in_a_name_stays_text(page, tmp_path):
     path.write_text(build_page(encoding), encoding="utf-8")
     page.goto(path.as_uri())
     for _ in range(2):  # From the page's data, and then from a link.
-        assert f"{MARKUP}:0" in page.inner_text("#inspector")
+        assert f"{MARKUP}:38" in page.inner_text("#inspector")
         assert page.locator("b:text-is('x')").count() == 0
         link = copied(page, "link")
         page.goto("about:blank")

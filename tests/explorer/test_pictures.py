@@ -108,6 +108,17 @@ def test_bank_conflicts_of_a_column(stride, target, verdict):
     assert picture.grids[0].labels.max() == {"32": 32, "16": 16, "no": 1}[verdict[:2]]
 
 
+def test_a_run_draws_its_bank_conflicts():
+    @ck.kernel(block_size=32)
+    def column(*, stride):
+        ck.shared(ck.fp32, 32 * stride)[ck.get_thread_id() * stride] = 1.0
+
+    picture = column.launch(grid=1, stride=32).bank_conflicts.show()
+    assert re.search(r"test_pictures.py:\d+: ds_write_b32 .* 32-way", picture.to_text())
+    assert picture.grids[0].labels[0, :2].tolist() == [32, -1]
+    assert str(column.launch(grid=1, stride=33).bank_conflicts.show()) == "No LDS bank conflicts"
+
+
 def test_windows_draw_themselves_while_tracing():
     texts = []
 

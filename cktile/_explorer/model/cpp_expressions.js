@@ -235,6 +235,7 @@ class Folder {
       const end = this.peek() === "<" ? this.source.partner(this.at) : null;
       const isTemplate = ["(", "{", "::"].includes(this.source.text(end + 1));
       if (end && (isTemplate || this.peek(-1).endsWith("_v"))) this.skipBrackets(["<"]);
+      if (this.peek() + this.peek(1) + this.peek(2) === "{}.") this.at += 2;
       while (this.skipBrackets(["(", "["]));
     } while (this.take("::") || this.take("."));
   }
@@ -243,7 +244,7 @@ class Folder {
     if (this.constants.has(name)) return this.constants.get(name);
     this.spend(this.source.definitions.get(name)?.length ?? 0);
     const found = this.source.visible(name, this.at);
-    if (found.length) {
+    if (found.length && !found.some((d) => this.source.text(d.start) === "[")) {
       const values = found.map((definition) => this.define(name, definition));
       if (values.includes(null)) return null;
       if (new Set(values.map((value) => JSON.stringify(value))).size > 1) {

@@ -25,14 +25,33 @@ function cleanText(text) {
 
 const uncomment = (text) => text.replace(new RegExp(CPP.commentMarks, "gm"), " ");
 
+function liveLines(lines) {
+  const branches = [];
+  return lines.filter((line) => {
+    const words = line.slice(0, 4).map((token) => token.text);
+    const directive = (words[0] === "#" && words[1]) || "";
+    if (directive.startsWith("if") && branches.length < CPP.maxDepth) {
+      branches.push({ 0: false, 1: true }[words.slice(2).join(" ")]);
+    } else if (directive === "endif" && branches.length) {
+      branches.pop();
+    } else if (["else", "elif"].includes(directive) && typeof branches.at(-1) === "boolean") {
+      branches.push(branches.pop() ? false : undefined);
+    } else {
+      return !branches.includes(false);
+    }
+    return false;
+  });
+}
+
 function tokenize(text) {
-  const lines = [[]];
+  let lines = [[]];
   let line = 1;
   for (const [word, skipped] of text.matchAll(TOKEN)) {
     if (word === "\n") lines.push([]);
     else if (!skipped) lines.at(-1).push({ text: word, line });
     line += word.split("\n").length - 1;
   }
+  lines = liveLines(lines);
 
   const macros = new Map();
   const disputed = new Set();
@@ -100,6 +119,8 @@ class Source {
 
   visible(name, at) {
     const found = this.definitions.get(name) ?? [];
+    const given = found.filter((d) => d.isGiven);
+    if (given.length) return given;
     const around = found.filter(
       (d) => d.scope < at && at < (this.scopeEnds.get(d.scope) ?? at + 1),
     );
@@ -112,11 +133,14 @@ class Source {
     let parametersEnd = -1;
     this.tokens.forEach(({ text: word }, index) => {
       const before = this.text(index - 1);
-      let name = "";
+      let [name, isGiven] = ["", false];
       if (word === "<" && before === "template") {
         parametersEnd = this.partner(index) ?? -1;
       } else if (word === "=" && before !== ">") {
-        name = this.spell(this.nameStart(index), index);
+        const start = this.nameStart(index);
+        const lead = this.text(start - 1);
+        name = this.spell(start, index);
+        isGiven = scopes.length === 1 && !isName(lead) && lead !== ",";
       } else if (word === "{" && isName(before) && CPP.beforeName.includes(this.text(index - 2))) {
         name = this.text(index + 1) === "}" ? "" : before;
       }
@@ -125,6 +149,7 @@ class Source {
         const definition = {
           start: index + (word === "="),
           scope,
+          isGiven,
           inTemplate: index < parametersEnd,
         };
         for (const key of owner ? [name, `${owner}::${name}`] : [name]) {
@@ -146,7 +171,8 @@ class Source {
     while (end - at < CPP.maxDepth) {
       const opener = [")", "]", ">"].includes(this.text(at)) ? this.partner(at) : null;
       if (opener !== null) at = opener - 1;
-      else if (["::", "."].includes(this.text(at - 1))) at -= 2;
+      else if (["::", "."].includes(this.text(at - 1)) && this.line(at - 1) === this.line(at))
+        at -= 2;
       else break;
     }
     return Math.max(at, 0);

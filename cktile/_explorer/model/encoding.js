@@ -79,7 +79,7 @@ function faultsOf(encoding) {
     if (roles.length > 1) {
       fault(`is used twice, by the ${roles.join(" and the ")}. Choose one owner.`);
     } else if (roles.length === 0 && length > 1) {
-      fault("has no owner, so some elements are in no thread. Choose who counts through it.");
+      fault("has no owner. Choose who counts through it.");
     } else if (factor[0] === 0 && roles[0] === "register") {
       fault("makes copies, and only threads can hold copies. Give it to the warp or the lane.");
     }

@@ -55,7 +55,7 @@ function readCppText() {
   }
   pasted.isUnread = Boolean(problem);
   const faults = problem ? [problem] : faultsOf(state.encoding).map((fault) => fault.message);
-  setChildren(byId("cpp-fault"), faults.slice(0, 3).join(" "));
+  setChildren(byId("cpp-fault"), faults[0]);
   change();
 }
 

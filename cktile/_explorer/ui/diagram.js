@@ -4,7 +4,7 @@ const SLOT = 68;
 const BOX = { height: 38, gap: 6 };
 const LEVELS = [2, 96, 164];
 
-function diagramBox(centre, level, width, kind, title, value) {
+function diagramBox(centre, level, width, kind, title, value, aside = "") {
   const y = LEVELS[level];
   const most = Math.floor(width / 7);
   const short = (text) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
@@ -14,7 +14,12 @@ function diagramBox(centre, level, width, kind, title, value) {
     svg("title", {}, `${title}: ${value}`),
     svg("rect", { x: centre - width / 2, y, width, height: BOX.height, rx: 6 }),
     svg("text", { x: centre, y: y + 15 }, short(title)),
-    svg("text", { x: centre, y: y + 31, class: "value" }, short(String(value))),
+    svg(
+      "text",
+      { x: centre, y: y + 31, class: "value" },
+      short(String(value)),
+      svg("tspan", {}, aside),
+    ),
   );
 }
 
@@ -61,8 +66,8 @@ function drawDiagram(distribution, element) {
   for (const factor of factors) {
     const kind = `${rolesOf(encoding, factor)[0] ?? "axis"} ${factor[0] ? "" : "copy"}`;
     const value = digit(factor) ?? "any";
-    const title = `${nameOf(encoding, factor)} [${lengthOf(encoding, factor)}]`;
-    parts.push(diagramBox(centreOf(factor), 1, SLOT - BOX.gap, kind, title, value));
+    const [title, length] = [nameOf(encoding, factor), ` [${lengthOf(encoding, factor)}]`];
+    parts.push(diagramBox(centreOf(factor), 1, SLOT - BOX.gap, kind, title, value, length));
   }
   distribution.indexOf(element).forEach((value, x) => {
     const centres = factors.filter(([major]) => major === x + 1).map(centreOf);

@@ -45,7 +45,7 @@ class Grid {
   /**
    * `color(cell)` may give null for a blank, and `label(cell)` "". Neighbours that look alike all
    * over the grid are joined unless `separate` is set. `steps` scale the axes' numbers, and
-   * `aspect` fixes a cell's height over its width.
+   * `aspect` fixes a cell's height over its width. `stripes(cell)` are further colours for its edge.
    */
   show({
     rows,
@@ -55,10 +55,11 @@ class Grid {
     steps = [1, 1],
     separate = false,
     badge = "",
+    stripes = () => [],
     aspect,
   }) {
     if (rows !== this.rows || columns !== this.columns) this.zoom = 1;
-    Object.assign(this, { rows, columns, color, label, steps, badge, aspect });
+    Object.assign(this, { rows, columns, color, label, steps, badge, stripes, aspect });
     this.cursor = Math.min(this.cursor, rows * columns - 1);
     this.run = separate ? [1, 1] : this.findRuns();
     this.draw();
@@ -201,6 +202,11 @@ class Grid {
         const color = this.color(cell);
         context.fillStyle = color ?? blank;
         context.fillRect(x, y, w - gap, h - gap);
+        const stripeWidth = Math.min(6, Math.floor(w / 8));
+        this.stripes(cell).forEach((stripe, i) => {
+          context.fillStyle = stripe;
+          context.fillRect(x + w - gap - (i + 1) * stripeWidth, y, stripeWidth, h - gap);
+        });
         if (!color || fontSize < 8) continue;
         context.fillStyle = inkOn(color);
         const label = `${this.label(cell)}${width >= 48 ? this.badge : ""}`;
@@ -251,7 +257,7 @@ class Grid {
     const [row, column] = this.place(this.cursor);
     const [x, y, w, h] = this.box(row, column);
     const color = this.color(this.cursor);
-    if (!color || Math.min(w, h) < 12) return;
+    if (!color || Math.min(w, h) < 12 || product(this.run) === 1) return;
     const run = this.box(row - (row % this.run[0]), column - (column % this.run[1]), ...this.run);
     context.fillStyle = color;
     context.fillRect(run[0], run[1], run[2] - 1, run[3] - 1);

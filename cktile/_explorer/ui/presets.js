@@ -6,7 +6,7 @@ const PRESETS = DATA.presets.flatMap((group) => group.presets);
 function loadEncoding(encoding, patch = {}) {
   state.encoding = encoding;
   resetCppText();
-  change(patch);
+  change({ element: -1, ...patch });
 }
 
 function mountPresets() {

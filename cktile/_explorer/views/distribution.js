@@ -64,7 +64,7 @@ function explainThread(distribution, warp, lane) {
 
 function distributionView() {
   let distribution;
-  setting("element", 0, wholeNumber);
+  setting("element", -1, wholeNumber);
   const controls = [
     choiceControl("color", "Colour shows", "auto", () => [
       ["auto", automaticColor()],
@@ -78,7 +78,7 @@ function distributionView() {
   const card = h("div", {
     id: "inspector",
     class: "card",
-    style: "min-height:218px",
+    style: "min-height:218px;margin-top:12px",
     "aria-live": "polite",
   });
   const diagram = h("div", { id: "diagram", class: "diagram" });
@@ -117,6 +117,7 @@ function distributionView() {
     const { count, copies } = distribution;
     const role = state.color === "auto" ? automaticColor() : state.color;
     const [colors, labels] = [role, state.label].map((each) => distribution.firstHolders(each));
+    const otherCopies = distribution.holders(0, role).slice(1, 4);
     const parts = ROLES.map((each) => inRole(each, counted(count[each], each)));
     const shape = `${distribution.lengths.join(" × ") || "A scalar"} tile: `;
     setChildren(
@@ -132,7 +133,12 @@ function distributionView() {
     setChildren(
       legend,
       scaleLegend(role, count[role]),
-      copies > 1 && h("span", {}, `×${copies}: the first of ${copies} holders is shown`),
+      copies > 1 &&
+        h(
+          "span",
+          {},
+          `×${copies}: ${copies} threads hold each element. The first has the number; others have stripes.`,
+        ),
       distribution.lengths.length > 2 &&
         h("span", {}, "The last dimension runs across, the rest down"),
     );
@@ -140,6 +146,7 @@ function distributionView() {
       ...tileShape(distribution),
       color: (element) => colorOf(colors[element], count[role]),
       label: (element) => labels[element],
+      stripes: (element) => otherCopies.map((step) => colorOf(colors[element] + step, count[role])),
       badge: copies > 1 ? ` ×${copies}` : "",
     });
     threads.show({
@@ -155,7 +162,10 @@ function distributionView() {
       },
       separate: true,
     });
-    pointAtElement(clamp(state.element, 0, distribution.size - 1));
+    // Element 0 teaches nothing, as all of its digits are 0.
+    const middle = (each) => Math.floor(count[each] * 0.6);
+    const example = distribution.elementAt(...ROLES.map(middle));
+    pointAtElement(state.element < 0 ? example : Math.min(state.element, distribution.size - 1));
   }
 
   const element = [
@@ -173,10 +183,10 @@ function distributionView() {
       h(
         "div",
         {},
-        card,
         h("h3", {}, "Threads"),
-        hint("Warps run down and lanes across. Point at one to see its elements."),
+        hint("Warps down, lanes across. Point at one to see its elements."),
         threads.element,
+        card,
         h("h3", {}, "The encoding as a diagram"),
         hint(
           "Thread numbers (P) and register indices (Y) split into the digits of factors (H, with their [length]). Those join into coordinates (X); a copy factor (R, dashed) joins none.",
