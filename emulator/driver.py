@@ -184,7 +184,7 @@ def run_program(
     if options.checks:
         counters = line_counters(program, attempt.workers)
         if options.blocks is None and not attempt.dispatch.halted:
-            findings += unwritten_outputs(program, space, attempt.site_of_accessor)
+            findings += unwritten_outputs(space, attempt.site_of_accessor)
     for worker in attempt.workers:
         worker.give_back()
     return Outcome(findings, counters)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Mapping
@@ -39,6 +40,8 @@ _CHECKS = {
     "move_lds_taints": tracking.move_lds_taints,
     "check_lds_update": tracking.check_lds_update,
 }
+_IDLE_WORKERS = 8
+_idle: list[HostWorker] = []
 USAGE = np.dtype([(name, np.uint64) for name, _ in state.Usage.host._fields_ if name[0] != "_"])
 
 
@@ -61,10 +64,10 @@ class PendingLoad:
 class WaveView:
     """One wave, between two runs of native code."""
 
-    def __init__(self, worker: HostWorker, address: int) -> None:
-        self._worker, self.record = worker, state.Wave.host.from_address(address)
-        count = worker.program.register_count * WAVE_SIZE
-        flat = worker.pages.array(address + state.Wave.SIZE, np.uint32, count)
+    def __init__(self, program: Program, pages: Pages, address: int) -> None:
+        self._code, self.record = program.code, state.Wave.host.from_address(address)
+        count = program.register_count * WAVE_SIZE
+        flat = pages.array(address + state.Wave.SIZE, np.uint32, count)
         self.registers: NDArray[np.uint32] = flat.reshape(-1, WAVE_SIZE)
 
     @property
@@ -74,17 +77,17 @@ class WaveView:
 
     @property
     def site(self) -> Site:
-        return self._worker.program.code.sites[state.Header.host.from_address(self.record.pc).site]
+        return self._code.sites[state.Header.host.from_address(self.record.pc).site]
 
     @property
     def operands(self) -> NDArray[np.uint32]:
-        start = (self.record.pc - self._worker.record.code) // WORD_BYTES
+        start = (self.record.pc - self._code.words.ctypes.data) // WORD_BYTES
         end = start + state.Header.host.from_address(self.record.pc).length // WORD_BYTES
-        return self._worker.program.code.words[start + HEADER_WORDS : end]
+        return self._code.words[start + HEADER_WORDS : end]
 
     @property
     def pending_loads(self) -> list[PendingLoad]:
-        found, sites = [], self._worker.program.code.sites
+        found, sites = [], self._code.sites
         for name in ("vmcnt", "lgkmcnt"):
             counter = getattr(self.record, name)
             issuers = (state.Origin.host * (state.MAX_OUTSTANDING + 1)).from_buffer(counter.issuers)
@@ -118,6 +121,7 @@ class HostWorker:
             header=state.Worker.SIZE,
             usage=sites * state.Usage.SIZE,
             lds=lds_bytes,
+            line_memos=usage.LINE_MEMOS * usage.LineMemo.SIZE,
             lds_written=map_bytes,
             lds_conflicts=map_bytes,
             lds_spare_map=map_bytes,
@@ -145,7 +149,8 @@ class HostWorker:
         self.usage = self.pages.array(record.usage, USAGE, sites)
         self.lds = self.pages.array(record.lds, np.uint8, program.lds_bytes)
         self.waves = [
-            WaveView(self, record.waves + index * per_wave.size) for index in range(program.waves)
+            WaveView(program, self.pages, record.waves + index * per_wave.size)
+            for index in range(program.waves)
         ]
         constants = np.array(program.constants, np.uint32)[:, None]
         for index, wave in enumerate(self.waves):
@@ -155,16 +160,19 @@ class HostWorker:
 
     @classmethod
     def borrow(cls, program: Program) -> HostWorker:
-        try:
-            worker: HostWorker = program.idle_workers.pop()
-        except IndexError:
-            worker = cls(program)
-        return worker
+        for worker in reversed(_idle.copy()):
+            # No lock, which a fork could leave held: of two threads, one fails to remove it.
+            with contextlib.suppress(ValueError):
+                if worker.program is program:
+                    _idle.remove(worker)
+                    return worker
+        return cls(program)
 
     def give_back(self) -> None:
         """Keep it for the program's next launch, unless it was left in the middle of something."""
         if not (self.record.running or self.record.event_count):
-            self.program.idle_workers.append(self)
+            _idle.append(self)
+            del _idle[:-_IDLE_WORKERS]
 
     def prepare(self, dispatch: Any, options: Options, presets: Mapping[int, int]) -> None:
         record = self.record

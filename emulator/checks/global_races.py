@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cktile_common.targets import WAVE_SIZE
-from emulator.machine.address_space import CELL_BYTES
+from emulator.machine.address_space import CELL_BYTES, LANE_BITS
 from emulator.machine.events import report
 from emulator.machine.handlers import service
 from emulator.machine.lanes import each_lane, lane_of
@@ -36,7 +36,7 @@ from emulator.native import (
 
 EXACT_ACCESSORS = 1 << 20
 """Past this many, a wave's accesses between two barriers share the first one's line."""
-MAX_ACCESSORS = 1 << 26
+MAX_ACCESSORS = 1 << 32 - LANE_BITS
 
 
 def _accessor(wave: Wave, action: Vec) -> Vec:
@@ -70,7 +70,7 @@ class _Cell:
     """The first of the lane's bytes that lies in the cell."""
 
     def accessor(self, stamp: Vec) -> Origin:
-        return Origin.at(Dispatch(self.wave.worker.dispatch).accessors, stamp >> 6)
+        return Origin.at(Dispatch(self.wave.worker.dispatch).accessors, stamp >> LANE_BITS)
 
     def is_concurrent(self, stamp: Vec) -> Vec:
         other, worker = self.accessor(stamp), self.wave.worker
@@ -78,17 +78,17 @@ class _Cell:
         return (stamp != 0) & ((other.block != worker.block) | is_rival)
 
     def note(self, fault: Fault, stamp: Vec) -> None:
-        with if_(stamp >> 6 != self.reported.get()):
-            self.reported.set(stamp >> 6)
+        with if_(stamp >> LANE_BITS != self.reported.get()):
+            self.reported.set(stamp >> LANE_BITS)
             other, address = self.accessor(stamp), self.region.start + self.offset + self.byte
             report(
                 self.wave,
                 fault,
                 self.lane,
-                (stamp >> 6 >= EXACT_ACCESSORS, address),
+                (stamp >> LANE_BITS >= EXACT_ACCESSORS, address),
                 action=self.action,
                 other=other,
-                other_lane=stamp & 63,
+                other_lane=stamp % WAVE_SIZE,
                 bytes_=(self.byte, address.to(u8) & other.byte - 1),
             )
 
@@ -107,8 +107,8 @@ class _Cell:
     def meet_writer(self, stamp: Vec) -> None:
         worker, other = self.wave.worker, self.accessor(stamp)
         is_write, place = self.action == Action.WRITE, self.offset + self.byte
-        with if_(is_write & (stamp >> 6 == self.me) & (self.me < EXACT_ACCESSORS)):
-            twin = (stamp & 63).to(u64)
+        with if_(is_write & (stamp >> LANE_BITS == self.me) & (self.me < EXACT_ACCESSORS)):
+            twin = (stamp % WAVE_SIZE).to(u64)
             byte = place - lane_of(u64, worker.offsets, twin)
             with if_(byte < self.size):
                 with if_(self._differs_from(worker.staging + twin * worker.staging_stride + byte)):
@@ -131,25 +131,45 @@ class _Cell:
                 store(second_slot, select((second == 0) | same_block, mine, second))
 
 
+def _split_cells(shadow: Shadow, shift: Vec) -> None:
+    """In place, from the top down. Pages that hold no stamp stay untouched."""
+    spread_by, end = shadow.shift - shift, shadow.high >> shift
+    first = minimum(shadow.low >> shadow.shift, end)
+    with for_range(4) as which, for_range(end - first) as back:
+        stamps, cell = lane_of(u64, shadow.address_of("writes"), which), end - 1 - back
+        stamp = lane_of(u32, stamps, cell >> spread_by)
+        with if_(stamp != lane_of(u32, stamps, cell)):
+            store(stamps + cell * CELL_BYTES, stamp)
+    shadow.shift = shift
+
+
 @service
 def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action: Vec) -> None:
     """Note the access at `worker.offsets`. A store's data is staged, and not yet in memory."""
     worker, region = wave.worker, Region(region_address)
     shadow, me, reported = Shadow(region.shadow), _accessor(wave, action), Local(u32(0))
     is_read, is_atomic = action == Action.READ, action == Action.ATOMIC
-    spanned = load(u64[WAVE_SIZE], worker.addresses).reduce("or") | size
-    alignment = spanned & -spanned
-    Origin.at(Dispatch(worker.dispatch).accessors, me).byte = alignment.to(u8)
+    bias, spanned, low, high = region.shadow_offset, Local(size), Local(~u64(0)), Local(u64(0))
+    with each_lane(lanes) as lane:
+        start = lane_of(u64, worker.offsets, lane) + bias
+        spanned.set(spanned.get() | start)
+        low.set(minimum(low.get(), start))
+        high.set(maximum(high.get(), start + size))
+    aligned_bits = spanned.get().apply("cttz", flag=False)
+    Origin.at(Dispatch(worker.dispatch).accessors, me).byte = (1 << aligned_bits).to(u8)
     with loop() as spin:
         spin.break_if(atomic("xchg", shadow.address_of("lock"), u64(1)) == 0)
+    with if_(maximum(aligned_bits, shadow.finest_shift) < shadow.shift, likely=False):
+        _split_cells(shadow, maximum(aligned_bits, shadow.finest_shift))
+    shadow.low, shadow.high = minimum(shadow.low, low.get()), maximum(shadow.high, high.get())
     shadow.has_reads |= is_read.to(u64)
     shadow.has_atomics |= is_atomic.to(u64)
     meets_reads = (shadow.has_reads != 0) & ~is_read
     meets_atomics = (shadow.has_atomics != 0) & ~is_atomic
-    shift, writes, bias = shadow.shift, shadow.writes, region.shadow_offset
+    shift, writes = shadow.shift, shadow.writes
     own = select(is_read, shadow.reads, select(is_atomic, shadow.atomics, writes))
     with each_lane(lanes) as lane:
-        offset, mine = lane_of(u64, worker.offsets, lane), me << 6 | lane.to(u32)
+        offset, mine = lane_of(u64, worker.offsets, lane), me << LANE_BITS | lane.to(u32)
         start = offset + bias
         with for_range(start >> shift, (start + size - 1 >> shift) + 1) as number:
             slot = number * CELL_BYTES

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cktile_common.results import Finding, LdsAccess, LineCounters
 from cktile_common.source import Location
@@ -56,17 +55,8 @@ def line_counters(program: Program, workers: Sequence[HostWorker]) -> tuple[Line
     return tuple(LineCounters(at, worst_access=examples.get(at), **totals[at]) for at in ordered)
 
 
-def _first_zero(array: NDArray[Any]) -> tuple[int, ...]:
-    """Without a temporary of the array's size."""
-    index: tuple[int, ...] = ()
-    while len(index) < array.ndim:
-        part = array[index]
-        index += (int(part.min(axis=tuple(range(1, part.ndim))).argmin()),)
-    return index
-
-
 def unwritten_outputs(
-    program: Program, space: AddressSpace, site_of_accessor: Callable[[int], Site]
+    space: AddressSpace, site_of_accessor: Callable[[int], Site]
 ) -> tuple[Finding, ...]:
     findings = []
     for index, binding in enumerate(space.bindings):
@@ -74,17 +64,16 @@ def unwritten_outputs(
         # A sparse buffer has holes by design.
         if not binding.is_writable or binding.is_sparse or not 0 < size <= _MOST_SCANNED_ELEMENTS:
             continue
-        writers = space.last_writers(index)
-        if writers is None or (written := int(np.count_nonzero(writers))) in (0, size):
+        if (coverage := space.coverage(index)) is None:
             continue
-        first = _first_zero(writers)
+        written, first = coverage.written, coverage.first_hole
         findings.append(
             Finding(
                 "unwritten-output",
                 "warning",
                 f"{size - written} of the {size} elements of {binding.name} were never written; "
                 f"the first is {binding.name}{list(first)}",
-                site_of_accessor(int(writers.max()) >> 6).locations,
+                site_of_accessor(coverage.last_accessor).locations,
                 buffer=binding.name,
                 coordinates=first,
                 fix="check that the grid covers the array, or pass only the part that is written",

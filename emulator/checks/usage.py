@@ -7,8 +7,19 @@ from cktile_common.targets import WAVE_SIZE
 from emulator.checks.lds_patterns import Pattern
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, first_lane, lane_of
+from emulator.machine.records import Area, Field, Record
 from emulator.machine.state import REGISTER, Usage, Wave, WorstAccess
-from emulator.native import Local, Vec, if_, if_else, load, loop, stack, store, u32, u64
+from emulator.native import Local, Vec, if_, if_else, load, loop, store, u32, u64
+
+LINE_MEMOS = 64
+
+
+class LineMemo(Record):
+    """The cache lines of a site's last access, counted from the first lane's."""
+
+    lanes = Field()
+    count = Field()
+    lines = Area(u32, WAVE_SIZE)
 
 
 def count_lds(wave: Wave, pattern: Pattern, lanes: Vec, size: Vec, action: Vec) -> None:
@@ -26,12 +37,8 @@ def count_lds(wave: Wave, pattern: Pattern, lanes: Vec, size: Vec, action: Vec) 
         store(worst.addresses, load(REGISTER, worker.lds_addresses))
 
 
-@service
-def count_global(wave: Wave, lanes: Vec, size: Vec) -> None:
-    """A lane counts toward the line of its first byte."""
-    worker, lines, count = wave.worker, stack(REGISTER.size), Local(u64(0))
-    numbers = (load(u64[WAVE_SIZE], worker.addresses) // CACHE_LINE_BYTES).to(u32)
-    store(lines, numbers)
+def _distinct(array: Vec, lanes: Vec) -> Vec:
+    numbers, count = load(REGISTER, array), Local(u64(0))
     previous = numbers.shuffle([0, *range(WAVE_SIZE - 1)])
     is_rising = (lanes & lanes + 1 == 0) & (ballot(numbers < previous) & lanes == 0)
     with if_else(is_rising) as (rising, scattered):
@@ -40,11 +47,25 @@ def count_global(wave: Wave, lanes: Vec, size: Vec) -> None:
         with scattered:
             left = Local(lanes)
             with loop() as this:
-                line = lane_of(u32, lines, first_lane(left.get()))
-                left.set(left.get() & ballot(numbers != line))
+                number = lane_of(u32, array, first_lane(left.get()))
+                left.set(left.get() & ballot(numbers != number))
                 count.set(count.get() + 1)
                 this.break_if(left.get() == 0)
+    return count.get()
+
+
+@service
+def count_global(wave: Wave, lanes: Vec, size: Vec) -> None:
+    """A lane counts toward the line of its first byte."""
+    worker = wave.worker
+    numbers = (load(u64[WAVE_SIZE], worker.addresses) // CACHE_LINE_BYTES).to(u32)
+    first = lane_of(u64, worker.addresses, first_lane(lanes)) // CACHE_LINE_BYTES
+    lines, memo = numbers - first.to(u32), LineMemo.at(worker.line_memos, wave.site % LINE_MEMOS)
+    with if_((memo.lanes != lanes) | ((load(REGISTER, memo.lines) ^ lines).reduce("or") != 0)):
+        memo.lanes = lanes
+        store(memo.lines, lines)
+        memo.count = _distinct(memo.lines, lanes)
     usage = Usage.at(worker.usage, wave.site)
     usage.instructions += 1
     usage.global_bytes += lanes.apply("ctpop") * size
-    usage.cache_lines += count.get()
+    usage.cache_lines += memo.count

@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from cktile_common.arguments import SparseBuffer, address_of, byte_bounds, host_allocations
 from cktile_common.errors import KernelError
 from emulator.machine.pages import Layout, Pages
-from emulator.machine.state import MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
+from emulator.machine.state import MAX_ACCESS_BYTES, MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
 
 MAX_ARGUMENT_BYTES = 1 << REGION_BITS - 1
 _LEAD = 1 << REGION_BITS - 2
 """Room below an argument, so that a negative offset is still told as that argument's."""
 _DEVICE_ALIGNMENT = 256
+_MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
 CELL_BYTES = 4
+LANE_BITS = 6
+"""A cell holds a stamp: the number of an accessor, then a lane."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,13 @@ class Binding:
     @property
     def is_sparse(self) -> bool:
         return isinstance(self.array, SparseBuffer)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    written: int
+    first_hole: tuple[int, ...]
+    last_accessor: int
 
 
 def _gaps(binding: Binding) -> tuple[int, list[tuple[int, int]]]:
@@ -109,27 +119,44 @@ class AddressSpace:
             cell = min(smallest_access, *(member.array.itemsize for member in members))
             while any(self.regions[index + 1].shadow_offset % cell for index in group.members):
                 cell //= 2
-            size = -(-group.nbytes // cell) * CELL_BYTES
+            # Only a misaligned access can need cells finer than that, and they take address space.
+            finest = 1 if group.nbytes <= _MOST_BYTES_IN_SINGLE_CELLS else cell
+            size = -(-group.nbytes // cell) * cell // finest * CELL_BYTES
             layout = Layout(writes=size, atomics=size, reads=size, second_reads=size)
             shadow = Shadow.host()
             pages = Pages(layout.size)
             layout.assign(shadow, pages.address)
-            shadow.shift = cell.bit_length() - 1
+            shadow.shift, shadow.finest_shift = cell.bit_length() - 1, finest.bit_length() - 1
+            if len(members) == 1 and members[0].array.flags.forc and not members[0].is_sparse:
+                shadow.shift = MAX_ACCESS_BYTES.bit_length() - 1
+            shadow.low = group.nbytes
             self._shadows.append((shadow, pages))
             for index in group.members:
                 self.regions[index + 1].shadow = ctypes.addressof(shadow)
 
-    def last_writers(self, index: int) -> NDArray[np.uint32] | None:
-        """For a binding that only plain stores wrote: zero where an element was not written."""
+    def coverage(self, index: int) -> Coverage | None:
+        """How much of a binding was written, if plain stores wrote some of it and not all."""
         region, array = self.regions[index + 1], self.bindings[index].array
         for shadow, pages in self._shadows:
-            if ctypes.addressof(shadow) == region.shadow and not shadow.has_atomics:
-                cells = region.shadow_offset + region.size >> shadow.shift
-                writes = pages.array(shadow.writes, np.uint32, cells)
-                first = region.shadow_offset + address_of(array) - region.memory >> shadow.shift
-                strides = [(stride >> shadow.shift) * CELL_BYTES for stride in array.strides]
-                return np.ndarray(array.shape, np.uint32, writes, first * CELL_BYTES, strides)
-        return None
+            if ctypes.addressof(shadow) == region.shadow and shadow.high and not shadow.has_atomics:
+                break
+        else:
+            return None
+        cell = 1 << shadow.shift
+        stamps = pages.array(
+            shadow.writes, np.uint32, -(-(region.shadow_offset + region.size) // cell)
+        )
+        if cell <= array.itemsize:
+            first = (region.shadow_offset + address_of(array) - region.memory) // cell * CELL_BYTES
+            strides = [stride // cell * CELL_BYTES for stride in array.strides]
+            stamps = np.ndarray(array.shape, np.uint32, stamps, first, strides)
+        written = int(np.count_nonzero(stamps)) * max(cell // array.itemsize, 1)
+        if written in (0, array.size):
+            return None
+        hole = _first_zero(stamps)
+        if cell > array.itemsize:
+            hole = element_at(array, hole[0] * cell) or ()
+        return Coverage(written, hole, int(stamps.max()) >> LANE_BITS)
 
     def owner(self, address: int) -> tuple[Binding, int] | None:
         """The binding that an address is nearest, and its distance in bytes from element 0."""
@@ -149,3 +176,13 @@ def element_at(array: NDArray[Any], distance: int) -> tuple[int, ...] | None:
         rest -= steps * abs(stride)
         index[axis] = steps if stride >= 0 else length - 1 - steps
     return tuple(index) if array.size and 0 <= rest < array.itemsize else None
+
+
+def _first_zero(array: NDArray[Any]) -> tuple[int, ...]:
+    """Without a temporary of the array's size."""
+    index: tuple[int, ...] = ()
+    while len(index) < array.ndim:
+        part = array[index]
+        minima = part.min(axis=tuple(range(1, part.ndim))) if part.ndim > 1 else part
+        index += (int(minima.argmin()),)
+    return index

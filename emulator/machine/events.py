@@ -17,6 +17,7 @@ from emulator.native import (
     loop,
     minimum,
     return_,
+    select,
     store,
     u8,
     u32,
@@ -66,7 +67,8 @@ def require_all_lanes(wave: Wave) -> None:
 @service
 def record_event(wave: Wave) -> None:
     worker, draft = wave.worker, wave.worker.draft
-    with if_((draft.fault < Fault.MISALIGNED_GLOBAL) & (worker.collects == 0)):
+    is_error = draft.fault < Fault.MISALIGNED_GLOBAL
+    with if_(is_error & (worker.collects == 0)):
         # The block goes on to its next barrier, where a race may turn out to be the cause.
         worker.failed = 1
         worker.step_limit = minimum(worker.step_limit, worker.steps + _STEPS_AFTER_ERROR)
@@ -76,7 +78,9 @@ def record_event(wave: Wave) -> None:
         slot = worker.event_slots + (position.get() & EVENT_SLOTS - 1) * u32.size
         number = load(u32, slot)
         with if_(number == 0):
-            with if_(worker.event_count < MAX_EVENTS):
+            # Warnings must not crowd out errors.
+            room = select(is_error, u64(MAX_EVENTS), MAX_EVENTS // 2)
+            with if_(worker.event_count < room):
                 draft.count = 1
                 Event.at(worker.events, worker.event_count).copy_from(draft)
                 worker.event_count += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class Program:
     scratch_bytes: int = 0
     """Private memory per lane."""
     smallest_access: int = 1
-    """No global access is narrower. Races are tracked in cells of at most this many bytes."""
+    """No global access is narrower, so races need not be tracked more finely."""
     in_order: bool = False
     """Blocks must run one after another: it has global atomics, or it calls the host."""
     may_spin: bool = False
@@ -77,7 +77,6 @@ class Program:
     """Whether every instruction propagates taints, which `uninitialized` and `overflow` need."""
     replicated_stores: bool = False
     """Whether waves may store one value to one place in LDS, as Triton's do, without a race."""
-    idle_workers: list[Any] = field(default_factory=list, repr=False)
 
     @property
     def waves(self) -> int:

@@ -146,11 +146,16 @@ class Shadow(Record):
 
     lock = Field()
     shift = Field()
-    """A cell has 2**shift bytes."""
+    """A cell has 2**shift bytes. They are split when an access covers only part of one."""
+    finest_shift = Field()
+    low = Field()
+    high = Field()
+    """The range of bytes that have been touched."""
     writes = Field()
     reads = Field()
     second_reads = Field()
     atomics = Field()
+    """These four arrays of stamps are also indexed as a group."""
     has_reads = Field()
     has_atomics = Field()
 
@@ -230,6 +235,7 @@ class Worker(Record):
     worst_accesses = Field()
     bank_rules = Field()
     patterns = Field()
+    line_memos = Field()
 
     map_bytes = Field()
     """The size of a bitmap with a bit per LDS byte."""

@@ -30,3 +30,16 @@ def clean(kernel, *arguments, **options):
 def marks(finding):
     """The comments on the finding's lines, in order."""
     return [text for at in finding.locations if (text := at.text.partition("  # ")[2])]
+
+
+def scripted_launcher(kernel, *arguments, rows, columns, grid=1):
+    """A function from a script, the last argument, to its findings. It traces the kernel once."""
+    table = ints((rows, columns))
+    call = kernel.bind(*arguments, table, grid=grid)
+
+    def launch(script):
+        table[:] = -1
+        table[: len(script)] = script
+        return {finding.kind: finding for finding in call.run(COLLECT).findings}
+
+    return launch

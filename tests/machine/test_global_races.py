@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import cktile as ck
-from tests.machine.running import clean, findings, ints, marks, only
+from tests.machine.running import clean, findings, ints, marks, only, scripted_launcher
 
 
 @ck.kernel(block_size=64)
@@ -122,3 +124,35 @@ def test_holes_in_an_output_are_a_warning():
 def test_gaps_of_a_view_and_blocks_left_out_are_no_holes():
     clean(strips, ints(384)[::-3], 64, grid=2)
     clean(strips, ints(128), 64, grid=2, on=ck.Emulator(blocks=[1]))
+
+
+@ck.kernel(block_size=1)
+def scripted(x: ck.Tensor, script: ck.Tensor):
+    step = ck.get_block_id()
+    for width in (1, 2, 4, 8, 16):
+        if script[step, 1] == width:
+            if script[step, 2] == 1:
+                x.data.store(script[step, 0], ck.ext_vector(ck.uint8, width)(1))
+            else:
+                ck.insert_dummy_dep(x.data.load(script[step, 0], width))
+
+
+launch_script = scripted_launcher(scripted, np.zeros(112, np.uint8), rows=5, columns=3, grid=5)
+STEPS = st.tuples(
+    st.integers(0, 96), st.sampled_from([1, 2, 4, 8, 16]), st.booleans(), st.booleans()
+)
+
+
+@given(st.lists(STEPS, min_size=2, max_size=5))
+@settings(max_examples=150)
+def test_races_and_holes_are_by_byte_for_any_mix_of_widths(steps):
+    script = [(at - at % width * aligned, width, writes) for at, width, writes, aligned in steps]
+    counts = np.zeros((2, 112), int)
+    for at, width, writes in script:
+        counts[int(writes), at : at + width] += 1
+    found = launch_script(script)
+    assert ("global-race" in found) == ((counts[1] > 0) & (counts.sum(0) > 1)).any()
+    if counts[1].any():
+        holes = found["unwritten-output"]
+        assert holes.details["unwritten"] == (counts[1] == 0).sum()
+        assert holes.coordinates == (counts[1].argmin(),)
