@@ -36,7 +36,7 @@ def _runs(
     """Registers as equal runs of bytes: their length, and where each starts in the matrices."""
     size = (instruction.c_dtype if operand == "c" else instruction.a_dtype).itemsize
     layout = instruction.layout(operand).reshape(-1, 3).T
-    places = np.ravel_multi_index(tuple(layout), layout.max(axis=1) + 1)
+    places = np.asarray(np.ravel_multi_index(tuple(layout), layout.max(axis=1) + 1))
     by_lane = (places[:, None] * size + np.arange(size)).reshape(WAVE_SIZE, -1, 4)
     sources = by_lane.transpose(1, 0, 2).ravel()
     length = 64
