@@ -1,5 +1,6 @@
 """AMD's CK Tile programming model in Python."""
 
+from cktile import debug as debug
 from cktile import ops as ops
 from cktile._api.compiled import *
 from cktile._api.descriptors import *

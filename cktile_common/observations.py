@@ -99,7 +99,7 @@ def _tile_layout(encoding: tuple[Any, ...]) -> tuple[tuple[int, ...], NDArray[np
     return distribution.get_lengths(), distribution.coordinates()
 
 
-def _as_tile(values: NDArray[Any], present: NDArray[np.bool_], encoding: Any) -> NDArray[Any]:
+def as_tile(values: NDArray[Any], present: NDArray[np.bool_], encoding: Any) -> NDArray[Any]:
     lengths, coordinates = _tile_layout(encoding)
     by_thread = coordinates.reshape(-1, *coordinates.shape[2:])
     # Backwards, so that the lowest thread's copy of a replicated element is the one kept.
@@ -107,10 +107,10 @@ def _as_tile(values: NDArray[Any], present: NDArray[np.bool_], encoding: Any) ->
     where = tuple(np.moveaxis(by_thread[threads % len(by_thread)], -1, 0))
     tile, seen = np.zeros(lengths, values.dtype), np.zeros(lengths, np.bool_)
     tile[where], seen[where] = values[threads], True
-    return _masked(tile, seen)
+    return masked(tile, seen)
 
 
-def _masked(values: NDArray[Any], seen: NDArray[np.bool_]) -> NDArray[Any]:
+def masked(values: NDArray[Any], seen: NDArray[np.bool_]) -> NDArray[Any]:
     if seen.all():
         return values
     missing = np.broadcast_to(
@@ -146,14 +146,14 @@ class Probe(Mapping[Visit, NDArray[Any]]):
 
     def per_thread(self, block: Any, visit: int) -> NDArray[Any]:
         """The registers as they were: an array [thread, element]."""
-        return _masked(*_per_thread(self._rows((block, visit)), 0, self._threads))
+        return masked(*_per_thread(self._rows((block, visit)), 0, self._threads))
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
         rows = self._rows(key)
         values, present = _per_thread(rows, 0, self._threads)
         if encoding := rows[0][0].op.attrs.get("encoding"):
-            return _as_tile(values, present, encoding)
-        return _masked(values[:, 0] if values.shape[1] == 1 else values, present)
+            return as_tile(values, present, encoding)
+        return masked(values[:, 0] if values.shape[1] == 1 else values, present)
 
     def __iter__(self) -> Iterator[Visit]:
         return iter(self._visits)
@@ -173,7 +173,7 @@ def collect_probes(kernel: Kernel, grid: Grid, samples: Iterable[Samples]) -> di
     }
 
 
-def _format_array(array: NDArray[Any], spec: str) -> str:
+def format_array(array: NDArray[Any], spec: str) -> str:
     data = np.ma.getdata(array)
     if data.dtype.kind not in "biu" and data.itemsize < 4:
         data = data.astype(np.float32)
@@ -196,11 +196,11 @@ def _format_part(part: Any, rows: Rows, threads: int) -> str:
     values, present = _per_thread(rows, operand, threads)
     if view is not None:
         encoding, bounds = view
-        shown = _as_tile(values, present, encoding)[tuple(itertools.starmap(slice, bounds))]
-        return _format_array(shown, spec)
+        shown = as_tile(values, present, encoding)[tuple(itertools.starmap(slice, bounds))]
+        return format_array(shown, spec)
     shown = values[present, 0] if values.shape[1] == 1 else values[present]
     is_uniform = shown.tobytes() == shown[:1].tobytes() * len(shown)
-    return _format_array(shown[0, ...] if is_uniform else shown, spec)
+    return format_array(shown[0, ...] if is_uniform else shown, spec)
 
 
 def format_prints(kernel: Kernel, grid: Grid, samples: Iterable[Samples]) -> str:

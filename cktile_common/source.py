@@ -37,7 +37,7 @@ class Location:
 
 
 @functools.cache
-def _user_file(filename: str) -> str | None:
+def user_file(filename: str) -> str | None:
     """The full path of user code, or None for library code. Shipped kernels are user code."""
     if filename.startswith("<") and filename.endswith(">"):
         return filename
@@ -59,7 +59,7 @@ def current_call_chain() -> tuple[Location, ...]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         code = frame.f_code
-        path = _user_file(code.co_filename)
+        path = user_file(code.co_filename)
         if path is None:
             if code.co_name == TRACE_ROOT:
                 return tuple(chain)

@@ -18,7 +18,7 @@ from emulator.backend import Emulator
 from emulator.driver import raise_on_error, run_program
 from emulator.lowering.regions import Lowered, lower
 from emulator.machine.address_space import AddressSpace, Binding
-from emulator.observer import Observer, Stop
+from emulator.observer import Observer
 
 _CACHED_KERNELS = 64
 
@@ -47,10 +47,6 @@ def bind_arguments(launch: Launch, written: tuple[int, ...]) -> dict[int, Bindin
     return bindings
 
 
-def _at_breakpoint(stop: Stop) -> None:
-    pass
-
-
 def execute(launch: Launch, backend: Emulator) -> Run:
     kernel = launch.kernel
     lowered, written, evidence = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
@@ -61,7 +57,7 @@ def execute(launch: Launch, backend: Emulator) -> Run:
     for slot, registers in lowered.slot_registers.items():
         bits = int.from_bytes(slots[slot].tobytes(), "little")
         presets.update(zip(registers, (bits & 0xFFFFFFFF, bits >> 32), strict=False))
-    observer = Observer(launch, _at_breakpoint)
+    observer = Observer(launch, space)
     try:
         outcome = run_program(
             lowered.program, space, launch.grid, backend, presets=presets, host=observer

@@ -140,6 +140,8 @@ class Kernel:
     parameters: tuple[Parameter, ...]
     shared: tuple[SharedBuffer, ...] = ()
     body: Region = field(default_factory=list)
+    scopes: tuple[Any, ...] = ()
+    """The Python names at each breakpoint (`lang.breakpoints.Scope`). They are never stored."""
 
     @functools.cached_property
     def slots(self) -> tuple[Slot, ...]:

@@ -269,9 +269,9 @@ _row("print", "values...", "Prints `parts` once per block. A part is text, or (o
 _row("probe", "value", "Saves the value under `name`, per block and visit: a matrix if `encoding` "
      "is given, else one entry per thread.", "debug", rules.observes(1),
      attrs={"name": str, "encoding": tuple | None}, dtypes=dt.DTYPES)
-_row("breakpoint", "values...", "Stops in the debugger. `names` describes the kernel's local "
-     "names in terms of the operands.", "debug", rules.observes(None), attrs={"names": tuple},
-     dtypes=dt.DTYPES)
+_row("breakpoint", "values...", "Stops in the debugger. `names` are the local names, and "
+     "`scope` numbers the record that rebuilds them from the operands.", "debug",
+     rules.observes(None), attrs={"names": tuple, "scope": int | None}, dtypes=dt.DTYPES)
 # fmt: on
 
 RAW_LOADS = ("buffer_load_raw", "lds_load_raw")

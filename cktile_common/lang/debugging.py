@@ -1,9 +1,8 @@
-"""Assertions, printing, probes and breakpoints. None of them orders memory."""
+"""Assertions, printing and probes. None of them orders memory."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from cktile_common.errors import KernelError
@@ -66,17 +65,3 @@ def probe(name: str, value: Any) -> None:
         raise KernelError(f"a probe's name comes first and is a string, not {name!r}")
     observed, view = observe(value)
     current_trace().emit("probe", (observed.op,), name=name, encoding=view and view[0])
-
-
-def device_breakpoint(names: Mapping[str, Any]) -> None:
-    """Stop in the debugger with these local names: each is (name, operand index, view)."""
-    trace = current_trace()
-    operands: list[Op] = []
-    described = []
-    for name, x in names.items():
-        if isinstance(x, Elementwise):
-            value, view = observe(x)
-            if value.op in trace.builder.visible:
-                described.append((name, len(operands), view))
-                operands.append(value.op)
-    trace.emit("breakpoint", operands, names=tuple(described))

@@ -136,7 +136,8 @@ class Definition:
         if len(trace.builder.open_regions) != 1:
             raise KernelError(f"{self.name} caught an exception from inside a run-time region")
         body = trace.builder.finish()
-        kernel = Kernel(self.name, target, block_size, parameters, tuple(trace.shared), body)
+        shared, scopes = tuple(trace.shared), tuple(trace.scopes)
+        kernel = Kernel(self.name, target, block_size, parameters, shared, body, scopes)
         if optimized:
             kernel = optimize(kernel)
         verify(kernel)

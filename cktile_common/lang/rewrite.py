@@ -62,6 +62,17 @@ def _expression(position: Any, template: str, **holes: Any) -> ast.expr:
     return value
 
 
+def _is_steppable(statement: ast.stmt, previous: ast.stmt | None) -> bool:
+    match statement:
+        case ast.Expr(ast.Constant() | ast.Call(ast.Name("breakpoint"))):
+            return False
+        case ast.With():  # Nothing may come between ck.if_ and ck.else_.
+            return not isinstance(previous, ast.With)
+        case ast.Assign([ast.Name(name)]):
+            return not name.startswith(RUNTIME)
+    return True
+
+
 @dataclass
 class _Scope:
     """The function being rewritten."""
@@ -157,7 +168,9 @@ class _Statements(_Expressions):
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
         current = result
-        for statement in statements:
+        for previous, statement in itertools.pairwise([None, *statements]):
+            if _is_steppable(statement, previous):
+                current += _fill(statement, "_ck_.step()")
             may_jump = analysis.contains([statement], *_JUMPS, ast.While)
             visited = self.visit(statement)
             current += visited if isinstance(visited, list) else [visited]

@@ -15,7 +15,7 @@ from typing import Any
 from cktile_common.dtypes import bool_
 from cktile_common.errors import KernelError
 from cktile_common.ir.limits import MAX_OPS
-from cktile_common.lang import debugging, functions
+from cktile_common.lang import breakpoints, debugging, functions
 from cktile_common.lang.casts import cast
 from cktile_common.lang.control import conditional, leave_unless, next_index, open_if, open_loop
 from cktile_common.lang.elementwise import Elementwise, Storage
@@ -32,6 +32,12 @@ _RESULT = "the returned value"
 
 def alive() -> bool:
     return current_trace().alive
+
+
+def step() -> None:
+    """Comes before each statement, so that the debugger can stop there."""
+    if current_trace().is_steppable:
+        breakpoints.step(sys._getframe(1), PREFIX)
 
 
 class _Construct:
@@ -205,6 +211,8 @@ class Function:
         self._is_kernel = is_kernel
         self._exits = Exits(self._trace, {}, "`return`")
         self._result: Any = None
+        if is_kernel:
+            self._trace.is_steppable = breakpoints.may_stop(sys._getframe(1))
 
     def return_(self, value: Any = None) -> None:
         if self._is_kernel:
@@ -295,9 +303,7 @@ def call(function: Any, *arguments: Any, **options: Any) -> Any:
     if function is builtins.print:
         return debugging.device_print(*arguments, **options)
     if function is builtins.breakpoint:
-        names = sys._getframe(1).f_locals
-        visible = {name: names[name] for name in names if not name.startswith(PREFIX)}
-        return debugging.device_breakpoint(visible)
+        return breakpoints.stop(sys._getframe(1), PREFIX)
     if function in (builtins.min, builtins.max) and len(arguments) > 1 and not options:
         if any(isinstance(x, Elementwise) for x in arguments):
             return getattr(functions, function.__name__)(*arguments)

@@ -42,6 +42,9 @@ class Trace:
         """The run-time values that f-strings have mentioned, with their formats."""
         self.last_if: Op | None = None
         """The `ck.if_` that a `ck.else_` would continue."""
+        self.scopes: list[Any] = []
+        self.is_steppable = False
+        """Whether statements leave places for the debugger to stop at."""
 
     def emit(
         self, name: str, /, operands: Sequence[Op] = (), type_: Type | None = None, **attrs: Any
