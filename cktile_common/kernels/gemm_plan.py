@@ -18,7 +18,7 @@ MAX_TILE_SIDE = 1024
 MAX_ACCUMULATORS = 512
 """A lane's registers."""
 MAX_LENGTH = 2**31 - 1 - MAX_TILE_SIDE
-_BUFFER_REACH = 2**31
+BUFFER_REACH = 2**31
 _LARGEST_LDS = max(target.lds_bytes for target in TARGETS.values())
 _TILE_SIDES = (128, 64, 32)
 _K_BYTES = (128, 64)
@@ -108,7 +108,7 @@ def _access(array: Array, tile: Pair, dims: tuple[int, ...]) -> Access:
     strides = element_strides(array)
     # Offsets are computed for the padding too, and must not overflow there either.
     reach = sum((n + pad) * s for n, pad, s in zip(array.shape, tile, strides, strict=True))
-    if array.size == 0 or min(strides) < 0 or reach * array.itemsize >= _BUFFER_REACH:
+    if array.size == 0 or min(strides) < 0 or reach * array.itemsize >= BUFFER_REACH:
         return Access(windowed=False, dim=min(dims, key=lambda dim: abs(strides[dim])))
     alignment = math.gcd(WIDEST_ACCESS, address_of(array)) // array.itemsize or 1
     options = [

@@ -1,0 +1,1 @@
+"""Flash attention, forward. Start reading at `kernel.py`."""

@@ -1,0 +1,161 @@
+"""O = softmax(scale * Q K^T + bias) V, one tile of keys at a time, with a running softmax.
+
+A block computes kM0 queries by kN1 output columns of one head. Scores count in powers of two, as
+the hardware's exponential is exp2: `scale_log2e` is the scale times log2(e).
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cktile_common import lang
+from cktile_common.dtypes import fp32, int32
+from cktile_common.kernels.fmha.movement import resized, scores_for
+from cktile_common.kernels.fmha.pipelines import PIPELINES
+from cktile_common.kernels.fmha.policy import FmhaPlan
+from cktile_common.kernels.gemm import padded_view
+from cktile_common.lang.elementary import exp2, log
+from cktile_common.tile.elementwise import cast_tile, set_tile_if
+from cktile_common.tile.load_store import load_tile, store_tile
+from cktile_common.tile.make_window import make_tile_window
+from cktile_common.tile.masks import make_generic_attention_mask_from_lr_window
+from cktile_common.tile.reductions import Reducer, block_tile_reduce, block_tile_reduce_sync
+from cktile_common.tile.tile import Tile, full
+from cktile_common.tile.view import make_naive_tensor_view, pad_tensor_view
+
+
+def fmha_fwd(
+    q: lang.Tensor,
+    k: lang.Tensor,
+    v: lang.Tensor,
+    o: lang.Tensor,
+    lse: lang.Tensor,
+    bias: lang.Tensor,
+    cu_seqlens_q: lang.Tensor,
+    cu_seqlens_k: lang.Tensor,
+    scale_log2e: fp32,  # type: ignore[valid-type]
+    scale_p: fp32,  # type: ignore[valid-type]
+    scale_o: fp32,  # type: ignore[valid-type]
+    left: int,
+    right: int,
+    *,
+    plan: FmhaPlan,
+) -> None:
+    shape = plan.shape
+    kM0, kN0, kN1 = shape.kM0, shape.kN0, shape.kN1
+    head, batch = lang.block_idx.x, lang.block_idx.z
+    kv_head = head // int32(q.lengths[1] // k.lengths[1])
+    column_tiles = int32(lang.integer_divide_ceil(o.lengths[3], kN1))
+    i_m, i_column = lang.block_idx.y // column_tiles * kM0, lang.block_idx.y % column_tiles * kN1
+
+    queries = find_sequence(q, cu_seqlens_q, batch, plan.ragged_q)
+    keys = find_sequence(k, cu_seqlens_k, batch, plan.ragged_k)
+    if i_m >= queries.room:
+        return
+    mask = make_generic_attention_mask_from_lr_window(
+        *(left, right, queries.length, keys.length, plan.top_left),
+        is_masking=plan.is_masking,
+        is_local=plan.is_local,
+    )
+    start, end = mask.get_tile_range_along_x(i_m, kM0, kN0)
+
+    rows = slice(i_m, lang.min(i_m + kM0, queries.length))
+    pipeline = PIPELINES[plan.pipeline](
+        plan,
+        queries.of(q, head)[rows],
+        keys.of(k, kv_head)[: keys.length],
+        keys.of(v, kv_head)[: keys.length, i_column : i_column + kN1],
+    )
+    gemm_0, gemm_1 = pipeline.gemm_0, pipeline.gemm_1
+    p_distribution = resized(gemm_1, k=kN0).a_distribution
+    if plan.bias:
+        row, key = (
+            sequence.first if is_packed else 0
+            for sequence, is_packed in zip((queries, keys), plan.bias_is_packed, strict=True)
+        )
+        own_bias = bias[batch, head, row:, key : key + keys.length][rows]
+        bias_view = padded_view(own_bias, plan.bias, (kM0, kN0))
+
+    o_acc = full(gemm_1.c_distribution, 0.0, fp32)
+    m = full(p_distribution.reduce(1), -lang.inf, fp32)  # Each row's largest score so far,
+    total = full(m.distribution, 0.0, fp32)  # and its sum of exp2(score - m).
+    c = 1.0 if plan.scales_first else scale_log2e  # What the scores still lack.
+
+    if start < end and i_m < queries.length:
+        pipeline.start(start)
+        for i_n in range(start, end, kN0):
+            s, v_chunk = pipeline.scores(i_n)
+            s = scores_for(gemm_1, s, gemm_0)
+            if plan.scales_first:
+                s *= scale_log2e
+            if plan.bias:
+                window = make_tile_window(bias_view, (kM0, kN0), (0, i_n), p_distribution)
+                s += cast_tile(fp32, load_tile(window)) * lang.log2e
+            if mask.is_edge_tile(i_m, i_n, kM0, kN0):
+                set_tile_if(s, -lang.inf, lambda y, x: mask.is_out_of_bound(i_m + y, i_n + x))  # noqa: B023
+
+            m_new = lang.max(m, reduce_rows(s, lang.max, -lang.inf))
+            # A row that has seen nothing yet would otherwise compute -inf - -inf.
+            shift = c * lang.where(m_new == -lang.inf, 0.0, m_new)
+            p = exp2(c * s - shift[:, None])
+            shrink = exp2(c * m - shift)
+            total.assign(shrink * total + row_sums(p, gemm_1))
+            m.assign(m_new)
+            o_acc *= shrink[:, None]
+            if plan.scales_p:
+                p *= scale_p
+            pipeline.accumulate(o_acc, p, v_chunk, i_n, is_last=i_n + kN0 >= end)
+
+    # Rows that saw no key, and those past the end of their sequence, give O = 0 and LSE = -inf.
+    set_tile_if(total, 0.0, lambda y: i_m + y >= queries.length)
+    is_empty = total == 0
+    divisor = lang.where(is_empty, 1.0, total)
+    result = lang.where(is_empty[:, None], 0.0, o_acc * (1 / divisor)[:, None] * scale_o)
+    rows = slice(i_m, lang.min(i_m + kM0, queries.room))
+    o_view = padded_view(queries.of(o, head)[rows, i_column : i_column + kN1], plan.o, (kM0, kN1))
+    store_tile(make_tile_window(o_view, (kM0, kN1), (0, 0)), cast_tile(o.dtype, result))
+
+    # Blocks and warps that share these rows all know the LSE. The first of them stores it.
+    if plan.stores_lse and i_column == 0 and lang.get_warp_id() % gemm_1.block_warps[1] == 0:
+        own = queries.of(lse, head)[rows]
+        view = make_naive_tensor_view(own.data, own.lengths, own.strides)
+        window = make_tile_window(pad_tensor_view(view, (kM0,), (True,)), (kM0,), (0,))
+        store_tile(window, lang.where(is_empty, -lang.inf, c * m / lang.log2e + log(divisor)))
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Where one sequence's tokens lie in a [batch, head, token, ...] tensor."""
+
+    entry: Any
+    first: Any
+    length: Any
+    room: Any
+    """Its length with the padding that follows it."""
+
+    def of(self, t: lang.Tensor, head: Any) -> Any:
+        return t[self.entry, head, self.first :]
+
+
+def find_sequence(t: lang.Tensor, cu_seqlens: lang.Tensor, batch: Any, ragged: bool) -> Sequence:
+    """Ragged sequences lie end to end if `t` has one batch entry, and else one in each entry."""
+    tokens = int32(t.lengths[2])
+    if not ragged:
+        return Sequence(batch, 0, tokens, tokens)
+    before, after = (lang.readfirstlane(cu_seqlens[batch + i]) for i in (0, 1))
+    packed = t.lengths[0] == 1
+    first = lang.where(packed, before, 0)
+    is_followed = packed & (batch + 1 < lang.grid_dim.z)
+    room = lang.where(is_followed, after, tokens) - first
+    return Sequence(lang.where(packed, 0, batch), first, after - before, room)
+
+
+def reduce_rows(tile: Tile, reduce_f: Reducer, init: float) -> Tile:
+    """Each row lies within one wave, so this takes no LDS."""
+    return block_tile_reduce_sync(block_tile_reduce(tile, (1,), reduce_f, init), reduce_f)
+
+
+def row_sums(p: Tile, gemm_1: Any) -> Tile:
+    """A 4 x 64 warp GEMM has 16 copies of its A in a wave, and the reduction adds them all."""
+    copies = max(gemm_1.warp_gemm.kN // gemm_1.warp_gemm.kM, 1)
+    sums = reduce_rows(p, lang.add, 0.0)
+    return sums / copies if copies > 1 else sums
