@@ -1,9 +1,13 @@
-"""Launches, written directly in the IR, that together use every op with every type it takes."""
+"""Launches, written directly in the IR, that together use every op with every type it takes.
+
+They are few and dense, so that compiling them for every target is quick.
+"""
 
 import contextlib
 import itertools
 
 import numpy as np
+import pytest
 
 from cktile_common import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, Parameter, SharedBuffer, Type
@@ -12,12 +16,16 @@ from cktile_common.ir.typing_rules import ACCESS_BYTES, ATOMICS, WIDE, IllFormed
 from cktile_common.ir.verifier import verify
 from cktile_common.launch import Launch
 from cktile_common.mfma import mfma_instructions
+from cktile_common.targets import TARGETS
 
 THREADS = 64
 ROW_BYTES = 256
 """Each thread has this much of every input, output and LDS row."""
 STORABLE = (*dt.INTEGERS, *dt.FLOATS)
 I32, BOOL = Type(dt.int32), Type(dt.bool_)
+each_target = pytest.mark.parametrize(
+    "target", [t for t in TARGETS.values() if t.compilable], ids=str
+)
 
 
 def _edge_values(dtype, rng, count):

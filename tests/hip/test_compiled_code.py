@@ -1,0 +1,141 @@
+"""Everything compiles for each target, and the shipped kernels compile well."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import pytest
+
+import cktile as ck
+import examples
+from cktile_common.code_object import read_code_object
+from cktile_common.ir.nodes import walk
+from cktile_common.ir.ops import OPS
+from cktile_common.targets import GFX950
+from emulator.isa.decoding import decode
+from hip_backend.compilers import code_object
+from hip_backend.resources import resources_of
+from tests.hip.op_kernels import FAMILIES, each_target, family_launch
+
+
+def instructions(image):
+    found = read_code_object(image)
+    (function,) = found.functions
+    code, offset, decoded = found.read(function.address, function.size), 0, []
+    while offset < len(code):
+        decoded.append(decode(code[offset : offset + 8], function.address + offset, found.target))
+        offset += decoded[-1].size
+    return decoded
+
+
+def mnemonics(call):
+    return [instruction.name for instruction in instructions(call.code_object())]
+
+
+def test_the_op_kernels_use_every_op():
+    kernels = (family_launch(family, GFX950).kernel for family in FAMILIES)
+    assert {op.name for kernel in kernels for op in walk(kernel.body)} == set(OPS)
+
+
+@each_target
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_op_compiles(family, target):
+    found = read_code_object(code_object(family_launch(family, target).kernel))
+    # A second function would be a call, which the prelude never means to make.
+    assert found.target is target and len(found.functions) == 1
+
+
+def _compiles_where_it_traces(calls, target):
+    compiled = 0
+    for call in calls:
+        try:
+            kernel = call.launch_for(target).kernel
+        except ck.KernelError as refusal:
+            assert target.name in refusal.message
+            continue
+        assert read_code_object(code_object(kernel)).target is target
+        compiled += 1
+    if not compiled:
+        pytest.skip(f"{target} lacks what it needs")
+
+
+@each_target
+@pytest.mark.parametrize(
+    "name", [m.name for m in pkgutil.iter_modules(examples.__path__) if not m.ispkg]
+)
+def test_every_example_compiles(name, target):
+    _compiles_where_it_traces(importlib.import_module(f"examples.{name}").calls(), target)
+
+
+def _gemm(dtype=np.float16):
+    return ck.ops.gemm.bind(*np.ones((2, 512, 512), dtype))
+
+
+FAST_KERNELS = {
+    "gemm": _gemm,
+}
+SHIPPED_KERNELS = {
+    "gemm": _gemm,
+    "gemm bf16": lambda: _gemm(ck.bf16),
+    "gemm int8": lambda: _gemm(np.int8),
+    "gemm fp32": lambda: _gemm(np.float32),
+}
+
+
+@each_target
+@pytest.mark.parametrize("name", SHIPPED_KERNELS)
+def test_every_shipped_kernel_compiles(name, target):
+    assert read_code_object(SHIPPED_KERNELS[name]().code_object(target)).target is target
+
+
+@pytest.mark.parametrize("name", FAST_KERNELS)
+def test_the_fast_kernels_use_mfma_and_wide_loads_and_spill_nothing(name):
+    call = FAST_KERNELS[name]()
+    used, found = set(mnemonics(call)), resources_of(call.code_object())
+    assert any(name.startswith("v_mfma_f32") for name in used) and "buffer_load_dwordx4" in used
+    assert not used & {"buffer_load_ushort", "global_load_ushort"}
+    assert (found.vgpr_spills, found.sgpr_spills, found.scratch_bytes) == (0, 0, 0)
+
+
+def test_nothing_is_contracted_or_fused_into_a_narrowing():
+    @ck.kernel(block_size=64)
+    def arithmetic(x: ck.Tensor, y: ck.Tensor):
+        t = ck.get_thread_id()
+        y[t] = ck.fp16(x[t] * x[t + 64])
+        x[t] = x[t + 128] * x[t + 192] + x[t + 256]
+
+    used = mnemonics(arithmetic.bind(np.ones(320, np.float32), np.ones(64, np.float16)))
+    assert "v_cvt_f16_f32" in used and not [name for name in used if "fma" in name]
+
+
+def test_a_counted_wait_counts_loads_that_could_be_merged_or_dropped():
+    @ck.kernel(block_size=64)
+    def counting(x: ck.Tensor):
+        t, lds = ck.get_thread_id(), ck.shared(ck.int32, 64)
+        ck.Buffer(x.data, 256).load_to_lds(lds, t, 1)
+        first, second, again, _unused = (x.data[2 * t + i] for i in (0, 1, 0, 64))
+        ck.s_waitcnt(vmcnt=4)
+        x[t + 256] = lds[t] + first + second + again
+
+    used = mnemonics(counting.bind(np.ones(320, np.int32)))
+    loads = [name for name in used if name.startswith(("buffer_load", "global_load"))]
+    assert loads == ["buffer_load_dword"] + ["global_load_dword"] * 4
+
+
+def test_line_tables_lead_back_to_python():
+    @ck.kernel(block_size=64)
+    def two_lines(x: ck.Tensor):
+        root = ck.sqrt(x[ck.get_thread_id()])
+        x[ck.get_thread_id()] = root
+
+    image = two_lines.bind(np.ones(64, np.float32)).code_object()
+    lines = read_code_object(image).lines
+    text = {
+        i.name: lines.call_chain(i.address)[0].text
+        for i in instructions(image)
+        if "global" in i.name
+    }
+    assert text == {
+        "global_load_dword": "root = ck.sqrt(x[ck.get_thread_id()])",
+        "global_store_dword": "x[ck.get_thread_id()] = root",
+    }
