@@ -2,8 +2,10 @@
 
 from cktile.ops._fmha import fmha_fwd
 from cktile.ops._gemm import gemm
+from cktile.ops._naive_attention import naive_attention
 
 __all__ = [
     "fmha_fwd",
     "gemm",
+    "naive_attention",
 ]

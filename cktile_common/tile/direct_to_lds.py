@@ -41,7 +41,15 @@ def copy_to_tile(lds: TileWindow, source: Accesses, check: bool) -> None:
         slots = np.array([access.slots for access in source.chosen])
         _require_lane_order(lds, distribution.coordinates()[:, :, slots].swapaxes(1, 2), pitch)
     # Where the origin or a run-time number can break the order, the kernel has to look as it runs.
-    if not (desc.is_static() and desc.is_affine() and desc.is_valid(origin) is True):
+    # A window as large as its view has nowhere to move to.
+    settled = desc.is_static() and (
+        desc.is_affine()
+        or (
+            desc.get_lengths() == lds.get_window_lengths()
+            and all(map(is_constant, lds.initial_origin))
+        )
+    )
+    if not (settled and desc.is_valid(origin) is True):
         own = add_indices(origin, distribution.calculate_index())
         kept = []
         for access, base in zip(source.chosen, bases, strict=True):

@@ -66,7 +66,7 @@ def cumulative_lengths(given: Any, name: str) -> NDArray[np.int32] | None:
     if len(lengths) < 2 or lengths[0] or (np.diff(lengths) < 0).any() or lengths[-1] > MAX_TOKENS:
         raise InputError(
             f"{name} starts at 0 and adds each sequence's length, as [0, 5, 5, 12] does for 5, 0 "
-            f"and 7 tokens, up to {MAX_TOKENS}. It cannot be {np.array2string(lengths, threshold=12)}"
+            f"and 7 tokens, up to {MAX_TOKENS}. It cannot be {lengths}"
         )
     return lengths.astype(np.int32)
 

@@ -1,0 +1,1 @@
+"""CK's slow reference attention, for paged and quantised caches. Start at `kernel.py`."""
