@@ -31,8 +31,7 @@ _TOKEN = re.compile(
 )
 BEFORE_NAME = (",", "auto", "index_t", "int", "int32_t", "size_t", "uint32_t", "unsigned")
 _NOISE = ("typename", "template")
-_CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_OPENER = {closer: opener for opener, closer in _CLOSER.items()}
+_OPENER = {")": "(", "]": "[", "}": "{", ">": "<"}
 
 
 class Token(NamedTuple):
@@ -134,6 +133,7 @@ class Source:
         self.tokens = tokenize(text)
         self.definitions: dict[str, list[Definition]] = defaultdict(list)
         self.scope_ends: dict[int, int] = {}
+        self._partners = self._pair_brackets()
         self._find_definitions()
 
     def text(self, index: int) -> str:
@@ -149,17 +149,23 @@ class Source:
 
     def partner(self, index: int) -> int | None:
         """The bracket that pairs with this one. None if there is none nearby, as for `a < b`."""
-        bracket = self.text(index)
-        step, partner = (1, _CLOSER[bracket]) if bracket in _CLOSER else (-1, _OPENER[bracket])
-        depth = 0
-        for at in range(index, index + step * LONGEST_BRACKET, step):
-            word = self.text(at)
-            if word in ("", ";") or (bracket in "<>" and word in ("?", "&&", "||")):
-                break
-            depth += (word == bracket) - (word == partner)
-            if depth == 0:
-                return at
-        return None
+        return self._partners.get(index)
+
+    def _pair_brackets(self) -> dict[int, int]:
+        partners = {}
+        waiting: dict[str, list[int]] = defaultdict(list)
+        for index, (word, _) in enumerate(self.tokens):
+            if word == ";":
+                waiting.clear()
+            elif word in ("?", "&&", "||"):
+                waiting["<"].clear()
+            elif word in _OPENER.values():
+                waiting[word].append(index)
+            elif word in _OPENER and waiting[_OPENER[word]]:
+                start = waiting[_OPENER[word]].pop()
+                if index - start < LONGEST_BRACKET:
+                    partners[start], partners[index] = index, start
+        return partners
 
     def visible(self, name: str, at: int) -> list[Definition]:
         """The given values of `name`, else those in the innermost braces around `at`, else all."""
@@ -208,4 +214,4 @@ class Source:
                 at -= 2
             else:
                 break
-        return max(at, 0)
+        return max(at, end - MAX_DEPTH, 0)

@@ -7,7 +7,7 @@ import random
 import numpy as np
 
 import cktile as ck
-from cktile._explorer.presets import GPUS, warp_gemms
+from cktile._explorer.presets import GPUS, preset_groups, warp_gemms
 from cktile_common.layout.access import window_traits
 from cktile_common.layout.cpp_reader import ARGUMENT_DEPTHS
 from cktile_common.lds_banks import phase_degrees
@@ -178,6 +178,12 @@ def test_products_are_those_that_the_instruction_forms(page):
             a, b = sources[::-1] if gemm.transpose_c else sources
             expected.append([issue, *a, *b])
         assert found == expected, gemm
+
+
+def test_the_attention_presets_keep_their_promise():
+    presets = {preset.title: preset for preset in preset_groups()["Flash attention"]}
+    scores, p = (presets[f"FMHA, head 64: {name}"].encoding for name in ("scores S", "P"))
+    assert ck.diff(scores, p).cost == "nothing"
 
 
 def test_presets_have_every_warp_gemm_of_the_real_ck(page):

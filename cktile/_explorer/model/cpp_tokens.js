@@ -85,6 +85,7 @@ class Source {
     this.tokens = tokenize(text);
     this.definitions = new Map();
     this.scopeEnds = new Map();
+    this.partners = this.pairBrackets();
     this.findDefinitions();
   }
 
@@ -103,18 +104,20 @@ class Source {
   }
 
   partner(index) {
-    const bracket = this.text(index);
-    const step = bracket in CLOSERS ? 1 : -1;
-    const partner = CLOSERS[bracket] ?? OPENERS[bracket];
-    const stops = "<>".includes(bracket) ? ["", ";", "?", "&&", "||"] : ["", ";"];
-    let depth = 0;
-    for (let at = index; Math.abs(at - index) < CPP.longestBracket; at += step) {
-      const word = this.text(at);
-      if (stops.includes(word)) break;
-      depth += (word === bracket) - (word === partner);
-      if (depth === 0) return at;
-    }
-    return null;
+    return this.partners.get(index) ?? null;
+  }
+
+  pairBrackets() {
+    const partners = new Map();
+    const waiting = new Map(Object.keys(CLOSERS).map((opener) => [opener, []]));
+    this.tokens.forEach(({ text: word }, index) => {
+      if (word === ";") waiting.forEach((starts) => starts.splice(0));
+      else if (["?", "&&", "||"].includes(word)) waiting.set("<", []);
+      else if (waiting.has(word)) waiting.get(word).push(index);
+      const start = waiting.get(OPENERS[word])?.pop();
+      if (index - start < CPP.longestBracket) partners.set(start, index).set(index, start);
+    });
+    return partners;
   }
 
   visible(name, at) {
@@ -175,6 +178,6 @@ class Source {
         at -= 2;
       else break;
     }
-    return Math.max(at, 0);
+    return Math.max(at, end - CPP.maxDepth, 0);
   }
 }
