@@ -46,7 +46,6 @@ def figures() -> Iterator[Figure]:
     yield Figure("a new 128x128x32 GEMM kernel: trace, lower, launch", edited, "s", 0.5)
 
     with tempfile.TemporaryDirectory() as folder:
-
         # Python's bytecode is cached too, as it is in an installed package.
         caches = {"CKTILE_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
 
@@ -57,6 +56,8 @@ def figures() -> Iterator[Figure]:
 
         cold, warm = fresh_process(), min(fresh_process() for _ in range(3))
     yield Figure("fresh process to a first GEMM, cold cache", cold, "s", 20)
-    imports = min(seconds(lambda: run_python("import ml_dtypes"), time.perf_counter) for _ in range(3))
+    imports = min(
+        seconds(lambda: run_python("import ml_dtypes"), time.perf_counter) for _ in range(3)
+    )
     detail = f"Python, numpy and ml_dtypes take {imports:.2f} s to start"
     yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5, detail=detail)

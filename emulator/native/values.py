@@ -199,9 +199,9 @@ class Vec:
         if result == boolean[source.lanes]:
             return self != 0
         if source.kind == "f" and result.kind != "f":
-            name = "fptosi" if result.kind == "i" else "fptoui"
             if saturate:
-                return intrinsic(f"llvm.{name}.sat.{result.suffix}.{source.suffix}", result, self)
+                return self._to_saturated(result)
+            name = "fptosi" if result.kind == "i" else "fptoui"
         elif source.kind != "f" and result.kind == "f":
             name = "sitofp" if source.kind == "i" else "uitofp"
         elif source.bits == result.bits:
@@ -211,6 +211,19 @@ class Vec:
         else:
             name = {"i": "sext", "u": "zext", "f": "fpext"}[source.kind]
         return Vec(getattr(builder(), name)(self.llvm, result.llvm), result)
+
+    def _to_saturated(self, result: Type) -> Vec:
+        # LLVM's own saturating conversions go lane by lane on x86.
+        beyond = 1 << result.bits - (result.kind == "i")
+        lowest = -beyond if result.kind == "i" else 0
+        value = self.to(result).llvm
+        for condition, bound in (
+            (self >= beyond, beyond - 1),
+            (self <= lowest, lowest),
+            (self != self, 0),
+        ):
+            value = builder().select(condition.llvm, result(bound).llvm, value)
+        return Vec(value, result)
 
     def view(self, element: Type) -> Vec:
         """The same bits as elements of another type: `u32[64]` as `u16` is `u16[128]`."""

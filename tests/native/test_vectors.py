@@ -95,6 +95,21 @@ def test_half_conversions():
         np.testing.assert_array_equal(narrow, floats.astype(np.float16))
 
 
+@pytest.mark.parametrize("source", [f32, nv.f64], ids=repr)
+@pytest.mark.parametrize("result", [i32, u32, nv.i64, u64], ids=repr)
+def test_float_to_integer_saturates(source, result):
+    @native(None, u64, u64)
+    def convert(d, a):
+        store(d, load(source[16], a).to(result, saturate=True))
+
+    sizes = [0.9, 1.5, 2.0**31 - 0.5, 2.0**31, 2.0**32, 2.0**63, 2.0**64, np.inf]
+    a = np.array([np.nan, *sizes[1:], *(-x for x in sizes)], f"f{source.size}")
+    d = np.empty(16, f"{result.kind}{result.size}")
+    run(convert, d, a)
+    limits = np.iinfo(d.dtype)
+    assert d.tolist() == [0] + [int(min(max(x, limits.min), limits.max)) for x in a[1:].tolist()]
+
+
 def test_fma_rounds_once():
     fused = native(f32, f32)(lambda x: nv.fma(x, x, -1.0 - 2.0**-11))
     assert fused.callable()(1 + 2.0**-12) == 2.0**-24
