@@ -274,7 +274,9 @@ def _name_the_racers(wave: Wave) -> None:
                     with if_(last != 0), if_(logged(last).origin.wave != entry.origin.wave):
                         store(owners + u32.size, last)
                     store(owners, (index + 1 << 6 | lane).to(u32))
-    fill(worker.lds_owners, worker.lds_bytes * OWNER_BYTES)
+    with for_range(u64(0), worker.map_bytes, u64.size) as offset:
+        with if_(load(u64, worker.lds_conflicts + offset) != 0):
+            fill(worker.lds_owners + offset * 8 * OWNER_BYTES, u64.bits * OWNER_BYTES)
 
 
 @service

@@ -31,7 +31,8 @@ from emulator.machine.accesses import Flag, Space
 from emulator.machine.atomics import combiner
 from emulator.machine.handlers import Handler
 
-_MEMORY_COST = 40
+_LOAD_COST = 40
+_STORE_COST = 100
 _HOST_COST = 5000
 _SLOW_COST = 8
 _SLOW = ("div", "rem", "sqrt", "hw_")
@@ -239,7 +240,7 @@ class Instructions:
         buffers = (self.kernel.shared[index] for index in op.attrs.get("buffers", ()))
         ranges = [bound for buffer in buffers for bound in (buffer.offset, buffer.end)]
         words = [int(flags), *address, *targets, *data, *ranges]
-        self.emitter.emit(main, words, cost=_MEMORY_COST)
+        self.emitter.emit(main, words, cost=_LOAD_COST if "load" in action else _STORE_COST)
         self.values.mark_pending(targets)
         if targets:
             self._watch(moved.dtype, targets, moved.length > 1, False)
@@ -252,7 +253,7 @@ class Instructions:
 
     def _barrier(self, op: Op) -> None:
         self._barriers += 1
-        cost = _MEMORY_COST + self.kernel.lds_bytes // 1024
+        cost = _LOAD_COST + self.kernel.lds_bytes // 1024
         self.emitter.emit(control.barrier(needs_live_lanes=True), [self._barriers], cost=cost)
 
     def _sched_barrier(self, op: Op) -> None:

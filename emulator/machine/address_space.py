@@ -82,7 +82,7 @@ class AddressSpace:
         self.bindings = tuple(bindings)
         self.groups = host_allocations([binding.array for binding in bindings])
         self.regions = (Region.host * (len(bindings) + 1))()
-        self._shadows: list[tuple[Any, Pages]] = []
+        self._shadows: dict[int, tuple[Any, Pages]] = {}
         for group in self.groups:
             for index in group.members:
                 self._place(index, group.start)
@@ -111,7 +111,7 @@ class AddressSpace:
 
     def watch_for_races(self, smallest_access: int) -> None:
         """Give fresh shadows to all memory that may be written."""
-        self._shadows = []
+        self._shadows = {}
         for group in self.groups:
             members = [self.bindings[index] for index in group.members]
             if not any(member.is_writable for member in members):
@@ -130,17 +130,17 @@ class AddressSpace:
             if len(members) == 1 and members[0].array.flags.forc and not members[0].is_sparse:
                 shadow.shift = MAX_ACCESS_BYTES.bit_length() - 1
             shadow.low = group.nbytes
-            self._shadows.append((shadow, pages))
+            self._shadows[ctypes.addressof(shadow)] = shadow, pages
             for index in group.members:
                 self.regions[index + 1].shadow = ctypes.addressof(shadow)
 
     def coverage(self, index: int) -> Coverage | None:
         """How much of a binding was written, if plain stores wrote some of it and not all."""
         region, array = self.regions[index + 1], self.bindings[index].array
-        for shadow, pages in self._shadows:
-            if ctypes.addressof(shadow) == region.shadow and shadow.high and not shadow.has_atomics:
-                break
-        else:
+        if region.shadow not in self._shadows:
+            return None
+        shadow, pages = self._shadows[region.shadow]
+        if shadow.has_atomics or not shadow.high:
             return None
         cell = 1 << shadow.shift
         stamps = pages.array(

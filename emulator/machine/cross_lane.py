@@ -61,7 +61,7 @@ def mfma_function(instruction: MfmaInstruction, cbsz: int, abid: int, blgp: int)
 
 def mfma_cost(instruction: MfmaInstruction) -> int:
     """In steps, so that the step limit stands for about the same time in any loop."""
-    return instruction.m * instruction.n * instruction.k * instruction.blocks // 24
+    return instruction.m * instruction.n * instruction.k * instruction.blocks // 48
 
 
 @handler

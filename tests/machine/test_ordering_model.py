@@ -1,4 +1,4 @@
-"""Random scripts of LDS accesses, waits and barriers, against the ordering rules written plainly."""
+"""Random scripts of LDS accesses, waits and barriers, against a plain model of the rules."""
 
 import itertools
 
