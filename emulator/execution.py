@@ -53,7 +53,7 @@ def execute(launch: Launch, backend: Emulator) -> Run:
     bindings = bind_arguments(launch, written)
     space, order = AddressSpace(list(bindings.values())), list(bindings)
     slots = launch.slot_values(lambda index: space.address(order.index(index)))
-    presets = {}
+    presets: dict[int, int] = {}
     for slot, registers in lowered.slot_registers.items():
         bits = int.from_bytes(slots[slot].tobytes(), "little")
         presets.update(zip(registers, (bits & 0xFFFFFFFF, bits >> 32), strict=False))

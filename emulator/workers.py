@@ -145,6 +145,7 @@ class HostWorker:
         record.wave_stride, record.register_count = per_wave.size, program.register_count
         record.lds_bytes, record.map_bytes = program.lds_bytes, map_bytes
         record.scratch_bytes = program.scratch_bytes
+        record.replicated_stores = program.replicated_stores
         record.lds_log_data *= keeps_data
         self.usage = self.pages.array(record.usage, USAGE, sites)
         self.lds = self.pages.array(record.lds, np.uint8, program.lds_bytes)

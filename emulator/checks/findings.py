@@ -118,19 +118,18 @@ class _Explainer:
         fix: str,
         accesses: Sequence[Access] = (),
         place: _Place | None = None,
-        also: Sequence[Location] = (),
         **details: Any,
     ) -> Finding:
         accesses = accesses or [self.access(self.event.here)]
-        lines = [*(line for access in accesses for line in access.locations), *also]
+        lines = [line for access in accesses for line in access.locations]
         return Finding(
             kind,
             "error" if is_error(self.event) else "warning",
             message,
             tuple(dict.fromkeys(lines)),
             tuple(accesses),
-            place and place.buffer,
-            place and place.coordinates,
+            place.buffer if place else None,
+            place.coordinates if place else None,
             fix,
             self.event.count,
             details,

@@ -116,6 +116,7 @@ class _Cell:
         with if_(self.is_concurrent(stamp)):
             # A tile that is replicated over a block's waves is stored by each of them.
             is_replica = is_write & (other.block == worker.block) & (other.site == self.wave.site)
+            is_replica &= worker.is_replicated | worker.replicated_stores != 0
             with if_(~is_replica | self._differs_from(self.region.memory + place)):
                 self.note(Fault.GLOBAL_RACE, stamp)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ _RULES = frozenset({"select", "and", "or", "mul"})
 
 
 def _merge(*taints: Vec) -> Vec:
-    bytes_ = functools.reduce(Vec.__or__, taints) & ALL_BYTES
+    bytes_ = functools.reduce(operator.or_, taints) & ALL_BYTES
     return functools.reduce(maximum, taints) | bytes_
 
 
@@ -38,7 +39,7 @@ def _without_overflow(taints: Vec, where: Vec) -> Vec:
 
 def _bytes_other_than(value: Vec, byte: int) -> Vec:
     flags = ((value >> 8 * index & 0xFF != byte).to(u32) << index for index in range(4))
-    return functools.reduce(Vec.__or__, flags)
+    return functools.reduce(operator.or_, flags)
 
 
 def _bitwise(name: str, dtype: DType, taints: Sequence[Vec], values: Sequence[Vec]) -> Vec:
@@ -95,7 +96,7 @@ def through_elementwise(
                     if rule == "hash":
                         merged = _without_overflow(merged, merged != 0)
                     for source, own in zip(sources, each, strict=True) if rule == "mul" else ():
-                        bits = functools.reduce(Vec.__or__, map(value, source))
+                        bits = functools.reduce(operator.or_, map(value, source))
                         merged = select(bits | own == 0, 0, merged)
                 if result is dt.bool_:
                     merged = _unwritten_only(merged)

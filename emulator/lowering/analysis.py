@@ -91,7 +91,8 @@ class Analysis:
                 start = op.attrs["start"]
                 written[op.operands[0]].update(range(start, start + op.operands[1].result.length))
             elif op.regions:
-                self.written[op] = inner = defaultdict(set)
+                inner: Written = defaultdict(set)
+                self.written[op] = inner
                 for part in op.regions:
                     for variable, elements in self._collect_writes(part).items():
                         inner[variable] |= elements

@@ -171,7 +171,7 @@ class Emitter:
         np.minimum.at(first, blocks, times)
         np.maximum.at(last, blocks, times)
         used = np.flatnonzero(last >= 0)
-        changes = []
+        changes: list[tuple[int, bool, int]] = []
         for block, start, end in zip(
             *(a.tolist() for a in (used, first[used], last[used])), strict=True
         ):

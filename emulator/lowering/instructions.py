@@ -213,6 +213,7 @@ class Instructions:
         form: dict[str, Any] = {"space": space, "size": moved.nbytes}
         if action == "store":
             main = accesses.store_data(**form)
+            flags = Flag.REPLICATED if op.attrs.get("tile") else Flag.NONE
             if space is not Space.LDS:
                 self._watch(moved.dtype, data, moved.length > 1, True)
         elif action == "atomic":

@@ -77,6 +77,8 @@ class Flag(IntFlag):
     """Nothing waits for this load unasked, so a report may have to name it."""
     KEEP_INVALID = 4
     """Lanes that are not valid keep what their registers held."""
+    REPLICATED = 8
+    """A tile's store, which several waves of a block may make with the same values."""
 
 
 def registers_for(size: int) -> int:
@@ -108,6 +110,8 @@ class _Access:
         with if_(_has(self.instruction, Flag.EXPLICIT_WAIT)):
             wave.sign(self.counter.issuer(self.counter.issued), action=Action.DIRECT)
         wave.worker.staging_stride = self.size
+        if self.action is Action.WRITE:
+            wave.worker.is_replicated = _has(self.instruction, Flag.REPLICATED).to(u64)
         self.valid = wave.exec
         if self.space is Space.BUFFER:
             self.valid &= ballot(wave.read(self.address[4]) != 0)

@@ -136,7 +136,7 @@ _CHEAP = frozenset(
 
 def _cast(name: str, source: DType, result: DType, a: Vec, *random: Vec) -> Vec:
     if name == "cast_stochastic":
-        return narrow_stochastic(a, *random, result)
+        return narrow_stochastic(a, random[0], result)
     if name == "cast_toward_zero":
         return narrow(a, result, rounding="toward_zero")
     if result is dt.bool_:

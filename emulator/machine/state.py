@@ -206,6 +206,7 @@ class Worker(Record):
     checks = Field()
     collects = Field()
     tracks_values = Field()
+    replicated_stores = Field()
     max_steps = Field()
     block_size = Field()
     wave_count = Field()
@@ -262,6 +263,7 @@ class Worker(Record):
     staging = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
     """Its data, lane after lane, `staging_stride` bytes apart."""
     staging_stride = Field()
+    is_replicated = Field()
     zeros = Area(u8, MAX_ACCESS_BYTES)
     discarded = Area(u8, MAX_ACCESS_BYTES)
 

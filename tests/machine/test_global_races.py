@@ -83,16 +83,32 @@ def test_atomics_race_only_with_plain_accesses():
 
 
 @ck.kernel(block_size=128)
-def one_element(out: ck.Tensor, divisor: ck.int32):
-    out[0] = ck.get_thread_id() // divisor
+def one_element(out: ck.Tensor, threads: ck.int32, divisor: ck.int32):
+    if ck.get_thread_id() < threads:
+        out[0] = ck.get_thread_id() // divisor
 
 
-def test_one_store_may_repeat_a_value_but_not_differ():
-    clean(one_element, ints(1), 128)
-    assert "wave 1" in only("global-race", one_element, ints(1), 64).message
-    assert any(
-        "lanes 0 and" in str(f) or "and 0" in str(f) for f in findings(one_element, ints(1), 1)
-    )
+def test_lanes_may_store_one_value_but_waves_may_not():
+    clean(one_element, ints(1), 64, 64)
+    assert "lanes 32 and 31" in only("global-race", one_element, ints(1), 64, 32).message
+    assert "wave 1" in only("global-race", one_element, ints(1), 128, 128).message
+
+
+IN_EVERY_WAVE = ck.make_static_tile_distribution(
+    ck.tile_distribution_encoding.from_names(r=dict(W=2), x=[dict(L=64, N=4)], p=["W", "L"], y="N")
+)
+
+
+@ck.kernel(block_size=128)
+def replicas(out: ck.Tensor, scale: ck.int32):
+    window = ck.make_tile_window(ck.make_naive_tensor_view_packed(out.data, (256,)), (256,), (0,))
+    ck.store_tile(window, ck.full(IN_EVERY_WAVE, ck.get_warp_id() * scale, ck.int32))
+
+
+def test_a_tile_that_is_replicated_over_waves_may_be_stored_if_its_copies_agree():
+    clean(replicas, ints(256), 0)
+    finding = only("global-race", replicas, ints(256), 1)
+    assert [access.tile_coordinates for access in finding.accesses] == [finding.coordinates] * 2
 
 
 @ck.kernel(block_size=64)
