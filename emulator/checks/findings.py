@@ -16,7 +16,6 @@ from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.observations import block_coordinates
 from cktile_common.results import Access, Finding
-from cktile_common.source import Location
 from emulator.machine.address_space import AddressSpace, element_at
 from emulator.machine.program import Program, Site
 from emulator.machine.state import REPORTED_LOOPS, Action, Fault
