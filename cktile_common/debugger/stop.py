@@ -45,7 +45,7 @@ class Stop:
     lds: NDArray[np.uint8]
     pending: tuple[Pending, ...]
     argument_at: Callable[[int], tuple[str, NDArray[Any], int] | None]
-    """For a global address: the nearest argument's name, its array, and the bytes from its start."""
+    """For a global address: the nearest argument's name and array, and the bytes into it."""
 
     def __str__(self) -> str:
         kernel = self.launch.kernel
