@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from cktile_common.errors import KernelError
@@ -29,11 +29,27 @@ class DType(Castable):
     name: str
     kind: Kind
     bits: int
-    dtype: np.dtype[Any]
+    _numpy_name: str
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(getattr(self._home(), self._numpy_name))
+
+    @property
+    def finfo(self) -> Any:
+        """A float type's limits, as `numpy.finfo` gives them."""
+        return self._home().finfo(self.dtype)
+
+    def _home(self) -> Any:
+        if hasattr(np, self._numpy_name):
+            return np
+        import ml_dtypes  # Only on demand: it can take longer than all else in a short run.
+
+        return ml_dtypes
 
     @property
     def itemsize(self) -> int:
-        return self.dtype.itemsize
+        return -(-self.bits // 8)
 
     @property
     def is_float(self) -> bool:
@@ -68,23 +84,23 @@ class TargetFloat8(Castable):
         return self.name
 
 
-bool_ = DType("bool", "bool", 1, np.dtype(np.bool_))
-int8 = DType("int8", "int", 8, np.dtype(np.int8))
-int16 = DType("int16", "int", 16, np.dtype(np.int16))
-int32 = DType("int32", "int", 32, np.dtype(np.int32))
-int64 = DType("int64", "int", 64, np.dtype(np.int64))
-uint8 = DType("uint8", "uint", 8, np.dtype(np.uint8))
-uint16 = DType("uint16", "uint", 16, np.dtype(np.uint16))
-uint32 = DType("uint32", "uint", 32, np.dtype(np.uint32))
-uint64 = DType("uint64", "uint", 64, np.dtype(np.uint64))
-fp16 = DType("fp16", "float", 16, np.dtype(np.float16))
-bf16 = DType("bf16", "float", 16, np.dtype(ml_dtypes.bfloat16))
-fp32 = DType("fp32", "float", 32, np.dtype(np.float32))
-fp64 = DType("fp64", "float", 64, np.dtype(np.float64))
-fp8_fnuz = DType("fp8_fnuz", "float", 8, np.dtype(ml_dtypes.float8_e4m3fnuz))
-bf8_fnuz = DType("bf8_fnuz", "float", 8, np.dtype(ml_dtypes.float8_e5m2fnuz))
-fp8_ocp = DType("fp8_ocp", "float", 8, np.dtype(ml_dtypes.float8_e4m3fn))
-bf8_ocp = DType("bf8_ocp", "float", 8, np.dtype(ml_dtypes.float8_e5m2))
+bool_ = DType("bool", "bool", 1, "bool")
+int8 = DType("int8", "int", 8, "int8")
+int16 = DType("int16", "int", 16, "int16")
+int32 = DType("int32", "int", 32, "int32")
+int64 = DType("int64", "int", 64, "int64")
+uint8 = DType("uint8", "uint", 8, "uint8")
+uint16 = DType("uint16", "uint", 16, "uint16")
+uint32 = DType("uint32", "uint", 32, "uint32")
+uint64 = DType("uint64", "uint", 64, "uint64")
+fp16 = DType("fp16", "float", 16, "float16")
+bf16 = DType("bf16", "float", 16, "bfloat16")
+fp32 = DType("fp32", "float", 32, "float32")
+fp64 = DType("fp64", "float", 64, "float64")
+fp8_fnuz = DType("fp8_fnuz", "float", 8, "float8_e4m3fnuz")
+bf8_fnuz = DType("bf8_fnuz", "float", 8, "float8_e5m2fnuz")
+fp8_ocp = DType("fp8_ocp", "float", 8, "float8_e4m3fn")
+bf8_ocp = DType("bf8_ocp", "float", 8, "float8_e5m2")
 fp8 = TargetFloat8("fp8")
 bf8 = TargetFloat8("bf8")
 
@@ -94,7 +110,7 @@ FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
 DTYPES = (bool_, *INTEGERS, *FLOATS)
 
 _BY_NAME = {dtype.name: dtype for dtype in DTYPES}
-_BY_NUMPY = {dtype.dtype: dtype for dtype in DTYPES}
+_BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPES}
 _BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
 
 
@@ -112,15 +128,20 @@ def as_dtype(spec: Any, target: Any = None) -> DType:
 
             found: DType = getattr(as_target(target), name)
             return found
-        if name in _BY_NAME:
-            return _BY_NAME[name]
+        if known := _BY_NAME.get(name) or _BY_NUMPY_NAME.get(name):
+            return known
     if isinstance(spec, type) and spec in _BY_PYTHON:
         return _BY_PYTHON[spec]
     try:
-        return _BY_NUMPY[np.dtype(object if spec is None else spec)]
+        return _from_numpy(np.dtype(object if spec is None else spec))
     except (KeyError, TypeError, ValueError, SyntaxError):
-        known = ", ".join(_BY_NAME)
-        raise KernelError(f"{spec!r} is not an element type; the types are {known}") from None
+        names = ", ".join(_BY_NAME)
+        raise KernelError(f"{spec!r} is not an element type; the types are {names}") from None
+
+
+@functools.cache
+def _from_numpy(dtype: np.dtype[Any]) -> DType:
+    return _BY_NUMPY_NAME[dtype.name if dtype.isnative else dtype.str]
 
 
 def unsigned_of(dtype: DType) -> DType:

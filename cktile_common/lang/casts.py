@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cktile_common import dtypes as dt
@@ -120,7 +119,7 @@ def _narrowable(x: Value) -> Value:
 
 
 def _largest(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype.dtype).max)
+    return float(dtype.finfo.max)
 
 
 def _target_converts(dtype: DType) -> bool:
@@ -140,7 +139,7 @@ def _to_float8(x: Value, dtype: DType, saturate: bool, rng: Any) -> Value:
 
     if not saturate:
         # The software cast judges overflow before rounding, and the hardware after it.
-        tie = limit + 2.0 ** np.floor(np.log2(limit)) * float(ml_dtypes.finfo(dtype.dtype).eps) / 2
+        tie = limit + 2.0 ** np.floor(np.log2(limit)) * float(dtype.finfo.eps) / 2
         rounds_down = abs(x) <= tie if convert(tie, dtype) == limit else abs(x) < tie
         x = apply("select", (rounds_down, _clamp(x, -limit, limit), x), dt.fp32)
     narrow: Value = cast_to_f8(x, dtype, clip=False)

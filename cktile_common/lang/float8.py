@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from cktile_common import dtypes as dt
@@ -38,7 +37,7 @@ class _Format(NamedTuple):
 
 @functools.cache
 def _format(dtype: DType) -> _Format:
-    info, sign = ml_dtypes.finfo(dtype.dtype), 1 << dtype.bits - 1
+    info, sign = dtype.finfo, 1 << dtype.bits - 1
     largest = int(np.array(info.max, dtype.dtype).view(unsigned_of(dtype).dtype))
     beyond = np.array(largest + 1, unsigned_of(dtype).dtype).view(dtype.dtype)
     fnuz = largest + 1 == sign
@@ -78,7 +77,7 @@ def _encode(x: Any, rng: Any, *, dtype: DType, clip: bool) -> Any:
     source, target = _format(source_type), _format(dtype)
     size = cast(dt.int32, bits & source.sign - 1)
     sign = cast(dt.int32, bits >> source_type.bits - 8 & target.sign)
-    largest = _pattern(float(ml_dtypes.finfo(dtype.dtype).max), source_type)
+    largest = _pattern(float(dtype.finfo.max), source_type)
     code = _rounded(lang.min(size, largest), rng, source, target)
     if not clip:
         code = where(size > largest, target.infinity, code)

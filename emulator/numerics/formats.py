@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from cktile_common.dtypes import DType, bf16, fp16
@@ -18,12 +17,12 @@ class FloatFormat:
 
     @property
     def fraction_bits(self) -> int:
-        return int(ml_dtypes.finfo(self.dtype.dtype).nmant)
+        return int(self.dtype.finfo.nmant)
 
     @property
     def min_exponent(self) -> int:
         """The exponent of the smallest normal number, which subnormals share."""
-        return int(ml_dtypes.finfo(self.dtype.dtype).minexp)
+        return int(self.dtype.finfo.minexp)
 
     @property
     def bias(self) -> int:
@@ -36,7 +35,7 @@ class FloatFormat:
     @property
     def largest_code(self) -> int:
         """The bits of the largest finite number."""
-        largest = np.array(ml_dtypes.finfo(self.dtype.dtype).max, self.dtype.dtype)
+        largest = np.array(self.dtype.finfo.max, self.dtype.dtype)
         return int(largest.view(f"u{self.dtype.itemsize}"))
 
     @property

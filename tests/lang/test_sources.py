@@ -106,6 +106,7 @@ def test_threads_trace_for_their_own_targets():
 
 
 def test_importing_loads_no_backend_library():
-    script = "import sys, cktile; print({'numba', 'llvmlite', 'hip', 'cuda'} & set(sys.modules))"
+    heavy = {"numba", "llvmlite", "hip", "cuda", "ml_dtypes"}
+    script = f"import sys, cktile; print({heavy} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", script], text=True, capture_output=True, cwd=ROOT)
     assert done.stdout == "set()\n", done.stderr

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,7 +31,7 @@ def edge_values(dtype: DType) -> NDArray[Any]:
     if dtype.is_integer:
         numbers = {wrap(number, dtype) for number in (*_INTEGERS, top - 1, top, top + 1)}
         return np.array(sorted(numbers), dtype.dtype)
-    info = ml_dtypes.finfo(dtype.dtype)
+    info = dtype.finfo
 
     def patterns(*numbers: float) -> list[int]:
         with np.errstate(all="ignore"):
