@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
-from emulator.backend import MachineBackend
 
 from cktile._backends import as_backend
 from cktile._kernel import Call
 from cktile_common.cache import on_compile
 from cktile_common.launch import Backend
 from cktile_common.results import Run
+from emulator.backend import MachineBackend
 
 _QUIET_SECONDS = 1.0
 _PLAIN_INTERVAL_SECONDS = 5.0

@@ -10,7 +10,8 @@ from tests.oracle.random_source import BLOCKS, arguments, random_source, run_as_
 from tests.oracle.seeds import seeds
 
 
-@pytest.mark.parametrize("seed", seeds(30))
+# In 301, lanes that leave a loop early hold results that nothing else keeps alive.
+@pytest.mark.parametrize("seed", [*seeds(30), 301])
 def test_the_emulator_agrees_with_python(seed, tmp_path):
     source, (x, out, n) = random_source(seed), arguments(seed)
     expected = run_as_python(source, x, out, n)

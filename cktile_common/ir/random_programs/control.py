@@ -7,12 +7,14 @@ barrier or an MFMA early in a loop can know who will reach it in later iteration
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable, Iterator
 
-from cktile_common.dtypes import fp32, int32
+from cktile_common.dtypes import bool_, fp16, fp32, int32, int64
+from cktile_common.ir.nodes import Type
 from cktile_common.ir.ops import OPS
 from cktile_common.ir.random_programs import accessing, computing
 from cktile_common.ir.random_programs import operands as any_
-from cktile_common.ir.random_programs.program import Program, Unavailable
+from cktile_common.ir.random_programs.program import Exit, Program, Unavailable
 from cktile_common.ir.uniformity import Spread
 
 PLAIN_STATEMENTS = computing.STATEMENTS | accessing.STATEMENTS
@@ -55,13 +57,32 @@ def _fill(p: Program, count: int) -> None:
     p.observe_the_rest()
 
 
+@contextlib.contextmanager
+def _joined_result(p: Program) -> Iterator[Callable[[], None]]:
+    """A variable that is first set as each thread leaves a region, as a helper's result is.
+
+    Nothing reads it meanwhile, so only the threads that have left keep it alive.
+    """
+    type_ = Type(p.random.choice((int32, int32, fp32, int64, fp16, bool_)), any_.any_length(p))
+    variable = p.emit("declare", (), type_, spread=Spread.VARYING)
+
+    def set_result() -> None:
+        p.emit("write", (variable, any_.value(p, type_)), start=0)
+
+    yield set_result
+    p.offer(p.emit("read", (variable,), type_, start=0))
+
+
 def _if(p: Program, count: int) -> None:
     spread = any_.any_spread(p)
-    op = p.emit("if", (any_.condition(p, spread),), regions=2)
     first = p.random.choice((count, p.random.randint(0, count)))
-    for region, share in zip(op.regions, (first, count - first), strict=True):
-        with p.inside(region, spread):
-            _fill(p, share)
+    joins = p.chance(0.5)
+    with _joined_result(p) if joins else contextlib.nullcontext(lambda: None) as set_result:
+        op = p.emit("if", (any_.condition(p, spread),), regions=2)
+        for region, share in zip(op.regions, (first, count - first), strict=True):
+            with p.inside(region, spread):
+                _fill(p, share)
+                set_result()
 
 
 def _loop(p: Program, count: int) -> None:
@@ -69,7 +90,10 @@ def _loop(p: Program, count: int) -> None:
     p.require(p.visits * most <= _MAX_VISITS)
     spread = any_.any_spread(p)
     trips = any_.index(p, spread, most + 1) if p.chance(0.7) else p.constant(most)
-    with p.counted_loop(trips, spread) as index:
+    with (
+        _joined_result(p) as set_result,
+        p.counted_loop(trips, spread, set_result, test_last=p.chance(0.4)) as index,
+    ):
         p.scope.indices.append(index)
         p.visits *= most
         with p.statement():
@@ -79,46 +103,55 @@ def _loop(p: Program, count: int) -> None:
                 _scope(p, count)  # Leaving this one is `continue`.
         else:
             add_statements(p, count)
+        with contextlib.suppress(Unavailable), p.statement():
+            _early_exit(p)
         p.observe_the_rest()
         p.visits //= most
 
 
 def _scope(p: Program, count: int) -> None:
     label = next(p.serial)
-    region = p.emit("scope", regions=1, label=label).regions[0]
-    with p.inside(region, any_.any_spread(p)) as scope:
-        scope.exit = label, scope.parted
-        add_statements(p, count // 2)
-        with p.statement():
-            _exit_if(p, *scope.exit)
-        _fill(p, count - count // 2)
+    with _joined_result(p) as set_result:
+        region = p.emit("scope", regions=1, label=label).regions[0]
+        with p.inside(region, any_.any_spread(p)) as scope:
+            scope.exit = Exit(label, scope.parted, set_result)
+            if count > 1 and p.chance(0.5):  # Leaving from this loop is a helper's `return`.
+                with contextlib.suppress(Unavailable), p.statement():
+                    _loop(p, count // 2)
+            else:
+                add_statements(p, count // 2)
+            with p.statement():
+                _exit_if(p, scope.exit)
+            _fill(p, count - count // 2)
+            set_result()
 
 
 def _early_exit(p: Program) -> None:
-    exits: list[tuple[int | None, Spread]] = [scope.exit for scope in p.scopes if scope.exit]
+    exits = [scope.exit for scope in p.scopes if scope.exit]
     if len(p.scopes) == 1 and p.chance(0.25):  # Outside all loops, so it binds only what follows.
         p.returns = max(p.returns, any_.any_spread(p))
     if p.returns is not Spread.BLOCK or p.chance(0.1):
-        exits.append((None, p.returns))
-    allowed = [(label, spread) for label, spread in exits if spread >= p.scope.parted]
+        exits.append(Exit(None, p.returns))
+    allowed = [exit_ for exit_ in exits if exit_.spread >= p.scope.parted]
     p.require(allowed)
-    _exit_if(p, *p.random.choice(allowed))
+    _exit_if(p, p.random.choice([*allowed, *allowed[:-1]]))  # Far jumps are the harder ones.
 
 
-def _exit_if(p: Program, label: int | None, spread: Spread) -> None:
+def _exit_if(p: Program, exit_: Exit) -> None:
     """Few threads go, so that most still test what follows."""
-    condition = p.apply("and", any_.condition(p, spread), any_.condition(p, spread))
-    with p.inside(p.emit("if", (condition,), regions=2).regions[0], spread):
+    condition = p.apply("and", any_.condition(p, exit_.spread), any_.condition(p, exit_.spread))
+    with p.inside(p.emit("if", (condition,), regions=2).regions[0], exit_.spread):
         _fill(p, p.random.choice((0, 0, 1)))
-        if label is None:
+        exit_.on_leaving()
+        if exit_.label is None:
             p.emit("return")
         else:
-            p.emit("leave", label=label)
+            p.emit("leave", label=exit_.label)
 
 
 def _return(p: Program, _: None) -> None:
     p.returns = max(p.returns, any_.any_spread(p))
-    _exit_if(p, None, p.returns)
+    _exit_if(p, Exit(None, p.returns))
     _fill(p, 3)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -55,6 +55,16 @@ class Options:
     divergent_wave_ops: bool = True
 
 
+class Exit(NamedTuple):
+    """A place that threads can leave for."""
+
+    label: int | None
+    """None for the end of the kernel."""
+    spread: Spread
+    """How far threads may differ in leaving for it."""
+    on_leaving: Callable[[], None] = lambda: None
+
+
 @dataclass
 class Scope:
     """One open region."""
@@ -65,8 +75,7 @@ class Scope:
     values: list[Op] = field(default_factory=list)
     variables: list[Op] = field(default_factory=list)
     indices: list[Op] = field(default_factory=list)
-    exit: tuple[int, Spread] | None = None
-    """The region's label, and how far threads may differ in leaving for it."""
+    exit: Exit | None = None
 
 
 class Tensor(NamedTuple):
@@ -211,18 +220,33 @@ class Program:
         return variable
 
     @contextmanager
-    def counted_loop(self, trips: Op, parted: Spread) -> Iterator[Op]:
+    def counted_loop(
+        self,
+        trips: Op,
+        parted: Spread,
+        on_leaving: Callable[[], None] = lambda: None,
+        test_last: bool = False,
+    ) -> Iterator[Op]:
         """A loop that threads may leave apart as far as `parted`. Yields its index."""
         parted = max(parted, self.scope.parted, self.spread[trips])
         counter, label = self.declare(self.constant(0), parted), next(self.serial)
-        with self.inside(self.emit("loop", regions=1, label=label).regions[0], parted) as scope:
-            scope.exit = label, parted
-            index = self.emit("read", (counter,), Type(int32), start=0)
-            done = self.emit("if", (self.apply("le", trips, index, to=bool_),), regions=2)
+
+        def leave_if_done(count: Op) -> None:
+            done = self.emit("if", (self.apply("le", trips, count, to=bool_),), regions=2)
             with self.inside(done.regions[0], parted):
+                on_leaving()
                 self.emit("leave", label=label)
-            self.emit("write", (counter, self.apply("add", index, 1)), start=0)
+
+        with self.inside(self.emit("loop", regions=1, label=label).regions[0], parted) as scope:
+            scope.exit = Exit(label, parted, on_leaving)
+            index = self.emit("read", (counter,), Type(int32), start=0)
+            if not test_last:
+                leave_if_done(index)
+            following = self.apply("add", index, 1)
+            self.emit("write", (counter, following), start=0)
             yield index
+            if test_last:
+                leave_if_done(following)
 
     def sync_lds(self) -> None:
         self.emit("waitcnt", lgkmcnt=0)
