@@ -36,6 +36,7 @@ from emulator.native import (
     if_,
     if_else,
     load,
+    maximum,
     minimum,
     select,
     store,
@@ -89,6 +90,11 @@ def _set_bits(address: Vec, bits: Vec) -> Vec:
     old = load(bits.type, address)
     store(address, old | bits)
     return old
+
+
+def _widen_marked_range(worker: Worker, low: Vec, high: Vec) -> None:
+    worker.lds_marked_low = minimum(worker.lds_marked_low, low)
+    worker.lds_marked_high = maximum(worker.lds_marked_high, high)
 
 
 def _mark(wave: Wave, pattern: Pattern, base: Vec, action: Vec) -> tuple[Vec, Vec]:
@@ -169,6 +175,8 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     low_bits = select(size == 12, 16, size).to(u32) - 1
     is_aligned = addresses.reduce("or") & low_bits == 0
     pattern, base = find_pattern(wave, lanes, size, action)
+    low, high = ((base + end.view(u32)).to(u64) for end in (pattern.low, pattern.high))
+    _widen_marked_range(worker, low, high)
     with if_(action != Action.DIRECT):
         with if_(~is_aligned, likely=False):
             odd = lanes & ballot(load(REGISTER, entry.addresses) & low_bits != 0)
@@ -177,7 +185,6 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
                 report(wave, Fault.MISALIGNED_LDS, first_lane(odd), values, action=action)
         count_lds(wave, pattern, lanes, size, action)
         with if_(wave.first_direct != wave.end_direct):
-            low, high = ((base + end.view(u32)).to(u64) for end in (pattern.low, pattern.high))
             _check_own_direct_loads(wave, entry, low, high)
     with if_((pattern.overlaps != 0) & (action == Action.WRITE)):
         _check_collisions(wave, entry)
@@ -190,7 +197,9 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
 def _find_conflicts(worker: Worker) -> Vec:
     """Fill `lds_conflicts` and clear the waves' maps. Gives whether there is any conflict."""
     size, anywhere = worker.map_bytes, Local(CHUNK(0))
-    with for_range(u64(0), size, CHUNK.size) as offset:
+    first, end = worker.lds_marked_low // 8 & -CHUNK.size, (worker.lds_marked_high + 7) // 8
+    worker.lds_marked_low, worker.lds_marked_high = worker.lds_bytes, 0
+    with for_range(first, end, CHUNK.size) as offset:
         seen, clash = [Local(CHUNK(0)) for _ in range(MAPS)], Local(CHUNK(0))
         with for_range(worker.wave_count) as index:
             maps = worker.wave(index).lds_maps + offset
@@ -294,6 +303,9 @@ def close_epoch(wave: Wave, is_last: Vec) -> None:
             own = _map_of(owner, entry.origin.action.to(u64))
             with _each_span(entry) as (_, offset, bits):
                 _set_bits(own + offset, bits)
+                _widen_marked_range(
+                    worker, offset * 8, minimum((offset + u32.size) * 8, worker.lds_bytes)
+                )
             LoggedAccess.at(worker.lds_log, kept.get()).copy_from(entry)
             kept.set(kept.get() + 1)
     worker.lds_log_count = kept.get()

@@ -241,6 +241,9 @@ class Worker(Record):
     map_bytes = Field()
     """The size of a bitmap with a bit per LDS byte."""
     lds_written = Field()
+    lds_marked_low = Field()
+    lds_marked_high = Field()
+    """The waves' maps have no bit outside this range of bytes."""
     lds_log = Field()
     lds_log_count = Field()
     lds_log_data = Field()
