@@ -75,7 +75,7 @@ class _Emitter:
         self.out = listing
         self.uniformity = Uniformity(kernel)
         self.ordering = Ordering(kernel, self.uniformity)
-        self.statements = Statements(kernel, self.ordering)
+        self.statements = Statements(kernel, self.ordering, self.uniformity)
         self.frames = [_Frame(None, 0)]
         self.numbers = itertools.count(1)
 

@@ -8,8 +8,15 @@ from collections.abc import Callable, Iterator
 from cktile_common.device_abi import GRID_SLOTS, argument_slots, logged_ops
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.ir.uniformity import Uniformity
 from cktile_common.targets import MAX_LGKMCNT, MAX_VMCNT
 from hip_backend.ordering import Ordering
+from hip_backend.scalar_pressure import (
+    CONDITIONS_AT_ONCE,
+    chain_to,
+    deferred_conditions,
+    recomputed_uses,
+)
 from hip_backend.spelling import CONVERSIONS, function_name, literal, type_name
 from hip_backend.text import identifier
 
@@ -29,7 +36,7 @@ def _part(name: str, whole: Type, start: int, count: int) -> str:
 class Statements:
     """Names the values of one kernel as it meets them."""
 
-    def __init__(self, kernel: Kernel, ordering: Ordering) -> None:
+    def __init__(self, kernel: Kernel, ordering: Ordering, uniformity: Uniformity) -> None:
         self.names: dict[Op, str] = {}
         self.argument_names = {
             slot: f"a{index}_{identifier(slot.name)}".rstrip("_")
@@ -37,6 +44,8 @@ class Statements:
         }
         self._kernel = kernel
         self._ordering = ordering
+        self._recomputed = recomputed_uses(kernel, uniformity)
+        self._deferred = deferred_conditions(kernel)
         self._sites = {op: site for site, op in enumerate(logged_ops(kernel))}
         self._numbers = itertools.count()
 
@@ -44,7 +53,7 @@ class Statements:
         spec = OPS[op.name]
         is_pinned = spec.counter in self._ordering.pinned
         yield from ["pin();"] * is_pinned
-        yield from (Statements._call if spec.elementwise else WRITERS[op.name])(self, op)
+        yield from (Statements._elementwise if spec.elementwise else WRITERS[op.name])(self, op)
         if spec.counter in self._ordering.counted and op in self.names:
             yield f"issued({self.names[op]});"
         elif is_pinned:
@@ -61,7 +70,18 @@ class Statements:
         yield from [f"{call};"] if op.type is None else self._define(op, op.type, call)
 
     def _operands(self, op: Op) -> list[str]:
-        return [self.names[operand] for operand in op.operands]
+        return [
+            self._recompute(operand) if (op, operand) in self._recomputed else self.names[operand]
+            for operand in op.operands
+        ]
+
+    def _recompute(self, value: Op) -> str:
+        root, *steps = chain_to(value)
+        text = f"afresh({self.names[root]})"
+        for step in steps:
+            a, b = (self.names[x] if x.name == "constant" else text for x in step.operands)
+            text = f"{step.name}({a}, {b})"
+        return text
 
     def _call(self, op: Op) -> Iterator[str]:
         """The prelude's function of the op's name. Its attributes are template arguments."""
@@ -72,6 +92,31 @@ class Statements:
         if template:
             function += f"<{', '.join(template)}>"
         yield from self._result(op, function, self._operands(op))
+
+    def _elementwise(self, op: Op) -> Iterator[str]:
+        if op in self._deferred:
+            return
+        if self._deferred.isdisjoint(op.operands):
+            yield from self._call(op)
+            return
+        yield self._start(op)
+        for start in range(0, op.result.length, CONDITIONS_AT_ONCE):
+            count = min(CONDITIONS_AT_ONCE, op.result.length - start)
+            yield f"put<{start}>({self.names[op]}, {self._computed_part(op, start, count)});"
+
+    def _computed_part(self, op: Op, start: int, count: int) -> str:
+        def part(operand: Op) -> str:
+            if operand in self._deferred:
+                return self._computed_part(operand, start, count)
+            name, type_ = self.names[operand], operand.result
+            return name if type_.length == 1 else _part(name, type_, start, count)
+
+        return f"{function_name(op.name)}({', '.join(map(part, op.operands))})"
+
+    def _start(self, op: Op) -> str:
+        """Declares a vector that is filled in parts."""
+        self.names[op] = f"v{next(self._numbers)}"
+        return f"{type_name(op.result)} {self.names[op]}{{}};"
 
     def _constant(self, op: Op) -> Iterator[str]:
         text = literal(op.result, op.attrs["bits"])
@@ -95,8 +140,8 @@ class Statements:
         if len(parts) == 1:
             yield from self._define(op, op.result, parts[0][0])
             return
-        name = self.names[op] = f"v{next(self._numbers)}"
-        yield f"{type_name(op.result)} {name}{{}};"
+        yield self._start(op)
+        name = self.names[op]
         starts = itertools.accumulate((count for _, count in parts), initial=0)
         puts = [f"put<{at}>({name}, {text});" for (text, _), at in zip(parts, starts, strict=False)]
         yield from (" ".join(puts[first : first + 4]) for first in range(0, len(puts), 4))

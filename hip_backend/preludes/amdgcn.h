@@ -106,6 +106,13 @@ CK_FN bool retest(bool condition) {
   return flag;
 }
 
+// A wave-uniform value, from which nothing is computed ahead of this point.
+CK_FN i32 afresh(i32 x) {
+  x = readfirstlane(x);
+  asm volatile("" : "+s"(x));
+  return x;
+}
+
 CK_FN int hold_word(u32 word) {
   asm volatile("" ::"v"(word) : "memory");
   return 0;

@@ -32,6 +32,9 @@ template <class F, class... V> CK_FN auto apply(const V&... v) {
     return apply<each_##name<To>>(v...);                                                     \
   }
 
+// A platform that is short of scalar registers overloads this.
+template <class T> CK_FN T afresh(T x) { return x; }
+
 // Where a thread's `assert`, `print` and `probe` go. cktile_common/device_abi.py has the layout.
 struct debug_log {
   i64 address;

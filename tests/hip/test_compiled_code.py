@@ -71,14 +71,24 @@ def _gemm(dtype=np.float16):
     return ck.ops.gemm.bind(*np.ones((2, 512, 512), dtype))
 
 
+def _fmha(head_dim, **options):
+    return ck.ops.fmha_fwd.bind(*np.ones((3, 1, 2, 256, head_dim), np.float16), **options)
+
+
 FAST_KERNELS = {
     "gemm": _gemm,
+    "fmha 64": lambda: _fmha(64),
+    "fmha 128": lambda: _fmha(128),
+    "fmha 128, causal": lambda: _fmha(128, window=(-1, 0)),
 }
 SHIPPED_KERNELS = {
     "gemm": _gemm,
     "gemm bf16": lambda: _gemm(ck.bf16),
     "gemm int8": lambda: _gemm(np.int8),
     "gemm fp32": lambda: _gemm(np.float32),
+    "fmha qr_ks_vs": lambda: _fmha(64, pipeline="qr_ks_vs"),
+    "fmha qr_ks_vs_async": lambda: _fmha(64, pipeline="qr_ks_vs_async"),
+    "naive attention": lambda: ck.ops.naive_attention.bind(*np.ones((3, 1, 8, 2, 64), np.float16)),
 }
 
 

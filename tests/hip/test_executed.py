@@ -128,3 +128,29 @@ def test_buffer_accesses_just_below_zero_are_neither_merged_nor_narrowed():
         x[1], x[2] = buffer[before] + buffer[before + 1], buffer.load(before, 2)[1]
 
     _on_both(straddling, [-1, 0, 0, 0, 7, 8, 9, 10], [-1, 7, 0])
+
+
+def test_long_conditions_are_computed_in_parts():
+    @ck.kernel(block_size=64)
+    def choosing(x: ck.Tensor):
+        first = ck.get_thread_id() * 20
+        v = x.data.load(first, 20)
+        x.data.store(first, ck.where((v % 3 == 0) | ~(v < 900) | (first == 40), -v, v))
+
+    v = np.arange(1280)
+    _on_both(choosing, v, np.where((v % 3 == 0) | (v >= 900) | (v // 20 == 2), -v, v))
+    assert "put<16>" in choosing.bind(np.int32(v)).hip_source()
+
+
+def test_many_invariant_scalars_are_computed_in_their_loop():
+    @ck.kernel(block_size=128)
+    def summing(x: ck.Tensor):
+        t, total = ck.get_thread_id(), 0
+        for step in range(3):
+            for i in ck.static_range(120):
+                total += (t + step) ^ (5 - ck.get_warp_id() * (i + 2))
+        x[t] = total
+
+    terms = [(T + step) ^ (5 - T // 64 * (i + 2)) for step in range(3) for i in range(120)]
+    _on_both(summing, T, sum(terms))
+    assert summing.bind(np.int32(T)).resources().sgpr_spills == 0
