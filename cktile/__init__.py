@@ -4,6 +4,7 @@ from cktile import debug as debug
 from cktile import ops as ops
 from cktile._api.attention import *
 from cktile._api.compiled import *
+from cktile._api.debugging import *
 from cktile._api.descriptors import *
 from cktile._api.distributions import *
 from cktile._api.emulator import *

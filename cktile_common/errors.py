@@ -46,5 +46,9 @@ class CheckError(Error):
         self.findings = run.findings if run else ()
 
 
+class CheckWarning(UserWarning):
+    """A run found something that is legal, and probably not meant."""
+
+
 class BackendError(Error):
     """A backend is missing, cannot run this kernel, or failed."""

@@ -1,18 +1,28 @@
-"""What a launch gives back."""
+"""What a launch gives back. `reports/` has the text, HTML and JSON forms."""
 
 from __future__ import annotations
 
+import importlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cktile_common.mfma import Evidence
 from cktile_common.pictures import Pictured
 from cktile_common.source import Location
 from cktile_common.targets import Target
 
+if TYPE_CHECKING:
+    from cktile_common.reports.report import Report
+
 CACHE_LINE_BYTES = 128
 """The unit in which coalescing is counted."""
+
+
+def _form(name: str) -> Any:
+    """The modules of `reports` import this one, and most launches need none of them."""
+    return importlib.import_module(f"cktile_common.reports.{name}")
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,7 @@ class Access:
     operation: str = ""
 
     def __str__(self) -> str:
-        who = f"block {self.block}, wave {self.wave}, lane {self.lane}"
-        if self.iterations:
-            who += f", iteration {', '.join(map(str, self.iterations))}"
-        if self.tile_coordinates is not None:
-            who += f", tile element {list(self.tile_coordinates)}"
-        chain = [f"{place}  {place.text}".rstrip() for place in self.locations] or [self.operation]
-        return "\n    ".join(
-            [f"{self.role}  {chain[0]}", *(f"called from {line}" for line in chain[1:]), who]
-        )
+        return "\n".join(_form("text").access_lines([self]))
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,25 @@ class Finding:
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Figures that the message quotes, such as `counter` and `needed` for a missing wait."""
 
+    def to_json(self) -> str:
+        """This finding's entry in a report's `findings`."""
+        return json.dumps(_form("stored").describe_finding(self), indent=2)
+
     def __str__(self) -> str:
-        parts = [*map(str, self.accesses)] or [f"at {at}  {at.text}" for at in self.locations]
-        if self.fix:
-            parts.append(f"fix: {self.fix}")
-        if self.count > 1:
-            parts.append(f"{self.count - 1} more from the same lines are folded into this finding")
-        return "\n  ".join([f"{self.kind}: {self.message}", *parts])
+        return str(_form("text").finding_text(self))
+
+    def _repr_html_(self) -> str:
+        return Findings([self])._repr_html_()
+
+
+class Findings(tuple[Finding, ...]):
+    """Errors, then warnings."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{finding.severity}: {finding}" for finding in self) or "no findings"
+
+    def _repr_html_(self) -> str:
+        return str(_form("page").findings_in_notebook(self))
 
 
 @dataclass(frozen=True)
@@ -115,11 +129,24 @@ class LineCounters(Pictured, draws="bank_conflicts"):
         return min(self.global_bytes / (self.cache_lines * CACHE_LINE_BYTES), 1.0)
 
 
-class BankConflicts(tuple[LineCounters, ...], Pictured, draws="bank_conflicts"):
-    """The source lines that have an LDS bank conflict."""
+class Counters(tuple[LineCounters, ...]):
+    """A row per source line. It prints as a table."""
+
+    def __repr__(self) -> str:
+        return str(_form("text").table(self)) or "no counters"
+
+    def _repr_html_(self) -> str | None:
+        return str(_form("page").counters_in_notebook(self)) if self else None
 
 
-@dataclass(frozen=True, eq=False)
+class BankConflicts(Counters, Pictured, draws="bank_conflicts"):
+    """The source lines that have an LDS bank conflict. `.show()` draws their banks."""
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self else "no bank conflicts"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """The outcome of one launch."""
 
@@ -133,6 +160,21 @@ class Run:
     evidence: Mapping[str, Evidence] = field(default_factory=dict)
     counters: tuple[LineCounters, ...] = ()
     """A row per source line that touched memory or ran MFMA. Emulators fill it, with checks on."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "findings", Findings(self.findings))
+        object.__setattr__(self, "counters", Counters(self.counters))
+
+    def report(self) -> Report:
+        """Findings, counters and probes with their source, to `.save()` as HTML, JSON or text."""
+        report: Report = _form("report").Report.of(self)
+        return report
+
+    def __repr__(self) -> str:
+        return f"<run of {self.kernel} on {self.backend}: {_form('text').tally(self.findings)}>"
+
+    def _repr_html_(self) -> str:
+        return str(_form("page").run_in_notebook(self))
 
     @property
     def bank_conflicts(self) -> BankConflicts:

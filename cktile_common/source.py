@@ -30,7 +30,11 @@ class Location:
     @property
     def text(self) -> str:
         """The line itself, or nothing if the source cannot be read."""
-        return linecache.getline(self.file, self.line).strip()
+        return self.line_at(self.line).strip()
+
+    def line_at(self, number: int) -> str:
+        """Any line of the same file, with its indentation and its end."""
+        return linecache.getline(self.file, number)
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
@@ -68,6 +72,14 @@ def current_call_chain() -> tuple[Location, ...]:
             chain.append(_location(path, frame.f_lineno or 0, code.co_name))
         frame = frame.f_back
     return tuple(chain[:1])
+
+
+def user_stack_level() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and user_file(frame.f_code.co_filename) is None:
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def is_library_object(x: object) -> bool:

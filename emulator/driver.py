@@ -6,15 +6,17 @@ import ctypes
 import math
 import os
 import threading
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from cktile_common.errors import CheckError
+from cktile_common.errors import CheckError, CheckWarning
 from cktile_common.launch import Grid
 from cktile_common.results import Finding, LineCounters, Run
+from cktile_common.source import user_stack_level
 from emulator.checks.findings import explain, is_error
 from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS
 from emulator.checks.summaries import line_counters, unwritten_outputs
@@ -191,8 +193,12 @@ def run_program(
 
 
 def raise_on_error(run: Run, options: Options) -> Run:
-    errors = [finding for finding in run.findings if finding.severity == "error"]
-    if errors and options.on_error == "raise":
-        heading = f"{run.kernel} on {run.backend}"
+    """Unless findings are being collected: raise the errors, or else issue the warnings."""
+    if options.on_error == "collect":
+        return run
+    heading = f"{run.kernel} on {run.backend}"
+    if errors := [finding for finding in run.findings if finding.severity == "error"]:
         raise CheckError(f"{heading}: " + "\n\n".join(map(str, errors)), run)
+    for finding in run.findings:
+        warnings.warn(f"{heading}: {finding}", CheckWarning, stacklevel=user_stack_level())
     return run

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import json
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from cktile_common.results import Finding, Run
+from cktile_common.reports.stored import FORMAT, VERSION, strict
+from cktile_common.reports.stored import describe_finding as describe_finding
+from cktile_common.reports.stored import describe_run as describe_run
 
 FINE, FINDING, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
-FORMAT, VERSION = "cktile-report", 1
 
 
 @dataclass
@@ -31,22 +31,13 @@ class Report:
         """Print the JSON object, if one was asked for. The command returns what this returns."""
         if self.as_json:
             head = {"format": FORMAT, "version": VERSION, "command": self.command}
-            click.echo(json.dumps(_strict({**head, "status": status, **fields}), indent=2))
+            click.echo(json.dumps(strict({**head, "status": status, **fields}), indent=2))
         return status
 
     def fail(self, status: int, message: str, **fields: Any) -> None:
         name = f"cktile {self.command}" if self.command else "cktile"
         click.echo(f"{name}: {message}", err=True)
         self.finish(status, error=message, **fields)
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no infinity or NaN, so they become strings."""
-    if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _choose_json(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -61,22 +52,3 @@ json_option = click.option(
     callback=_choose_json,
     help="Print one JSON object instead of text.",
 )
-
-
-def describe_finding(finding: Finding) -> dict[str, Any]:
-    return {
-        "kind": finding.kind,
-        "severity": finding.severity,
-        "message": finding.message,
-        "locations": [{"file": at.file, "line": at.line} for at in finding.locations],
-    }
-
-
-def describe_run(run: Run) -> dict[str, Any]:
-    """The JSON fields of every command that runs a kernel."""
-    return {
-        "backend": run.backend,
-        "device": run.device,
-        "evidence": dict(run.evidence),
-        "findings": [describe_finding(finding) for finding in run.findings],
-    }

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ import click
 from cktile._backends import as_backend
 from cktile._kernel import Call
 from cktile_common.cache import on_compile
+from cktile_common.errors import CheckWarning
 from cktile_common.launch import Backend
 from cktile_common.results import Run
 from emulator.backend import MachineBackend
@@ -83,7 +85,8 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def run_call(call: Call, on: Backend, label: str, *, checks: bool = True) -> Run:
     """Run with the compile notice, and a progress bar if the backend can feed one."""
-    with compile_notice(), progress_bar(label) as update:
+    quietly = warnings.catch_warnings(action="ignore", category=CheckWarning)  # Listed below.
+    with compile_notice(), progress_bar(label) as update, quietly:
         if isinstance(on, MachineBackend):
             on = dataclasses.replace(on, progress=update, checks=checks)
         run = call.run(on)
