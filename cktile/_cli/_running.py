@@ -58,11 +58,13 @@ def compile_notice() -> Iterator[None]:
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Yields `update(done, total)`. Short runs show nothing, and a log gets an occasional line."""
-    due = time.monotonic() + _QUIET_SECONDS
+    due: float | None = None
     bar = None
 
     def update(done: int, total: int) -> None:
         nonlocal due, bar
+        if due is None:  # Tracing and compiling do not make a run long.
+            due = time.monotonic() + _QUIET_SECONDS
         if bar is None and (time.monotonic() < due or done >= total):
             return
         if not sys.stderr.isatty():
