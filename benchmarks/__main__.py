@@ -3,16 +3,20 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import json
+import os
 import platform
 import re
 from importlib import metadata
 from pathlib import Path
+from typing import TextIO
 
 import click
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import Figure
+from benchmarks.measure import ROOT, Figure
+from emulator.native.cpu import target_cpu
 
+DOCS = ROOT / "docs/benchmarks.md"
 SECTIONS = (
     "mfma",
     "gemm",
@@ -29,27 +33,46 @@ SECTIONS = (
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "numba"))
-    cpu = model[1] if model else platform.machine()
-    return f"{cpu}; Python {platform.python_version()}, {versions}"
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "llvmlite"))
+    cpu = f"{model[1] if model else platform.machine()} ({target_cpu()[0]}, {os.cpu_count()} cores)"
+    return f"{cpu} with Python {platform.python_version()}, {versions}"
+
+
+def _measure(name: str, figures: list[Figure]) -> list[str]:
+    """Print a section as Markdown while it runs. Gives the lines."""
+    section = importlib.import_module(f"benchmarks.{name}")
+    title, _, method = str(section.__doc__).partition(": ")
+    lines = [f"## {title}", "", f"{method[0].upper()}{method[1:]}.", ""]
+    lines += ["| Case | Measured | Target | Detail |", "|---|---|---|---|"]
+    click.echo("\n".join(["", *lines]))
+    with threadpool_limits(1):
+        for figure in section.figures():
+            figures.append(figure)
+            lines.append(figure.as_row())
+            click.echo(lines[-1])
+    return lines
+
+
+def _replace_in_docs(lines: list[str]) -> None:
+    parts = [part.strip() for part in re.split(r"(?m)^(?=## )", DOCS.read_text())]
+    headings = [part.partition("\n")[0] for part in parts]
+    place = headings.index(lines[0]) if lines[0] in headings else len(parts)
+    parts[place : place + 1] = ["\n".join([*lines, "", f"Measured on {_machine()}."])]
+    DOCS.write_text("\n\n".join(parts) + "\n")
 
 
 @click.command()
 @click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
 @click.option("--json", "json_file", type=click.File("w"), help="Also write the figures here.")
-def main(sections: tuple[str, ...], json_file: click.utils.LazyFile | None) -> None:
+@click.option("--update-docs", is_flag=True, help="Replace these sections of docs/benchmarks.md.")
+def main(sections: tuple[str, ...], json_file: TextIO | None, update_docs: bool) -> None:
     """Measure every section, or those named. The exit status is 1 if a target is missed."""
     figures: list[Figure] = []
     click.echo(_machine())
     for name in sections or SECTIONS:
-        section = importlib.import_module(f"benchmarks.{name}")
-        click.echo(
-            f"\n### {section.__doc__}\n\n| Case | Measured | Target | Detail |\n|---|---|---|---|"
-        )
-        with threadpool_limits(1):
-            for figure in section.figures():
-                figures.append(figure)
-                click.echo(figure.as_row())
+        lines = _measure(name, figures)
+        if update_docs:
+            _replace_in_docs(lines)
     missed = [figure.name for figure in figures if figure.is_missed]
     click.echo(f"\nMissed: {'; '.join(missed)}" if missed else "\nNo measured target is missed.")
     if json_file:

@@ -1,4 +1,4 @@
-"""Scaling: ten times the work, with checks on. Linear is 10; the target leaves room for noise"""
+"""Scaling: ten times the work, with checks on. Linear growth is 10, and quadratic 100"""
 
 from __future__ import annotations
 

@@ -18,7 +18,12 @@ def figures() -> Iterator[Figure]:
     for checks in (False, True):
         calls = [verified(a, b, ck.Emulator(checks=checks, threads=n)) for n in (1, 2)]
         one, two = best_seconds(*calls, rounds=7, clock=time.perf_counter)
-        yield Figure(f"checks {'on' if checks else 'off'}", one / two, "x faster", at_least=1.7)
+        alone, together = best_seconds(*calls, rounds=3)
+        name, detail = (
+            f"checks {'on' if checks else 'off'}",
+            f"{together / alone:.2f} x the CPU time",
+        )
+        yield Figure(name, one / two, "x faster", at_least=1.7, detail=detail)
 
     wide, times = a.astype(np.float32), []
     for count in (1, 2):

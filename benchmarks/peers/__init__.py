@@ -1,4 +1,4 @@
-"""Other tools, where they are installed: fp16 inputs, one thread"""
+"""Other tools: those that are installed, on fp16 inputs and one thread"""
 
 from __future__ import annotations
 
