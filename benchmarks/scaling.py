@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -74,7 +76,11 @@ def cost(case: str, size: int) -> tuple[float, float]:
     """CPU seconds, and the megabytes by which the process grew at its peak."""
     run, usual = CASES[case]
     run(usual // 16)
-    Path("/proc/self/clear_refs").write_text("5")  # Forget the peak of warming up.
+    # Forget warming up: its peak, and the free heap that would hide a small run's growth.
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
     before = megabytes("VmRSS")
     run(size)
     grown = megabytes("VmHWM") - before
