@@ -17,8 +17,9 @@ from cktile_common.errors import CheckError, CheckWarning
 from cktile_common.launch import Grid
 from cktile_common.results import Finding, LineCounters, Run
 from cktile_common.source import user_stack_level
-from emulator.checks.findings import explain, is_error
+from emulator.checks.findings import explain
 from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS
+from emulator.checks.scene import is_error
 from emulator.checks.summaries import line_counters, unwritten_outputs
 from emulator.machine.address_space import AddressSpace
 from emulator.machine.pages import Pages

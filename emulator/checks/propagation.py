@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,13 @@ from emulator.native import Local, Vec, for_range, i32, load, maximum, select, s
 
 _LANES = 16
 _RULES = frozenset({"select", "and", "or", "mul"})
+
+
+class _Source(NamedTuple):
+    """Some lanes of each register of an operand."""
+
+    values: list[Vec]
+    taints: list[Vec]
 
 
 def _merge(*taints: Vec) -> Vec:
@@ -56,8 +64,58 @@ def _bitwise(name: str, dtype: DType, taints: Sequence[Vec], values: Sequence[Ve
     return _merge(*survivors)
 
 
-def rule_for(name: str, dtype: DType) -> str:
-    """Ops with one rule share a handler."""
+def _shifted(rule: str, taints: Sequence[Vec], count: Vec) -> Vec:
+    """Unwritten bytes move with the shift, and may drop out."""
+    own, of_count = taints
+    spoiled = functools.reduce(operator.or_, ((own >> i & 1) * (0xFF << 8 * i) for i in range(4)))
+    if rule == "shl":
+        spoiled <<= count & 31
+    elif rule == "shr":
+        spoiled = (spoiled.view(i32) >> (count & 31).view(i32)).view(u32)
+    else:
+        spoiled >>= count & 31
+    bytes_ = select(_unwritten_only(own) != 0, _bytes_other_than(spoiled, 0), ALL_BYTES)
+    merged = _merge(on_bytes(own, bytes_), on_bytes(of_count, ALL_BYTES))
+    return _without_overflow(merged, merged != 0) if rule == "logical shr" else merged
+
+
+def _mixed(rule: str, types: Sequence[DType], sources: Sequence[_Source]) -> Vec:
+    """Any tainted byte of an operand taints the whole result."""
+    each = [
+        within(_merge(*source.taints), (1 << dtype.itemsize) - 1 & ALL_BYTES)
+        for source, dtype in zip(sources, types, strict=True)
+    ]
+    merged = on_bytes(_merge(*each), ALL_BYTES)
+    if rule == "hash":
+        return _without_overflow(merged, merged != 0)
+    if rule == "mul":  # Unless a factor is a clean zero.
+        for source, own in zip(sources, each, strict=True):
+            merged = select(functools.reduce(operator.or_, source.values) | own == 0, 0, merged)
+    return merged
+
+
+def _through(rule: str, types: Sequence[DType], sources: Sequence[_Source], half: int) -> Vec:
+    if rule == "select":
+        condition, first, second = sources
+        chosen = select(condition.values[0] != 0, first.taints[half], second.taints[half])
+        return _merge(chosen, on_bytes(condition.taints[0], ALL_BYTES))
+    if rule in ("mix", "mul", "hash"):
+        return _mixed(rule, types, sources)
+    taints = [source.taints[half] for source in sources]
+    values = [source.values[half] for source in sources]
+    if rule in ("and", "or"):
+        return _bitwise(rule, types[0], taints, values)
+    return _merge(*taints) if rule == "bytewise" else _shifted(rule, taints, values[1])
+
+
+def rule_for(name: str, dtype: DType, source: DType) -> str:
+    """By result and first operand. Ops with one rule share a handler."""
+    is_reinterpretation = dtype.is_integer and source.is_integer and dtype.bits <= source.bits
+    if name in ("shl", "shr") and dtype.bits == 32:
+        return "logical shr" if (name, dtype.kind) == ("shr", "uint") else name
+    # These leave each byte where it is.
+    if name in ("xor", "not") or (name == "cast" and is_reinterpretation):
+        return "bytewise"
     # A remainder or a logical shift takes a wrapped number on purpose: it is a hash.
     if name.startswith("rem_") or (name == "shr" and dtype.kind == "uint"):
         return "hash"
@@ -72,34 +130,16 @@ def through_elementwise(
     with instruction.rows(sum(map(registers_of, all_types))) as row:
         targets, *sources = split_row(row, all_types)
         with for_range(0, REGISTER.size, _LANES * u32.size) as offset:
-
-            def value(register: Vec) -> Vec:
-                return load(u32[_LANES], wave.register(register) + offset)
-
-            def taint(register: Vec) -> Vec:
-                return load(u32[_LANES], wave.taint(register) + offset)
-
+            inputs = [
+                _Source(
+                    [load(u32[_LANES], wave.register(register) + offset) for register in source],
+                    [load(u32[_LANES], wave.taint(register) + offset) for register in source],
+                )
+                for source in sources
+            ]
             for half, target in enumerate(targets):
-                if rule == "select":
-                    (condition,), first, second = sources
-                    chosen = select(value(condition) != 0, taint(first[half]), taint(second[half]))
-                    merged = _merge(chosen, on_bytes(taint(condition), ALL_BYTES))
-                elif rule in ("and", "or"):
-                    pair = [source[half] for source in sources]
-                    merged = _bitwise(rule, result, [*map(taint, pair)], [*map(value, pair)])
-                else:
-                    each = [
-                        within(_merge(*map(taint, source)), (1 << dtype.itemsize) - 1 & ALL_BYTES)
-                        for source, dtype in zip(sources, types, strict=True)
-                    ]
-                    merged = on_bytes(_merge(*each), ALL_BYTES)
-                    if rule == "hash":
-                        merged = _without_overflow(merged, merged != 0)
-                    for source, own in zip(sources, each, strict=True) if rule == "mul" else ():
-                        bits = functools.reduce(operator.or_, map(value, source))
-                        merged = select(bits | own == 0, 0, merged)
-                if result is dt.bool_:
-                    merged = _unwritten_only(merged)
+                merged = _through(rule, types, inputs, half)
+                merged = _unwritten_only(merged) if result is dt.bool_ else merged
                 store(wave.taint(target) + offset, merged)
 
 

@@ -27,9 +27,9 @@ from emulator.lowering.values import (
 )
 from emulator.lowering.variables import Variables
 from emulator.machine import accesses, alu, control, counters, cross_lane
-from emulator.machine.accesses import Flag, Space
 from emulator.machine.atomics import combiner
 from emulator.machine.handlers import Handler
+from emulator.machine.transfers import Flag, Space
 
 _LOAD_COST = 40
 _STORE_COST = 100
@@ -44,7 +44,7 @@ _IDS = ("thread_id", "lane_id", "warp_id", "block_id", "grid_size")
 def _elementwise_handlers(
     name: str, result: DType, types: tuple[DType, ...], watch_overflow: bool
 ) -> tuple[Handler, Handler]:
-    rule = propagation.rule_for(name, result)
+    rule = propagation.rule_for(name, result, types[0])
     if name == "select":  # It only moves bits.
         result = dt.uint64 if result.bits == 64 else dt.uint32
         types = dt.bool_, result, result

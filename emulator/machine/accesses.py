@@ -14,29 +14,30 @@ bytes, and writes only the active lanes of its registers.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from enum import Enum, IntFlag
 from typing import Any
 
 from cktile_common.targets import WAVE_SIZE
-from emulator.machine.counters import issue, leave_ticket
-from emulator.machine.events import report, require_all_lanes
+from emulator.machine.events import require_all_lanes
 from emulator.machine.handlers import Instruction, handler
 from emulator.machine.lanes import (
-    ballot,
-    copy_bytes,
     each_lane,
     first_lane,
-    join_halves,
     lane_numbers,
     lane_of,
-    spread,
-    store_lanes,
 )
-from emulator.machine.state import ALL_LANES, REGISTER, REGISTER_BYTES, Action, Fault, Wave
+from emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
 from emulator.machine.taints import ALL_BYTES, Use, check_use
+from emulator.machine.transfers import (
+    Flag,
+    Space,
+    Transfer,
+    has_flag,
+    registers_for,
+    stage,
+    unstage,
+    within_lds,
+)
 from emulator.native import (
-    Local,
     Type,
     Vec,
     concat,
@@ -44,239 +45,13 @@ from emulator.native import (
     i32,
     i64,
     if_,
-    interleave,
     load,
-    minimum,
     select,
     stack,
     store,
-    u8,
     u32,
     u64,
 )
-
-_CHUNK = 8
-
-
-class Space(Enum):
-    GLOBAL = "global"
-    BUFFER = "buffer"
-    LDS = "lds"
-    SCRATCH = "scratch"
-
-    @property
-    def address_words(self) -> int:
-        return {Space.GLOBAL: 3, Space.BUFFER: 5}.get(self, 2)
-
-
-class Flag(IntFlag):
-    NONE = 0
-    UNCOUNTED = 1
-    """Part of the instruction that was issued before it."""
-    EXPLICIT_WAIT = 2
-    """Nothing waits for this load unasked, so a report may have to name it."""
-    KEEP_INVALID = 4
-    """Lanes that are not valid keep what their registers held."""
-    REPLICATED = 8
-    """A tile's store, which several waves of a block may make with the same values."""
-
-
-def registers_for(size: int) -> int:
-    return -(-size // 4)
-
-
-def _has(instruction: Instruction, flag: Flag) -> Vec:
-    return instruction[0] & int(flag) != 0
-
-
-@dataclass
-class _Access:
-    """One memory instruction, from its operands to `worker.addresses`."""
-
-    wave: Wave
-    instruction: Instruction
-    space: Space
-    size: int
-    action: Action
-    data_words: int
-    moved: Vec = field(init=False)
-    """The lanes that reached memory."""
-
-    def __post_init__(self) -> None:
-        wave, self.is_lds = self.wave, self.space is Space.LDS
-        self.address = self.instruction.words(self.space.address_words, 1)
-        self.data = self.instruction.words(self.data_words, 1 + self.space.address_words)
-        self.counter = issue(wave, self.is_lds, (~_has(self.instruction, Flag.UNCOUNTED)).to(u32))
-        with if_(_has(self.instruction, Flag.EXPLICIT_WAIT)):
-            wave.sign(self.counter.issuer(self.counter.issued), action=Action.DIRECT)
-        wave.worker.staging_stride = self.size
-        if self.action is Action.WRITE:
-            wave.worker.is_replicated = _has(self.instruction, Flag.REPLICATED).to(u64)
-        self.valid = wave.exec
-        if self.space is Space.BUFFER:
-            self.valid &= ballot(wave.read(self.address[4]) != 0)
-        with if_(wave.worker.tracking != 0, likely=False):
-            for register, use in self._address_uses():
-                lanes = wave.exec if use is Use.BRANCH or use is Use.BUFFER_SIZE else self.valid
-                check_use(wave, register, lanes, use)
-
-    def _address_uses(self) -> list[tuple[Vec, Use]]:
-        uses = {
-            Space.GLOBAL: [Use.ADDRESS] * 2,
-            Space.BUFFER: [Use.ADDRESS, Use.ADDRESS, Use.BUFFER_SIZE, Use.ADDRESS, Use.BRANCH],
-        }
-        return list(zip(self.address, uses.get(self.space, [Use.ADDRESS]), strict=False))
-
-    def locate(self) -> Vec:
-        """Gives the lanes that move all their bytes, having found their host addresses.
-
-        Lanes that a buffer's end cuts short are dealt with here, through `worker.staging`.
-        """
-        wave, worker = self.wave, self.wave.worker
-        if self.space is Space.LDS:
-            addresses = wave.read(self.address[0]) + self.address[1]
-            ranges = 1 + self.space.address_words + self.data_words
-            lanes = _within_lds(wave, self.instruction, ranges, addresses, self.size, self.action)
-            store(worker.addresses, addresses.to(u64) + worker.lds)
-            return lanes
-        if self.space is Space.SCRATCH:
-            return self._locate_scratch()
-        if self.space is Space.GLOBAL:
-            low, high, offset = self.address
-            addresses = join_halves(wave.read(low), wave.read(high))
-            store(worker.addresses, addresses + offset.view(i32).to(i64).view(u64))
-            return wave.service("resolve_global", self.valid, self.size, self.action)
-        return self._locate_in_buffer()
-
-    def _locate_scratch(self) -> Vec:
-        wave, worker = self.wave, self.wave.worker
-        offsets = (wave.read(self.address[0]) + self.address[1]).to(u64)
-        store(worker.offsets, offsets)
-        outside = wave.exec & ballot(offsets + self.size > worker.scratch_bytes)
-        with if_(outside != 0, likely=False):
-            lane = first_lane(outside)
-            values = lane_of(u64, worker.offsets, lane), self.size
-            report(wave, Fault.OUTSIDE_SCRATCH, lane, values, action=self.action)
-        own = lane_numbers().to(u64) * worker.scratch_bytes + wave.scratch
-        store(worker.addresses, own + offsets)
-        return wave.exec & ~outside
-
-    def _locate_in_buffer(self) -> Vec:
-        wave, worker, size = self.wave, self.wave.worker, self.size
-        leader = first_lane(wave.exec)
-        low, high, limit = (lane_of(u32, wave.register(r), leader) for r in self.address[:3])
-        base, offsets = high.to(u64) << 32 | low.to(u64), wave.register(self.address[3])
-        room = limit - minimum(load(REGISTER, offsets), limit)
-        whole = self.valid & ballot(room >= size)
-        store(worker.addresses, load(REGISTER, offsets).to(u64) + base)
-        self.cut_short = Local(u64(0))
-        with if_(whole != self.valid, likely=False):
-            with each_lane(self.valid & ~whole & ballot(room != 0)) as lane:
-                offset = lane_of(u32, offsets, lane)
-                self._move_part(lane, (limit - offset).to(u64), offset, limit)
-        return wave.service("resolve_global", whole, size, self.action)
-
-    def _move_part(self, lane: Vec, room: Vec, offset: Vec, limit: Vec) -> None:
-        wave, worker = self.wave, self.wave.worker
-        with if_((room & 3 != 0) & (worker.checks != 0)):
-            report(wave, Fault.STRADDLE, lane, (offset, self.size, limit), action=self.action)
-        if self.size <= 4 or self.action is Action.ATOMIC:
-            return
-        with if_(room >= 4):
-            with if_(wave.service("resolve_global", u64(1) << lane, room & ~3, self.action) != 0):
-                staged = worker.staging + lane * self.size
-                memory = lane_of(u64, worker.addresses, lane)
-                if self.action is Action.READ:
-                    store(staged, u8[self.size](0))
-                    copy_bytes(staged, memory, room & ~3)
-                else:
-                    copy_bytes(memory, staged, room & ~3)
-                self.cut_short.set(self.cut_short.get() | u64(1) << lane)
-
-    def transfer(self) -> Vec:
-        """Between memory and `worker.staging`. Lanes that cannot be read give zeros."""
-        worker, size, reads = self.wave.worker, self.size, self.action is Action.READ
-        lanes = self.locate()
-        with if_(lanes != ALL_LANES):
-            with each_lane(~lanes) as lane:
-                spare = worker.zeros if reads else worker.discarded
-                if reads and self.space is Space.BUFFER:
-                    is_staged = self.cut_short.get() >> lane & 1 != 0
-                    spare = select(is_staged, worker.staging + lane * size, spare)
-                store(worker.addresses + lane * u64.size, spare)
-        with for_range(0, WAVE_SIZE, _CHUNK) as first:
-            for lane in (first + step for step in range(_CHUNK)):
-                ends = lane_of(u64, worker.addresses, lane), worker.staging + lane * size
-                source, target = ends if reads else ends[::-1]
-                store(target, load(u32[size // 4] if size > 8 else Type("u", 8 * size), source))
-        return lanes
-
-    def trace_lds(self, lanes: Vec) -> Vec:
-        """Gives 1 if it read bytes that were never written."""
-        unwritten = Local(u64(0))
-        with if_((self.wave.worker.checks != 0) & (lanes != 0)):
-            unwritten.set(self.wave.service("trace_lds", lanes, self.size, self.action))
-        return unwritten.get()
-
-    def deliver(self, registers: Sequence[Vec], lanes: Vec, unwritten: Vec) -> None:
-        """Tickets and taints for registers that have just been filled in `lanes`."""
-        wave, worker = self.wave, self.wave.worker
-        for register in registers:
-            leave_ticket(wave, register, self.is_lds)
-            wave.ticket(register).undefined &= ~lanes
-        with if_(worker.tracking != 0, likely=False):
-            for register in registers:
-                store_lanes(wave.taint(register), REGISTER(0), lanes)
-        if self.is_lds:
-            with if_((unwritten | worker.lds_is_tainted != 0) & (worker.tracks_values != 0)):
-                operands = self.instruction.operands + (1 + self.space.address_words) * u32.size
-                arguments = self.moved, self.size, self.action, operands, unwritten
-                wave.service("move_lds_taints", *arguments)
-
-
-def _within_lds(
-    wave: Wave, instruction: Instruction, ranges: int, addresses: Vec, size: int, action: Action
-) -> Vec:
-    """The active lanes whose access lies in one of the ranges. Sets `worker.lds_addresses`."""
-    worker = wave.worker
-    store(worker.lds_addresses, addresses)
-    inside = Local(u64(0))
-    with instruction.rows(2, ranges) as (start, end):
-        fits = ballot(load(REGISTER, worker.lds_addresses) - start <= end - start - size)
-        inside.set(inside.get() | select(end - start >= size, fits, 0))
-    outside = wave.exec & ~inside.get()
-    with if_((outside != 0) & (worker.checks != 0), likely=False):
-        lane = first_lane(outside)
-        values = lane_of(u32, worker.lds_addresses, lane), size, instruction[ranges]
-        report(wave, Fault.OUTSIDE_LDS, lane, values, action=action)
-    return wave.exec & inside.get()
-
-
-def _stage(wave: Wave, registers: Sequence[Vec], size: int) -> None:
-    staging = wave.worker.staging
-    with for_range(0, WAVE_SIZE, _CHUNK) as first:
-        parts = [load(u32[_CHUNK], wave.register(r) + first * u32.size) for r in registers]
-        data = interleave(*parts) if size >= 4 else parts[0].to(Type("u", 8 * size))
-        store(staging + first * size, data)
-
-
-def _unstage(wave: Wave, registers: Sequence[Vec], size: int, lanes: Vec, signed: bool) -> None:
-    count, staging = len(registers), wave.worker.staging
-    # With some lanes off, the data takes a detour so that it can be merged.
-    whole, detour = lanes == ALL_LANES, stack(count * REGISTER_BYTES)
-    targets = [
-        select(whole, wave.register(register), detour + index * REGISTER_BYTES)
-        for index, register in enumerate(registers)
-    ]
-    with for_range(0, WAVE_SIZE, _CHUNK) as first:
-        element = u32 if size >= 4 else Type("i" if signed else "u", 8 * size)
-        data = load(element[_CHUNK * count], staging + first * size)
-        for index, target in enumerate(targets):
-            store(target + first * u32.size, data[index::count].to(u32))
-    with if_(~whole, likely=False):
-        for register, target in zip(registers, targets, strict=True):
-            old = wave.read(register)
-            wave.write(register, select(spread(lanes), load(REGISTER, target), old))
 
 
 @handler
@@ -284,18 +59,18 @@ def load_data(
     wave: Wave, instruction: Instruction, *, space: Space, size: int, signed: bool = False
 ) -> None:
     """Bytes and halves are extended to 32 bits."""
-    access = _Access(wave, instruction, space, size, Action.READ, registers_for(size))
+    access = Transfer(wave, instruction, space, size, Action.READ, registers_for(size))
     access.moved = access.transfer()
     unwritten = access.trace_lds(access.moved) if access.is_lds else u64(0)
-    filled = select(_has(instruction, Flag.KEEP_INVALID), access.valid, wave.exec)
-    _unstage(wave, access.data, size, filled, signed)
+    filled = select(has_flag(instruction, Flag.KEEP_INVALID), access.valid, wave.exec)
+    unstage(wave, access.data, size, filled, signed)
     access.deliver(access.data, filled, unwritten)
 
 
 @handler
 def store_data(wave: Wave, instruction: Instruction, *, space: Space, size: int) -> None:
-    access = _Access(wave, instruction, space, size, Action.WRITE, registers_for(size))
-    _stage(wave, access.data, size)
+    access = Transfer(wave, instruction, space, size, Action.WRITE, registers_for(size))
+    stage(wave, access.data, size)
     lanes = access.transfer()
     if access.is_lds:
         access.trace_lds(lanes)
@@ -326,7 +101,7 @@ def atomic_update(
     in rising order. `needs_old` is false for an exchange, which may initialise its memory.
     """
     width, element = registers_for(size), Type("u", 8 * size)
-    access = _Access(wave, instruction, space, size, Action.ATOMIC, width * (operands + returns))
+    access = Transfer(wave, instruction, space, size, Action.ATOMIC, width * (operands + returns))
     inputs, worker = access.data[width * returns :], wave.worker
     lanes = access.locate()
     store(worker.staging, element[WAVE_SIZE](0))
@@ -345,7 +120,7 @@ def atomic_update(
     for register in inputs:
         check_use(wave, register, lanes, Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE)
     if returns:
-        _unstage(wave, access.data[:width], size, wave.exec, False)
+        unstage(wave, access.data[:width], size, wave.exec, False)
         access.deliver(access.data[:width], wave.exec, unwritten if access.is_lds else u64(0))
     if access.is_lds:
         with if_(unwritten != 0, likely=False), each_lane(lanes) as lane:
@@ -362,14 +137,14 @@ def load_to_lds(
 
     Each lane fills 4 bytes, or 16 if it loads more than 4.
     """
-    access = _Access(wave, instruction, space, size, Action.READ, 2)
+    access = Transfer(wave, instruction, space, size, Action.READ, 2)
     worker, (register, offset) = wave.worker, access.data
     check_use(wave, register, wave.exec, Use.ADDRESS)
     access.transfer()
     landed, stride = max(size, 4), 4 if size <= 4 else 16
     base = lane_of(u32, wave.register(register), first_lane(wave.exec)) + offset
     addresses, ranges = lane_numbers() * stride + base, 3 + space.address_words
-    lanes = _within_lds(wave, instruction, ranges, addresses, landed, Action.DIRECT)
+    lanes = within_lds(wave, instruction, ranges, addresses, landed, Action.DIRECT)
     with if_(lanes != 0):
         with if_(worker.checks != 0):
             wave.service("trace_lds", lanes, landed, Action.DIRECT)
@@ -397,7 +172,7 @@ def transposed_source(lane: Any, element: Any, bits: int) -> tuple[Any, Any]:
 def load_transposed(wave: Wave, instruction: Instruction, *, bits: int) -> None:
     """As an 8-byte `load_data` from LDS."""
     require_all_lanes(wave)
-    access = _Access(wave, instruction, Space.LDS, 8, Action.READ, 2)
+    access = Transfer(wave, instruction, Space.LDS, 8, Action.READ, 2)
     access.moved = access.transfer()
     unwritten = access.trace_lds(access.moved)
     count = 64 // bits
@@ -406,7 +181,7 @@ def load_transposed(wave: Wave, instruction: Instruction, *, bits: int) -> None:
     with for_range(0, WAVE_SIZE * 8, 16 * 8) as group:
         staged = wave.worker.staging + group
         store(staged, load(Type("u", bits, 16 * count), staged).shuffle(picks))
-    _unstage(wave, access.data, 8, wave.exec, False)
+    unstage(wave, access.data, 8, wave.exec, False)
     access.deliver(access.data, wave.exec, unwritten)
     with if_(wave.worker.tracking != 0, likely=False):
         _transpose_taints(wave, access.data, bits)

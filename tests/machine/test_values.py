@@ -71,6 +71,27 @@ def test_unwritten_bytes_are_told_from_their_neighbours(dtype):
 
 
 @ck.kernel(block_size=64)
+def low_half_written(out: ck.Tensor, *, extract):
+    t, lds = ck.get_thread_id(), ck.shared(ck.uint16, 128)
+    lds[2 * t] = 1
+    out[t] = extract(lds.view(ck.int32)[t])
+
+
+@pytest.mark.parametrize(
+    "good, bad",
+    [
+        (lambda x: (x ^ 5) & 0xFFFF, lambda x: (x ^ 5) & 0x1FFFF),
+        (lambda x: x << 16 >> 16, lambda x: x << 15 >> 15),
+        (lambda x: ck.uint32(x) >> 8 & 255, lambda x: x >> 24 >> 8 & 255),
+        (lambda x: ck.int16(x), lambda x: ck.int16(x >> 1)),
+    ],
+)
+def test_unwritten_bytes_may_be_shifted_or_masked_out(good, bad):
+    clean(low_half_written, ints(64), extract=good)
+    only("uninitialized", low_half_written, ints(64), extract=bad)
+
+
+@ck.kernel(block_size=64)
 def accumulate(out: ck.Tensor, limit: ck.int32):
     t = ck.get_thread_id()
     total = ck.var(dtype=ck.fp32, name="total")  # declared

@@ -1,0 +1,114 @@
+"""The wording of races, missing waits and divergent barriers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cktile_common.results import Finding
+from emulator.checks.scene import ROLES, Place, Scene, line_of, name_lanes
+from emulator.machine.state import Action
+
+
+class OrderingExplainer(Scene):
+    """A method per `Fault`, which takes the event's `values`."""
+
+    def lds_race(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
+        here, other, place = self.event.here, self.event.other, self.in_lds(address)
+        first, second = line_of(self.site(other)), line_of(self.site(here))
+        message = (
+            f"LDS {ROLES[here.action]} by wave {here.wave} races with {ROLES[other.action]} by "
+            f"wave {other.wave}: both touch {place.text}"
+        )
+        last_barrier = line_of(self.program.code.sites[barrier])
+        if carried:
+            counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
+            message += f", and the {ROLES[other.action]} was not complete at {last_barrier}"
+            fix = f"ck.s_waitcnt({counter}={needed}) before the barrier at {last_barrier}"
+            fix += "" if other.action == Action.DIRECT else ", or ck.block_sync_lds() in its place"
+        else:
+            is_direct = Action.DIRECT in (here.action, other.action)
+            sync = "block_sync_lds_direct_load" if is_direct else "block_sync_lds"
+            message += ", and no barrier lies between them"
+            message += f" (the last one was at {last_barrier})" if here.epoch else ""
+            # Waves run one after another, so the one that was found first may be the later.
+            if self._comes_before(here, other):
+                first, second = second, first
+            again = "the next pass through " if here.iterations[:] != other.iterations[:] else ""
+            fix = f"ck.{sync}() between {first} and {again}{second}"
+            if first == second and not again:
+                fix = "give each wave elements of its own, or let only one wave store"
+        return self.finding("lds-race", message, fix, self.both(), place, byte=address)
+
+    def _comes_before(self, one: Any, other: Any) -> bool:
+        """In program order. Sites are numbered in the order of the code."""
+        pairs = zip(self.site(one).loops, self.site(other).loops, strict=False)
+        shared = sum(a is b for a, b in pairs)
+        return (one.iterations[:shared], one.site) < (other.iterations[:shared], other.site)
+
+    def _collision(self, kind: str, place: Place) -> Finding:
+        lanes = f"lanes {self.event.here.lane} and {self.event.other.lane}"
+        message = f"{lanes} store different values to {place.text} in one instruction"
+        fix = "give each lane an element of its own, or use an atomic"
+        return self.finding(kind, message, fix, self.both("write"), place)
+
+    def lds_collision(self, _: int, address: int) -> Finding:
+        return self._collision("lds-race", self.in_lds(address))
+
+    def global_collision(self, _: int, address: int) -> Finding:
+        return self._collision("global-race", self.in_global(address))
+
+    def global_race(self, inexact: int, address: int) -> Finding:
+        mine, theirs = accesses = self.both()
+        place = self.in_global(address)
+        if mine.block != theirs.block:
+            parties = f"block {mine.block}", f"block {theirs.block}"
+            fix = "give each block elements of its own, use atomics, or split the launch in two"
+        else:
+            parties = f"wave {mine.wave}", f"wave {theirs.wave}"
+            fix = "give each wave elements of its own, use atomics, or put a barrier between them"
+        message = (
+            f"{mine.role} by {parties[0]} races with {theirs.role} by {parties[1]}: both touch "
+            f"{place.text}"
+        )
+        if inexact:
+            message += f". In so long a launch, the {theirs.role}'s line may be an earlier one"
+        return self.finding("global-race", message, fix, accesses, place)
+
+    def pending_lds(self, needed: int, address: int, carried: int, at: int) -> Finding:
+        place, here = self.in_lds(address), self.event.here
+        message = (
+            f"{ROLES[here.action]} of {place.text} while the direct-to-LDS load that fills it is "
+            f"in flight: vmcnt({needed}) was needed"
+        )
+        fix = f"ck.block_sync_lds_direct_load(vmcnt={needed}) "
+        if carried:
+            fix += f"as the barrier at {line_of(self.program.code.sites[at])}"
+        else:
+            fix += f"before {line_of(self.site(here))}"
+        accesses = self.both("load")
+        return self.finding(
+            "missing-wait", message, fix, accesses, place, counter="vmcnt", needed=needed
+        )
+
+    def pending_register(self, needed: int, is_lgkm: int) -> Finding:
+        counter, site = "lgkmcnt" if is_lgkm else "vmcnt", self.site(self.event.here)
+        message = (
+            f"a register is used while the load that fills it is in flight: {counter}({needed}) "
+            "was needed"
+        )
+        fix = f"ck.s_waitcnt({counter}={needed}) before {line_of(site)}"
+        accesses = self.access(self.event.here, "use"), self.access(self.event.other, "load")
+        return self.finding("missing-wait", message, fix, accesses, counter=counter, needed=needed)
+
+    def partial_barrier(self, missing: int) -> Finding:
+        message = f"wave {self.event.here.wave} reaches a barrier without {name_lanes(missing)}"
+        fix = "move the barrier out of the branch or loop that differs between threads"
+        accesses = [self.access(self.event.here, "barrier")]
+        return self.finding("divergent-barrier", message, fix, accesses)
+
+    def different_barriers(self) -> Finding:
+        here, other = self.event.here, self.event.other
+        message = f"waves {other.wave} and {here.wave} meet at different barriers"
+        fix = "make every wave of the block take the same path to one barrier"
+        accesses = self.access(here, "barrier"), self.access(other, "barrier")
+        return self.finding("divergent-barrier", message, fix, accesses)
