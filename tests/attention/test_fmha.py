@@ -33,7 +33,9 @@ def assert_right(o, lse, q, k, v, *, scale_p=1.0, target="gfx942", **options):
 def check(q, k, v, target="gfx942", pipeline=None, shape=None, out_dtype=None, **options):
     scale_p = 128.0 if q.itemsize == 1 else 1.0
     tuning = dict(pipeline=pipeline, shape=shape, out_dtype=out_dtype)
-    outputs = run(q, k, v, target, scale_p=scale_p, scale_o=1 / scale_p, **tuning, **options).outputs
+    outputs = run(
+        q, k, v, target, scale_p=scale_p, scale_o=1 / scale_p, **tuning, **options
+    ).outputs
     assert outputs["o"].dtype == (out_dtype or q.dtype)
     assert_right(outputs["o"], outputs["lse"], q, k, v, scale_p=scale_p, target=target, **options)
 
@@ -80,7 +82,9 @@ def test_random_problems(seed):
     float8 = ml_dtypes.float8_e4m3fn if target == "gfx950" else ml_dtypes.float8_e4m3fnuz
     dtype = (np.float16, ml_dtypes.bfloat16, float8, np.float16, np.float32)[seed % 5]
     queries, keys = (one_of(1, 64, 128, *rng.integers(1, 300, 4)) for _ in "qk")
-    hdim_q, hdim_v = (one_of(1, 13, 24, 32, 40, 64, 64, 80, 128, rng.integers(1, 257)) for _ in "qv")
+    hdim_q, hdim_v = (
+        one_of(1, 13, 24, 32, 40, 64, 64, 80, 128, rng.integers(1, 257)) for _ in "qv"
+    )
     batch, heads = one_of(1, 2), one_of((1, 1), (2, 2), (3, 1), (4, 2))
     options = dict(
         window=one_of((-1, -1), CAUSAL, (rng.integers(90), -1), tuple(rng.integers(0, 90, 2))),

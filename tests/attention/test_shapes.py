@@ -59,7 +59,9 @@ def test_lds_is_used_as_in_ck(row):
     call = ck.ops.fmha_fwd.bind(q, q, v, pipeline=PIPELINES[row["pipeline"]])
     used = call.launch_for("gfx942").kernel.shared[-1].end
     if row["pipeline"] == "qr_async":
-        assert [*sum(lds_buffer_sequence(hdim // kK0, kN0 // kK1), ())] == row["lds_buffer_sequence"]
+        assert [*sum(lds_buffer_sequence(hdim // kK0, kN0 // kK1), ())] == row[
+            "lds_buffer_sequence"
+        ]
     if row["pipeline"] == "qr" or kK0 == kK1:  # CK sizes its async K buffers by kK1.
         buffers = 1 if row["pipeline"] == "qr" else 3
         assert used + 16 * buffers == row["smem_bytes"]  # We leave out the last padding.

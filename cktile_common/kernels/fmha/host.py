@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -13,9 +14,9 @@ from numpy.typing import NDArray
 from cktile_common.arguments import Array, address_of, as_array, element_strides
 from cktile_common.dtypes import DType, as_dtype
 from cktile_common.errors import InputError
-from cktile_common.kernels.fmha.policy import PipelineName
+from cktile_common.kernels.fmha.policy import Access, PipelineName
 from cktile_common.kernels.fmha.shape import TileFmhaShape
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Access, Pair
+from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair
 from cktile_common.kernels.gemm_plan import BUFFER_REACH, MAX_ACCUMULATORS
 from cktile_common.kernels.operands import (
     MAX_TOKENS,
@@ -208,11 +209,12 @@ def choose_pipeline(given: Any, dtype: DType, shape: TileFmhaShape, has_bias: bo
 
 
 def widest_access(
-    name: str, t: Array, extent: Pair, granules: Pair, dims: tuple[int, ...] = (1,)
+    name: str, t: Array, extent: Pair, granules: Pair, tile_width: int, dims: Sequence[int] = (1,)
 ) -> Access:
     """The widest vectors along any of `dims` of a head's matrix; among equals, the first.
 
-    A block computes offsets within `extent`, and cuts each dim at multiples of its granule.
+    A block computes offsets within `extent`. Its rows and columns start and end at multiples of
+    `granules`, and it takes `tile_width` columns at a time.
     """
     strides = element_strides(t)
     reach = sum(n * abs(step) for n, step in zip(extent, strides[2:], strict=True)) * t.itemsize
@@ -222,9 +224,11 @@ def widest_access(
             f"Pass a contiguous copy of {name}, or split the keys"
         )
     alignment = math.gcd(WIDEST_ACCESS, address_of(t)) // t.itemsize or 1
-    options = []
-    for dim in dims:
+    cuts = granules[0], math.gcd(granules[1], tile_width)
+
+    def vector(dim: int) -> int:
         others = [strides[axis] for axis in (0, 1, 3 - dim) if t.shape[axis] > 1]
-        if strides[2 + dim] == 1:
-            options.append(Access(True, math.gcd(alignment, granules[dim], *others), dim))
-    return max(options, key=lambda access: access.vector, default=Access(True, dim=dims[0]))
+        return math.gcd(alignment, cuts[dim], *others) if strides[2 + dim] == 1 else 1
+
+    dim = max(dims, key=vector)
+    return Access(vector(dim), dim, pads_columns=cuts[1] != tile_width)

@@ -9,10 +9,9 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.dtypes import fp32, int32
-from cktile_common.kernels.fmha.movement import resized, scores_for
+from cktile_common.kernels.fmha.movement import padded_view, resized, scores_for
 from cktile_common.kernels.fmha.pipelines import PIPELINES
 from cktile_common.kernels.fmha.policy import FmhaPlan
-from cktile_common.kernels.gemm import padded_view
 from cktile_common.lang.elementary import exp2, log
 from cktile_common.tile.elementwise import cast_tile, set_tile_if
 from cktile_common.tile.load_store import load_tile, store_tile

@@ -8,9 +8,9 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.dtypes import fp32
-from cktile_common.kernels.fmha.policy import chunk_distribution
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Access, Pair, padded_view
-from cktile_common.layout.descriptor import TensorDescriptor
+from cktile_common.kernels.fmha.policy import Access, chunk_distribution
+from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair
+from cktile_common.layout.descriptor import TensorDescriptor, make_naive_tensor_descriptor
 from cktile_common.layout.diff import diff
 from cktile_common.layout.distribution import TileDistribution, make_static_tile_distribution
 from cktile_common.layout.encoding_algebra import transpose_encoding
@@ -25,7 +25,12 @@ from cktile_common.tile.reshaping import (
     transpose_tile2d,
 )
 from cktile_common.tile.tile import Tile, make_static_distributed_tensor
-from cktile_common.tile.view import make_naive_tensor_view, make_tensor_view
+from cktile_common.tile.view import (
+    TensorView,
+    make_naive_tensor_view,
+    make_tensor_view,
+    pad_tensor_view,
+)
 
 
 def warps_of(distribution: TileDistribution) -> AbstractContextManager[Any]:
@@ -46,20 +51,36 @@ def resized(gemm: BlockGemm, *, k: int) -> BlockGemm:
     return dataclasses.replace(gemm, block_tile=(*gemm.block_tile[:2], k))
 
 
+def padded_view(matrix: lang.Tensor, access: Access, tile: Pair) -> TensorView:
+    """A view with the dimension of its vectors last, padded with zeros to whole tiles."""
+    order = 1 if access.dim == 1 else -1
+    lengths, strides = matrix.lengths[::order], matrix.strides[::order]
+    if access.vector > 1:
+        strides = (strides[0], 1)
+    # The host has checked the vectors, so promise them in a descriptor, which checks nothing.
+    desc = make_naive_tensor_descriptor(lengths, strides, access.vector, 1)
+    view = dataclasses.replace(
+        make_naive_tensor_view(matrix.data, lengths, strides), descriptor=desc
+    )
+    return pad_tensor_view(view, tile[::order], (True, access.pads_columns)[::order])
+
+
 def lds_window(smem: lang.Pointer, desc: TensorDescriptor) -> Any:
     return make_tile_window(make_tensor_view(smem, desc), desc.get_lengths(), (0, 0))
 
 
 class Chunks:
-    """An (N, K) matrix in global memory, which a block GEMM takes as its B, chunk by chunk."""
+    """K or V in global memory, which a block GEMM takes as its (N, K) operand, chunk by chunk.
 
-    def __init__(self, matrix: lang.Tensor, gemm: BlockGemm, vector: int, along_k: bool) -> None:
+    The GEMM sums over dimension `k_dim` of the (token, dim) matrix.
+    """
+
+    def __init__(self, matrix: lang.Tensor, access: Access, gemm: BlockGemm, k_dim: int) -> None:
         self.lengths: Pair = gemm.block_tile[1], gemm.block_tile[2]
-        self.along_k = along_k
+        self.along_k = access.dim == k_dim
         warps = lang.get_block_size() // WAVE_SIZE
-        self.distribution = chunk_distribution(gemm, vector, along_k, warps)
-        tile = self.lengths if along_k else self.lengths[::-1]
-        self.view = padded_view(matrix, Access(True, vector, int(along_k)), tile)
+        self.distribution = chunk_distribution(gemm, access.vector, self.along_k, warps)
+        self.view = padded_view(matrix, access, self.lengths if k_dim else self.lengths[::-1])
 
     def load(self, n: Any, k: Any) -> Tile:
         """The chunk at (n, k), with zeros wherever the matrix has ended."""

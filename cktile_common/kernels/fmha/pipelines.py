@@ -12,11 +12,11 @@ from cktile_common.kernels.fmha.movement import (
     Chunks,
     columns,
     lds_window,
+    padded_view,
     resized,
     store_chunk,
     warps_of,
 )
-from cktile_common.kernels.gemm import padded_view
 from cktile_common.targets import MAX_VMCNT
 from cktile_common.tile.elementwise import cast_tile, cast_tile_pk_fp16_fp32
 from cktile_common.tile.load_store import (
@@ -39,8 +39,8 @@ class Pipeline:
         shape = plan.shape
         self.gemm_0, self.gemm_1 = policy.block_gemms(shape, q.dtype)
         self.k_chunks, self.v_chunks = shape.kQKHeaddim // shape.kK0, shape.kN0 // shape.kK1
-        self.k = Chunks(k, self.gemm_0, plan.k.vector, along_k=plan.k.dim == 1)
-        self.v = Chunks(v.T, self.gemm_1, plan.v.vector, along_k=plan.v.dim == 0)
+        self.k = Chunks(k, plan.k, self.gemm_0, k_dim=1)
+        self.v = Chunks(v, plan.v, self.gemm_1, k_dim=0)
         self.k_layout = policy.k_lds_descriptor(self.gemm_0)
         self.v_layout = policy.v_lds_descriptor(self.gemm_1)
 
@@ -110,8 +110,8 @@ class QrKsVsAsync(Pipeline):
     """
 
     def start(self, i_n: Any) -> None:
-        plan, self.k_dram = self.plan, None
-        vector = plan.k.vector if plan.k.dim == 1 else 1
+        self.k_dram = None
+        vector = self.plan.k.vector if self.k.along_k else 1
         if direct := policy.direct_copy(self.gemm_0, vector, self.shape.NumWarps):
             dstr, self.k_layout = direct
             self.k_dram = make_tile_window(self.k.view, self.k.lengths, (0, 0), dstr)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from cktile_common.dtypes import DType, fp32
 from cktile_common.kernels.fmha.shape import TileFmhaShape
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Access, Pair, copy_distribution
+from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair, copy_distribution
 from cktile_common.layout.descriptor import (
     TensorDescriptor,
     make_naive_tensor_descriptor,
@@ -24,6 +24,17 @@ from cktile_common.tile.warp_gemm import WarpGemmDispatcher
 PipelineName = Literal["qr_ks_vs", "qr_ks_vs_async"]
 ASYNC_BUFFERS = 3
 _BANK_ROW_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Access:
+    """How one head's matrix may be read or written."""
+
+    vector: int
+    """How many elements one access may move along `dim`."""
+    dim: int
+    pads_columns: bool
+    """Whether a tile can reach past the last column. If not, no access has to ask."""
 
 
 @dataclass(frozen=True)
