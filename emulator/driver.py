@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 import os
 import threading
@@ -11,14 +12,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import numpy as np
-
 from cktile_common.errors import CheckError, CheckWarning
 from cktile_common.launch import Grid
 from cktile_common.results import Finding, LineCounters, Run
 from cktile_common.source import user_stack_level
 from emulator.checks.findings import explain
-from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS
+from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore_memory
 from emulator.checks.scene import is_error
 from emulator.checks.summaries import line_counters, unwritten_outputs
 from emulator.machine.address_space import AddressSpace
@@ -31,7 +30,7 @@ from emulator.workers import HostWorker, WaveView
 _STEPS_BEFORE_THREADS = 1 << 17
 _STEPS_BETWEEN_PAUSES = 1 << 22
 """Some tens of milliseconds. Ctrl-C and progress wait for a pause."""
-_MOST_SAVED_BYTES = 1 << 30
+_MOST_RESTORED_BYTES = 1 << 30
 
 
 class Host(Protocol):
@@ -66,6 +65,7 @@ class _Pass:
     options: Options
     presets: Mapping[int, int]
     host: Host | None
+    threads: int
 
     def __post_init__(self) -> None:
         self.selection = self.options.chosen_blocks(self.grid)
@@ -75,9 +75,10 @@ class _Pass:
             dispatch.selection, dispatch.blocks = self.selection.ctypes.data, len(self.selection)
         dispatch.regions = ctypes.addressof(self.space.regions)
         dispatch.region_count = len(self.space.regions)
+        self.threads = min(self.threads, dispatch.blocks)
         if self.options.checks:
-            self.space.watch_for_races(self.program.smallest_access)
-            wanted = 3 * EXACT_ACCESSORS + 4 * dispatch.blocks * self.program.waves
+            self.space.watch_for_races(self.program.smallest_access, saves=self.threads > 1)
+            wanted = 8 * EXACT_ACCESSORS + 4 * dispatch.blocks * self.program.waves
             dispatch.accessor_capacity = min(wanted, MAX_ACCESSORS)
             self._accessors = Pages(dispatch.accessor_capacity * Origin.SIZE)
             dispatch.accessors = self._accessors.address
@@ -113,8 +114,17 @@ class _Pass:
         if self.options.progress:
             self.options.progress(self.dispatch.finished, self.dispatch.blocks)
 
-    def run(self, threads: int) -> None:
-        dispatch, worker = self.dispatch, self._new_worker()
+    @property
+    def saw_every_access(self) -> bool:
+        """Whether the shadows are complete."""
+        return bool(self.dispatch.accessor_count < self.dispatch.accessor_capacity)
+
+    @property
+    def can_restore(self) -> bool:
+        return len(self.workers) > 1 and self.saw_every_access
+
+    def run(self) -> None:
+        dispatch, worker, threads = self.dispatch, self._new_worker(), self.threads
         helpers: list[threading.Thread] = []
         steps = _STEPS_BEFORE_THREADS
         try:
@@ -154,6 +164,15 @@ class _Pass:
         return found
 
 
+def _threads_for(program: Program, space: AddressSpace, options: Options) -> int:
+    outputs = (binding for binding in space.bindings if binding.is_writable)
+    # Restoring looks at every cell between the lowest and the highest that was written.
+    is_vast = any(out.is_sparse or out.array.nbytes > _MOST_RESTORED_BYTES for out in outputs)
+    if program.in_order or (is_vast if options.checks else program.may_spin):
+        return 1
+    return options.threads or _usable_cores()
+
+
 def run_program(
     program: Program,
     space: AddressSpace,
@@ -164,29 +183,27 @@ def run_program(
     host: Host | None = None,
 ) -> Outcome:
     """`presets` fills vector registers, which the code must not write, for the whole launch."""
-    attempt = _Pass(program, space, grid, options, presets or {}, host)
-    threads = min(options.threads or _usable_cores(), attempt.dispatch.blocks)
-    outputs = [binding for binding in space.bindings if binding.is_writable]
-    is_too_large = sum(output.array.nbytes for output in outputs) > _MOST_SAVED_BYTES
-    can_restore = not is_too_large and not any(output.is_sparse for output in outputs)
-    if program.in_order or (not can_restore if options.checks else program.may_spin):
-        threads = 1
-    saved = [output.array.copy("K") for output in outputs] if threads > 1 and options.checks else []
-    attempt.run(threads)
+    start = functools.partial(_Pass, program, space, grid, options, presets or {}, host)
+    attempt = start(threads=_threads_for(program, space, options))
+    attempt.run()
     events = attempt.events()
-    if len(attempt.workers) > 1 and options.checks and any(map(is_error, events)):
+    if attempt.can_restore and any(is_error(e) and e.fault != Fault.STEP_LIMIT for e in events):
         # Which block met the fault, and what the others wrote meanwhile, was down to timing.
-        if not all(event.fault == Fault.STEP_LIMIT for event in events):
-            for output, contents in zip(outputs, saved, strict=True):
-                np.copyto(output.array, contents)
-            attempt = _Pass(program, space, grid, options, presets or {}, host)
-            attempt.run(threads=1)
-            events = attempt.events()
+        for shadow in space.shadows:
+            restore_memory.callable()(shadow)
+        attempt = start(threads=1)
+        attempt.run()
+        events = attempt.events()
     findings = explain(events, program, space, grid, options)
     counters: tuple[LineCounters, ...] = ()
     if options.checks:
         counters = line_counters(program, attempt.workers)
-        if options.blocks is None and not attempt.dispatch.halted:
+        if not attempt.saw_every_access:
+            text = f"{program.name} is so long that its end was not checked for global races"
+            warnings.warn(
+                f"{text}. Run it in parts, with blocks=", CheckWarning, user_stack_level()
+            )
+        elif options.blocks is None and not attempt.dispatch.halted:
             findings += unwritten_outputs(space, attempt.site_of_accessor)
     for worker in attempt.workers:
         worker.give_back()

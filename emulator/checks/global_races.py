@@ -1,20 +1,29 @@
 """Races on global memory, in arguments that the kernel may write.
 
-Each cell remembers a writer, an atomic and two readers, as an index into the launch's list of
-accessors and a lane. Two accesses are ordered if one wave made both, or one block did with a
-barrier between them.
+Each cell remembers its writer, or else a reader; and, where there are any, an atomic and two more
+readers. Two accesses are ordered if one wave made both, or one block did with a barrier between.
 """
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 from cktile_common.targets import WAVE_SIZE
-from emulator.machine.address_space import CELL_BYTES, LANE_BITS
+from emulator.machine.address_space import CELL_BYTES, LANE_BITS, WRITTEN, accessor_of
 from emulator.machine.events import report
 from emulator.machine.handlers import service
 from emulator.machine.lanes import each_lane, lane_of
-from emulator.machine.state import Action, Dispatch, Fault, Origin, Region, Shadow, Wave
+from emulator.machine.state import (
+    MAX_ACCESS_BYTES,
+    Action,
+    Dispatch,
+    Fault,
+    Origin,
+    Region,
+    Shadow,
+    Wave,
+)
 from emulator.native import (
     Local,
     Vec,
@@ -26,9 +35,11 @@ from emulator.native import (
     loop,
     maximum,
     minimum,
+    native,
     return_,
     select,
     store,
+    switch,
     u8,
     u32,
     u64,
@@ -36,7 +47,7 @@ from emulator.native import (
 
 EXACT_ACCESSORS = 1 << 20
 """Past this many, a wave's accesses between two barriers share the first one's line."""
-MAX_ACCESSORS = 1 << 32 - LANE_BITS
+MAX_ACCESSORS = WRITTEN >> LANE_BITS
 
 
 def _accessor(wave: Wave, action: Vec) -> Vec:
@@ -70,7 +81,7 @@ class _Cell:
     """The first of the lane's bytes that lies in the cell."""
 
     def accessor(self, stamp: Vec) -> Origin:
-        return Origin.at(Dispatch(self.wave.worker.dispatch).accessors, stamp >> LANE_BITS)
+        return Origin.at(Dispatch(self.wave.worker.dispatch).accessors, accessor_of(stamp))
 
     def is_concurrent(self, stamp: Vec) -> Vec:
         other, worker = self.accessor(stamp), self.wave.worker
@@ -78,14 +89,14 @@ class _Cell:
         return (stamp != 0) & ((other.block != worker.block) | is_rival)
 
     def note(self, fault: Fault, stamp: Vec) -> None:
-        with if_(stamp >> LANE_BITS != self.reported.get()):
-            self.reported.set(stamp >> LANE_BITS)
+        with if_(accessor_of(stamp) != self.reported.get()):
+            self.reported.set(accessor_of(stamp))
             other, address = self.accessor(stamp), self.region.start + self.offset + self.byte
             report(
                 self.wave,
                 fault,
                 self.lane,
-                (stamp >> LANE_BITS >= EXACT_ACCESSORS, address),
+                (accessor_of(stamp) >= EXACT_ACCESSORS, address),
                 action=self.action,
                 other=other,
                 other_lane=stamp % WAVE_SIZE,
@@ -107,7 +118,7 @@ class _Cell:
     def meet_writer(self, stamp: Vec) -> None:
         worker, other = self.wave.worker, self.accessor(stamp)
         is_write, place = self.action == Action.WRITE, self.offset + self.byte
-        with if_(is_write & (stamp >> LANE_BITS == self.me) & (self.me < EXACT_ACCESSORS)):
+        with if_(is_write & (accessor_of(stamp) == self.me) & (self.me < EXACT_ACCESSORS)):
             twin = (stamp % WAVE_SIZE).to(u64)
             byte = place - lane_of(u64, worker.offsets, twin)
             with if_(byte < self.size):
@@ -120,16 +131,48 @@ class _Cell:
             with if_(~is_replica | self._differs_from(self.region.memory + place)):
                 self.note(Fault.GLOBAL_RACE, stamp)
 
-    def add_reader(self, first_slot: Vec, second_slot: Vec, mine: Vec) -> None:
-        """Keeps two readers such that no later writer is ordered after both unless after all."""
-        first = load(u32, first_slot)
+    def _add_reader(self, slot: Vec, mine: Vec) -> None:
+        """A later writer that is ordered after the two that are kept is ordered after all."""
+        shadow = Shadow(self.region.shadow)
+        shadow.has_readers = 1
+        first = load(u32, shadow.readers + slot)
         with if_else(self.is_concurrent(first)) as (shared, alone):
             with alone:
-                store(first_slot, mine)
+                store(shadow.readers + slot, mine)
             with shared:
-                second = load(u32, second_slot)
+                second = load(u32, shadow.second_readers + slot)
                 same_block = self.accessor(second).block == self.accessor(first).block
-                store(second_slot, select((second == 0) | same_block, mine, second))
+                kept = select((second == 0) | same_block, mine, second)
+                store(shadow.second_readers + slot, kept)
+
+    def remember(self, slot: Vec, known: Vec, mine: Vec) -> None:
+        """Of concurrent accesses of one kind the first stays, so the last cannot hide the rest."""
+        shadow, is_writer = Shadow(self.region.shadow), known >= WRITTEN
+
+        def read() -> None:
+            with if_else(is_writer | self.is_concurrent(known)) as (taken, free):
+                with taken:
+                    self._add_reader(slot, mine)
+                with free:
+                    store(shadow.foremost + slot, mine)
+
+        def write() -> None:
+            with if_(~(is_writer & self.is_concurrent(known))):
+                store(shadow.foremost + slot, mine)
+
+        def update() -> None:
+            with if_(~self.is_concurrent(load(u32, shadow.atomics + slot))):
+                store(shadow.atomics + slot, mine)
+
+        switch(self.action, {Action.READ: read, Action.WRITE: write, Action.ATOMIC: update})
+
+
+def _copy_cell(target: Vec, source: Vec, number: Vec, shift: Vec) -> None:
+    def copy(size: int) -> None:
+        store(target + number * size, load(u8[size], source + number * size))
+
+    sizes = range(MAX_ACCESS_BYTES.bit_length())
+    switch(shift, {bits: functools.partial(copy, 1 << bits) for bits in sizes})
 
 
 def _split_cells(shadow: Shadow, shift: Vec) -> None:
@@ -137,7 +180,7 @@ def _split_cells(shadow: Shadow, shift: Vec) -> None:
     spread_by, end = shadow.shift - shift, shadow.high >> shift
     first = minimum(shadow.low >> shadow.shift, end)
     with for_range(4) as which, for_range(end - first) as back:
-        stamps, cell = lane_of(u64, shadow.address_of("writes"), which), end - 1 - back
+        stamps, cell = lane_of(u64, shadow.address_of("foremost"), which), end - 1 - back
         stamp = lane_of(u32, stamps, cell >> spread_by)
         with if_(stamp != lane_of(u32, stamps, cell)):
             store(stamps + cell * CELL_BYTES, stamp)
@@ -163,35 +206,45 @@ def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action:
     with if_(maximum(aligned_bits, shadow.finest_shift) < shadow.shift, likely=False):
         _split_cells(shadow, maximum(aligned_bits, shadow.finest_shift))
     shadow.low, shadow.high = minimum(shadow.low, low.get()), maximum(shadow.high, high.get())
-    shadow.has_reads |= is_read.to(u64)
     shadow.has_atomics |= is_atomic.to(u64)
-    meets_reads = (shadow.has_reads != 0) & ~is_read
+    meets_readers = (shadow.has_readers != 0) & ~is_read
     meets_atomics = (shadow.has_atomics != 0) & ~is_atomic
-    shift, writes = shadow.shift, shadow.writes
-    own = select(is_read, shadow.reads, select(is_atomic, shadow.atomics, writes))
+    is_plain = ~meets_readers & (shadow.has_atomics == 0)
+    saves = (action == Action.WRITE) & (shadow.saved != 0)
+    shift, foremost = shadow.shift, shadow.foremost
+    signature = me << LANE_BITS | select(action == Action.WRITE, u32(WRITTEN), 0)
     with each_lane(lanes) as lane:
-        offset, mine = lane_of(u64, worker.offsets, lane), me << LANE_BITS | lane.to(u32)
+        offset, mine = lane_of(u64, worker.offsets, lane), signature | lane.to(u32)
         start = offset + bias
         with for_range(start >> shift, (start + size - 1 >> shift) + 1) as number:
             slot = number * CELL_BYTES
-            is_first = load(u32, writes + slot) | load(u32, own + slot) == 0
-            with if_else(is_first & ~meets_reads & ~meets_atomics) as (untouched, touched):
+            known = load(u32, foremost + slot)
+            with if_(saves & (known < WRITTEN)):
+                _copy_cell(shadow.saved, shadow.memory, number, shift)
+            with if_else(is_plain & (known == 0)) as (untouched, touched):
                 with untouched:
-                    store(own + slot, mine)
+                    store(foremost + slot, mine)
                 with touched:
                     byte = maximum(number << shift, start) - start
                     cell = _Cell(wave, region, size, action, me, reported, lane, offset, byte)
-                    with if_(load(u32, writes + slot) != 0):
-                        cell.meet_writer(load(u32, writes + slot))
+                    with if_(known >= WRITTEN):
+                        cell.meet_writer(known)
+                    with if_((known < WRITTEN) & ~is_read):
+                        cell.meet(known)
                     with if_(meets_atomics):
                         cell.meet(load(u32, shadow.atomics + slot))
-                    with if_(meets_reads), for_range(2) as which:
-                        readers = select(which == 0, shadow.reads, shadow.second_reads)
+                    with if_(meets_readers), for_range(2) as which:
+                        readers = select(which == 0, shadow.readers, shadow.second_readers)
                         cell.meet(load(u32, readers + slot))
-                    with if_else(is_read) as (reading, writing):
-                        with reading:
-                            cell.add_reader(own + slot, shadow.second_reads + slot, mine)
-                        # Of concurrent writers the first stays: the last must not hide the rest.
-                        with writing, if_(~cell.is_concurrent(load(u32, own + slot))):
-                            store(own + slot, mine)
+                    cell.remember(slot, known, mine)
     atomic("xchg", shadow.address_of("lock"), u64(0))
+
+
+@native(None, u64)
+def restore_memory(address: Vec) -> None:
+    """Undo every store that a `Shadow` has seen."""
+    shadow = Shadow(address)
+    shift = shadow.shift
+    with for_range(shadow.low >> shift, shadow.high + (1 << shift) - 1 >> shift) as number:
+        with if_(lane_of(u32, shadow.foremost, number) >= WRITTEN):
+            _copy_cell(shadow.memory, shadow.saved, number, shift)

@@ -16,7 +16,6 @@ from emulator.machine.state import Action
 from emulator.workers import HostWorker
 
 _NOWHERE = Location("<unknown>", 0)
-_MOST_SCANNED_ELEMENTS = 1 << 30
 
 
 def _as_lds_access(program: Program, worst: Any) -> LdsAccess:
@@ -62,7 +61,7 @@ def unwritten_outputs(
     for index, binding in enumerate(space.bindings):
         size = binding.array.size
         # A sparse buffer has holes by design.
-        if not binding.is_writable or binding.is_sparse or not 0 < size <= _MOST_SCANNED_ELEMENTS:
+        if not binding.is_writable or binding.is_sparse or not size:
             continue
         if (coverage := space.coverage(index)) is None:
             continue

@@ -22,7 +22,13 @@ _DEVICE_ALIGNMENT = 256
 _MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
 CELL_BYTES = 4
 LANE_BITS = 6
-"""A cell holds a stamp: the number of an accessor, then a lane."""
+WRITTEN = 1 << 31
+"""A cell holds a stamp: this bit for a store, the number of an accessor, and a lane."""
+_MOST_SCANNED_CELLS = 1 << 30
+
+
+def accessor_of(stamp: Any) -> Any:
+    return (stamp & WRITTEN - 1) >> LANE_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +88,7 @@ class AddressSpace:
         self.bindings = tuple(bindings)
         self.groups = host_allocations([binding.array for binding in bindings])
         self.regions = (Region.host * (len(bindings) + 1))()
-        self._shadows: dict[int, tuple[Any, Pages]] = {}
+        self.shadows: dict[int, tuple[Any, Pages]] = {}
         for group in self.groups:
             for index in group.members:
                 self._place(index, group.start)
@@ -109,9 +115,9 @@ class AddressSpace:
         region = self.regions[index + 1]
         return int(region.start + address_of(self.bindings[index].array) - region.memory)
 
-    def watch_for_races(self, smallest_access: int) -> None:
-        """Give fresh shadows to all memory that may be written."""
-        self._shadows = {}
+    def watch_for_races(self, smallest_access: int, saves: bool) -> None:
+        """Give fresh shadows to all memory that may be written. `saves` keeps what it held."""
+        self.shadows = {}
         for group in self.groups:
             members = [self.bindings[index] for index in group.members]
             if not any(member.is_writable for member in members):
@@ -122,41 +128,59 @@ class AddressSpace:
             # Only a misaligned access can need cells finer than that, and they take address space.
             finest = 1 if group.nbytes <= _MOST_BYTES_IN_SINGLE_CELLS else cell
             size = -(-group.nbytes // cell) * cell // finest * CELL_BYTES
-            layout = Layout(writes=size, atomics=size, reads=size, second_reads=size)
+            layout = Layout(
+                foremost=size,
+                atomics=size,
+                readers=size,
+                second_readers=size,
+                saved=group.nbytes * saves,
+            )
             shadow = Shadow.host()
             pages = Pages(layout.size)
             layout.assign(shadow, pages.address)
             shadow.shift, shadow.finest_shift = cell.bit_length() - 1, finest.bit_length() - 1
             if len(members) == 1 and members[0].array.flags.forc and not members[0].is_sparse:
                 shadow.shift = MAX_ACCESS_BYTES.bit_length() - 1
-            shadow.low = group.nbytes
-            self._shadows[ctypes.addressof(shadow)] = shadow, pages
+            shadow.low, shadow.memory, shadow.saved = (
+                group.nbytes,
+                group.start,
+                shadow.saved * saves,
+            )
+            self.shadows[ctypes.addressof(shadow)] = shadow, pages
             for index in group.members:
                 self.regions[index + 1].shadow = ctypes.addressof(shadow)
 
     def coverage(self, index: int) -> Coverage | None:
         """How much of a binding was written, if plain stores wrote some of it and not all."""
         region, array = self.regions[index + 1], self.bindings[index].array
-        if region.shadow not in self._shadows:
+        if region.shadow not in self.shadows:
             return None
-        shadow, pages = self._shadows[region.shadow]
+        shadow, pages = self.shadows[region.shadow]
         if shadow.has_atomics or not shadow.high:
             return None
-        cell = 1 << shadow.shift
-        stamps = pages.array(
-            shadow.writes, np.uint32, -(-(region.shadow_offset + region.size) // cell)
-        )
-        if cell <= array.itemsize:
-            first = (region.shadow_offset + address_of(array) - region.memory) // cell * CELL_BYTES
+        cell, start = 1 << shadow.shift, region.shadow_offset
+        stamps = pages.array(shadow.foremost, np.uint32, -(-(start + region.size) // cell))
+        if array.flags.forc:  # Only the cells that were touched need a look.
+            first = max(shadow.low, start) // cell
+            stamps = stamps[first : -(-shadow.high // cell)]
+        else:
+            first = (start + address_of(array) - region.memory) // cell * CELL_BYTES
             strides = [stride // cell * CELL_BYTES for stride in array.strides]
             stamps = np.ndarray(array.shape, np.uint32, stamps, first, strides)
-        written = int(np.count_nonzero(stamps)) * max(cell // array.itemsize, 1)
-        if written in (0, array.size):
+        if stamps.size > _MOST_SCANNED_CELLS:
             return None
-        hole = _first_zero(stamps)
-        if cell > array.itemsize:
-            hole = element_at(array, hole[0] * cell) or ()
-        return Coverage(written, hole, int(stamps.max()) >> LANE_BITS)
+        is_written = stamps >= WRITTEN
+        written = int(np.count_nonzero(is_written))
+        count = written * cell // array.itemsize if array.flags.forc else written
+        if not written or count == array.size:
+            return None
+        gap = int(is_written.argmin()) if written < stamps.size else written
+        if array.flags.forc:
+            distance = (first + gap) * cell - start if first * cell == start else 0
+            hole = element_at(array, distance) or ()
+        else:
+            hole = tuple(map(int, np.unravel_index(gap, array.shape)))
+        return Coverage(count, hole, accessor_of(int(stamps.max())))
 
     def owner(self, address: int) -> tuple[Binding, int] | None:
         """The binding that an address is nearest, and its distance in bytes from element 0."""
@@ -176,13 +200,3 @@ def element_at(array: NDArray[Any], distance: int) -> tuple[int, ...] | None:
         rest -= steps * abs(stride)
         index[axis] = steps if stride >= 0 else length - 1 - steps
     return tuple(index) if array.size and 0 <= rest < array.itemsize else None
-
-
-def _first_zero(array: NDArray[Any]) -> tuple[int, ...]:
-    """Without a temporary of the array's size."""
-    index: tuple[int, ...] = ()
-    while len(index) < array.ndim:
-        part = array[index]
-        minima = part.min(axis=tuple(range(1, part.ndim))) if part.ndim > 1 else part
-        index += (int(minima.argmin()),)
-    return index

@@ -151,13 +151,16 @@ class Shadow(Record):
     low = Field()
     high = Field()
     """The range of bytes that have been touched."""
-    writes = Field()
-    reads = Field()
-    second_reads = Field()
+    foremost = Field()
+    readers = Field()
+    second_readers = Field()
     atomics = Field()
     """These four arrays of stamps are also indexed as a group."""
-    has_reads = Field()
+    has_readers = Field()
     has_atomics = Field()
+    memory = Field()
+    saved = Field()
+    """What each written cell held before the launch, or 0 if that is not kept."""
 
 
 class Dispatch(Record):

@@ -1,9 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cktile as ck
+from emulator import driver
 from tests.machine.running import clean, findings, ints, marks, only, scripted_launcher
 
 
@@ -130,7 +133,8 @@ def test_a_racy_launch_gives_the_result_of_rising_order_on_any_number_of_threads
 
 
 def test_holes_in_an_output_are_a_warning():
-    run = strips.launch(ints(160), 96, grid=2)
+    with pytest.warns(UserWarning, match="unwritten-output"):
+        run = strips.launch(ints(160), 96, grid=2)
     (finding,) = run.findings
     assert (finding.kind, finding.severity) == ("unwritten-output", "warning")
     assert (finding.coordinates, finding.details["unwritten"]) == ((64,), 32)
@@ -172,3 +176,59 @@ def test_races_and_holes_are_by_byte_for_any_mix_of_widths(steps):
         holes = found["unwritten-output"]
         assert holes.details["unwritten"] == (counts[1] == 0).sum()
         assert holes.coordinates == (counts[1].argmin(),)
+
+
+@ck.kernel(block_size=64)
+def bump_then_fail(x: ck.Tensor, failing: ck.int32, *, width):
+    work, i = 0, (ck.get_block_id() * 64 + ck.get_thread_id()) * width
+    for step in range(20_000):
+        work ^= step
+    x.data.store(i, x.data.load(i, width) + ck.cast(x.dtype, work + 1))
+    assert ck.get_block_id() != failing
+
+
+@pytest.mark.parametrize("dtype, width", [(np.int8, 1), (np.int16, 2), (np.int32, 4)])
+def test_blocks_after_a_faulty_one_leave_no_trace_on_any_thread(dtype, width):
+    x = np.full((12, 64 * width), 5, dtype)
+    with pytest.raises(ck.CheckError, match="assertion"):
+        bump_then_fail.launch(x, 4, grid=12, on=ck.Emulator(threads=4), width=width)
+    assert (x[:5] == 6).all() and (x[5:] == 5).all()
+
+
+@ck.kernel(block_size=128)
+def by_waves(x: ck.Tensor, script: ck.Tensor):
+    for step in range(script.lengths[0]):
+        action, block, wave, index = (script[step, column] for column in ck.static_range(4))
+        if action == 3:
+            ck.s_barrier()
+        elif block == ck.get_block_id() and wave * 64 == ck.get_thread_id():
+            if action == 0:
+                ck.insert_dummy_dep(x[index])
+            elif action == 1:
+                x[index] = step
+            else:
+                x.data.atomic_add(index, 1)
+
+
+launch_by_waves = scripted_launcher(by_waves, ints(2), rows=8, columns=4, grid=2)
+ACTIONS = st.tuples(st.sampled_from([0, 0, 1, 2, 3]), *[st.sampled_from([0, 0, 1])] * 3)
+
+
+@given(st.lists(ACTIONS, min_size=2, max_size=8))
+@settings(max_examples=400)
+def test_a_race_is_reported_exactly_when_two_accesses_are_unordered(script):
+    epochs = np.cumsum([step[0] == 3 for step in script])
+    accesses = [(*step, epoch) for step, epoch in zip(script, epochs, strict=True) if step[0] != 3]
+    expected = any(
+        a[3] == b[3]
+        and (a[0] != b[0] or a[0] == 1)
+        and (a[1] != b[1] or (a[2] != b[2] and a[4] == b[4]))
+        for a, b in itertools.combinations(accesses, 2)
+    )
+    assert ("global-race" in launch_by_waves(script)) == expected
+
+
+def test_a_launch_too_long_to_check_says_so(monkeypatch):
+    monkeypatch.setattr(driver, "MAX_ACCESSORS", 3)
+    with pytest.warns(UserWarning, match="not checked for global races"):
+        clean(strips, ints(640), 64, grid=10)
