@@ -19,6 +19,7 @@ from cktile_common.mfma import mfma_instructions
 
 _M, _N, _K = 96, 80, 512
 _WARP_TILE = 32, 32, 8
+_ATTENTION = 1, 2, 200, 64
 
 
 def _multiply(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
@@ -47,8 +48,24 @@ def _multiply(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
     return equal == c.size, {**fields, **describe_run(run)}
 
 
+def _attend(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
+    _, heads, tokens, hdim = _ATTENTION
+    report.say(f"\n2. Causal flash attention: {heads} heads of {tokens} tokens, in fp16")
+    q, k, v = np.random.default_rng(0).standard_normal((3, *_ATTENTION)).astype(np.float16)
+    started = time.perf_counter()
+    run = run_call(ck.ops.fmha_fwd.bind(q, k, v, window=(-1, 0)), on, "attention")
+    seconds = time.perf_counter() - started
+
+    weights = np.tril(np.exp(q.astype(float) @ k.astype(float).swapaxes(2, 3) * hdim**-0.5))
+    error = float(abs(run.outputs["o"] - weights @ v / weights.sum(3, keepdims=True)).max())
+    # P and O are each rounded to fp16 once.
+    allowed = 2 * float(np.finfo(np.float16).eps * abs(v).max())
+    report.say(f"   It took {seconds:.2f} s, and is within {error:.1e} of attention in fp64.")
+    return error <= allowed, {"attention_error": error}
+
+
 def _race(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
-    report.say("\n2. A kernel that lacks a barrier, on the emulator")
+    report.say("\n3. A kernel that lacks a barrier, on the emulator")
     kernel = ck.kernel(block_size=THREADS)(reverse)
     emulator = ck.Emulator(on.target, on_error="collect")
     x = np.arange(THREADS, dtype=np.int32)
@@ -70,8 +87,11 @@ def _race(report: Report, on: Backend) -> tuple[bool, dict[str, Any]]:
 @json_option
 @click.pass_obj
 def command(report: Report, on: Backend) -> int:
-    """Run a GEMM bit for bit, and catch a race."""
+    """Run a GEMM bit for bit, run attention, and catch a race."""
     exact, gemm = _multiply(report, on)
+    close, attention = _attend(report, on)
     caught, race = _race(report, on)
     report.say("\nNext: `cktile gemm A.npy B.npy -o C.npy` multiplies your own matrices.")
-    return report.finish(FINE if exact and caught else FINDING, **gemm, **race)
+    return report.finish(
+        FINE if exact and close and caught else FINDING, **gemm, **attention, **race
+    )

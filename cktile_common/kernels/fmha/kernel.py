@@ -9,15 +9,16 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.dtypes import fp32, int32
-from cktile_common.kernels.fmha.movement import padded_view, resized, scores_for
+from cktile_common.kernels.fmha.movement import columns, padded_view, resized, scores_for
 from cktile_common.kernels.fmha.pipelines import PIPELINES
 from cktile_common.kernels.fmha.policy import FmhaPlan
 from cktile_common.lang.elementary import exp2, log
 from cktile_common.tile.elementwise import cast_tile, set_tile_if
 from cktile_common.tile.load_store import load_tile, store_tile
 from cktile_common.tile.make_window import make_tile_window
-from cktile_common.tile.masks import make_generic_attention_mask_from_lr_window
+from cktile_common.tile.masks import AttentionMask, make_generic_attention_mask_from_lr_window
 from cktile_common.tile.reductions import Reducer, block_tile_reduce, block_tile_reduce_sync
+from cktile_common.tile.reshaping import set_slice_tile
 from cktile_common.tile.tile import Tile, full
 from cktile_common.tile.view import make_naive_tensor_view, pad_tensor_view
 
@@ -90,7 +91,7 @@ def fmha_fwd(
                 window = make_tile_window(bias_view, (kM0, kN0), (0, i_n), p_distribution)
                 s += cast_tile(fp32, load_tile(window)) * lang.log2e
             if mask.is_edge_tile(i_m, i_n, kM0, kN0):
-                set_tile_if(s, -lang.inf, lambda y, x: mask.is_out_of_bound(i_m + y, i_n + x))  # noqa: B023
+                hide_masked(s, mask, i_m, i_n, gemm_1.warp_gemm.kK)
 
             m_new = lang.max(m, reduce_rows(s, lang.max, -lang.inf))
             # A row that has seen nothing yet would otherwise compute -inf - -inf.
@@ -146,6 +147,14 @@ def find_sequence(t: lang.Tensor, cu_seqlens: lang.Tensor, batch: Any, ragged: b
     is_followed = packed & (batch + 1 < lang.grid_dim.z)
     room = lang.where(is_followed, after, tokens) - first
     return Sequence(lang.where(packed, 0, batch), first, after - before, room)
+
+
+def hide_masked(s: Tile, mask: AttentionMask, i_m: Any, i_n: Any, width: int) -> None:
+    """Each comparison takes two scalar registers, so only `width` columns are tested at a time."""
+    for first in lang.static_range(0, s.get_lengths()[1], width):
+        part, left = columns(s, first // width, width), i_n + first
+        set_tile_if(part, -lang.inf, lambda y, x: mask.is_out_of_bound(i_m + y, left + x))  # noqa: B023
+        set_slice_tile(s, part, (0, first), (-1, first + width))
 
 
 def reduce_rows(tile: Tile, reduce_f: Reducer, init: float) -> Tile:
