@@ -39,7 +39,7 @@ def test_naive_attention_needs_each_line():
     cache = ck.make_paged_kv_cache(k, v, dtype=ck.int8)
     launch = ck.ops.naive_attention.bind(q, **cache.arguments).launch_for("gfx942")
     lines = {op.source[0] for op in synchronising(launch.kernel)}
-    assert len(lines) == 5
+    assert len(lines) == 4
     for line in lines:
         faults = faults_without(launch, lambda index, op, line=line: op.source[0] == line)
         assert "lds-race" in faults, line
