@@ -26,7 +26,8 @@ def long_kernel(x: ck.Tensor, *, length: int) -> None:
     for i in ck.static_range(length):
         value = (value * 3 + x[i, t]) ^ i
         if value > i:
-            x[i, t] = value
+            value -= t
+        x[i, t] = value
 
 
 @ck.kernel(block_size=128)
@@ -66,7 +67,7 @@ def _faulty_lines(count: int) -> None:
 CASES: dict[str, tuple[Callable[[int], object], int]] = {
     "the grid: GEMM rows": (lambda m: _gemm(m, 256), 4096),
     "the K loop: GEMM depth": (lambda k: _gemm(256, k), 4096),
-    "the kernel's length: unrolled steps": (_long, 300),
+    "the kernel's length: unrolled steps": (_long, 200),
     "findings: faulty blocks": (lambda blocks: _findings(faulty, blocks), 2000),
     "findings: faulty lines": (_faulty_lines, 100),
 }
@@ -84,7 +85,10 @@ def cost(case: str, size: int) -> tuple[float, float]:
     before = megabytes("VmRSS")
     run(size)
     grown = megabytes("VmHWM") - before
-    return best_seconds(lambda: run(size), rounds=3)[0], grown
+    # Both sizes are timed over equal spans, or the short one would more often catch a quiet spell.
+    repeats = range(10 * usual // size)
+    (spent,) = best_seconds(lambda: [run(size) for _ in repeats], rounds=2)
+    return spent / len(repeats), grown
 
 
 def figures() -> Iterator[Figure]:
