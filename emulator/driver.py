@@ -30,6 +30,7 @@ from emulator.workers import HostWorker, WaveView
 _STEPS_BEFORE_THREADS = 1 << 17
 _STEPS_BETWEEN_PAUSES = 1 << 22
 """Some tens of milliseconds. Ctrl-C and progress wait for a pause."""
+_MOST_SHOWN_FINDINGS = 10
 _MOST_RESTORED_BYTES = 1 << 30
 
 
@@ -131,7 +132,7 @@ class _Pass:
             while self._advance(worker, steps):
                 self._tell_progress()
                 steps = _STEPS_BETWEEN_PAUSES
-                for _ in range(min(threads - 1 - len(helpers), dispatch.blocks - dispatch.claimed)):
+                while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
                     helper = threading.Thread(target=self._help, args=(self._new_worker(),))
                     try:
                         helper.start()
@@ -216,7 +217,10 @@ def raise_on_error(run: Run, options: Options) -> Run:
         return run
     heading = f"{run.kernel} on {run.backend}"
     if errors := [finding for finding in run.findings if finding.severity == "error"]:
-        raise CheckError(f"{heading}: " + "\n\n".join(map(str, errors)), run)
-    for finding in run.findings:
+        texts = [*map(str, errors[:_MOST_SHOWN_FINDINGS])]
+        if len(errors) > len(texts):
+            texts.append(f"and {len(errors) - len(texts)} more, in this error's .findings")
+        raise CheckError(f"{heading}: " + "\n\n".join(texts), run)
+    for finding in run.findings[:_MOST_SHOWN_FINDINGS]:
         warnings.warn(f"{heading}: {finding}", CheckWarning, stacklevel=user_stack_level())
     return run

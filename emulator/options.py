@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cktile_common.errors import InputError
 from cktile_common.launch import Grid
 
-DEFAULT_MAX_STEPS = 500_000_000
+DEFAULT_MAX_STEPS = 1_000_000_000
 MAX_THREADS = 1024
 _MOST_STEPS = 1 << 62
 

@@ -14,7 +14,6 @@ class OrderingExplainer(Scene):
 
     def lds_race(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
         here, other, place = self.event.here, self.event.other, self.in_lds(address)
-        first, second = line_of(self.site(other)), line_of(self.site(here))
         message = (
             f"LDS {ROLES[here.action]} by wave {here.wave} races with {ROLES[other.action]} by "
             f"wave {other.wave}: both touch {place.text}"
@@ -26,13 +25,12 @@ class OrderingExplainer(Scene):
             fix = f"ck.s_waitcnt({counter}={needed}) before the barrier at {last_barrier}"
             fix += "" if other.action == Action.DIRECT else ", or ck.block_sync_lds() in its place"
         else:
-            is_direct = Action.DIRECT in (here.action, other.action)
-            sync = "block_sync_lds_direct_load" if is_direct else "block_sync_lds"
             message += ", and no barrier lies between them"
             message += f" (the last one was at {last_barrier})" if here.epoch else ""
             # Waves run one after another, so the one that was found first may be the later.
-            if self._comes_before(here, other):
-                first, second = second, first
+            pair = (here, other) if self._comes_before(here, other) else (other, here)
+            first, second = (line_of(self.site(origin)) for origin in pair)
+            sync = "block_sync_lds" + "_direct_load" * (pair[0].action == Action.DIRECT)
             again = "the next pass through " if here.iterations[:] != other.iterations[:] else ""
             fix = f"ck.{sync}() between {first} and {again}{second}"
             if first == second and not again:

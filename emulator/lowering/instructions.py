@@ -32,7 +32,8 @@ from emulator.machine.handlers import Handler
 from emulator.machine.transfers import Flag, Space
 
 _LOAD_COST = 40
-_STORE_COST = 100
+_STORE_COST = 150
+_BARRIER_COST = 40
 _HOST_COST = 5000
 _SLOW_COST = 8
 _SLOW = ("div", "rem", "sqrt", "hw_")
@@ -254,8 +255,8 @@ class Instructions:
 
     def _barrier(self, op: Op) -> None:
         self._barriers += 1
-        cost = _LOAD_COST + self.kernel.lds_bytes // 1024
-        self.emitter.emit(control.barrier(needs_live_lanes=True), [self._barriers], cost=cost)
+        main = control.barrier(needs_live_lanes=True)
+        self.emitter.emit(main, [self._barriers], cost=_BARRIER_COST)
 
     def _sched_barrier(self, op: Op) -> None:
         pass

@@ -52,7 +52,25 @@ def test_a_wait_after_the_barrier_serves_only_the_waves_own_bytes():
 
 def test_a_wait_without_a_barrier_is_a_race():
     wait = lambda: ck.s_waitcnt(vmcnt=0)
-    only("lds-race", two_loads, DATA, ints(128), source="A", flip=64, sync=wait)
+    finding = only("lds-race", two_loads, DATA, ints(128), source="A", flip=64, sync=wait)
+    assert finding.fix.startswith("ck.block_sync_lds_direct_load()")
+
+
+@ck.kernel(block_size=128)
+def refill(x: ck.Tensor, out: ck.Tensor, *, sync):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 128)
+    lds[t] = t
+    ck.block_sync_lds()
+    out[t] = lds[127 - t]
+    if sync:
+        ck.block_sync_lds()
+    ck.Buffer(x.data, 256).load_to_lds(lds + ck.get_warp_id() * 64, t, 1)
+
+
+def test_a_direct_load_writes_from_its_issue():
+    clean(refill, DATA, ints(128), sync=True)
+    finding = only("lds-race", refill, DATA, ints(128), sync=False)
+    assert finding.fix.startswith("ck.block_sync_lds()")
 
 
 @ck.kernel(block_size=64)
