@@ -57,7 +57,9 @@ def _replace_in_docs(lines: list[str]) -> None:
     parts = [part.strip() for part in re.split(r"(?m)^(?=## )", DOCS.read_text())]
     headings = [part.partition("\n")[0] for part in parts]
     place = headings.index(lines[0]) if lines[0] in headings else len(parts)
-    parts[place : place + 1] = ["\n".join([*lines, "", f"Measured on {_machine()}."])]
+    load = f", at a load average of {os.getloadavg()[0]:.1f}" if hasattr(os, "getloadavg") else ""
+    footer = f"Measured on {_machine()}{load}."
+    parts[place : place + 1] = ["\n".join([*lines, "", footer])]
     DOCS.write_text("\n\n".join(parts) + "\n")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 import tempfile
 import time
@@ -11,7 +12,7 @@ import numpy as np
 
 import cktile as ck
 from benchmarks.gemm import operands
-from benchmarks.measure import Action, Figure, in_child, run_python, seconds
+from benchmarks.measure import Action, Figure, best_seconds, in_child, run_python, seconds
 
 FIRST_GEMM = """
 import numpy as np, cktile as ck
@@ -49,15 +50,16 @@ def figures() -> Iterator[Figure]:
         # Python's bytecode is cached too, as it is in an installed package.
         caches = {"CKTILE_CACHE_DIR": folder, "PYTHONPYCACHEPREFIX": folder}
 
-        def fresh_process() -> float:
-            start = time.perf_counter()
-            run_python(FIRST_GEMM, PYTHONDONTWRITEBYTECODE="", **caches)
-            return time.perf_counter() - start
-
-        cold, warm = fresh_process(), min(fresh_process() for _ in range(3))
+        fresh = functools.partial(run_python, PYTHONDONTWRITEBYTECODE="", **caches)
+        cold = seconds(lambda: fresh(FIRST_GEMM), time.perf_counter)
+        warm, with_import = best_seconds(
+            lambda: fresh(FIRST_GEMM),
+            lambda: fresh(f"import ml_dtypes{FIRST_GEMM}"),
+            rounds=3,
+            clock=time.perf_counter,
+        )
     yield Figure("fresh process to a first GEMM, cold cache", cold, "s", 20)
-    imports = min(
-        seconds(lambda: run_python("import ml_dtypes"), time.perf_counter) for _ in range(3)
+    yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5)
+    yield Figure(
+        "the same with `import ml_dtypes`", with_import, "s", detail="bf16 and fp8 need it"
     )
-    detail = f"Python, numpy and ml_dtypes take {imports:.2f} s to start"
-    yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5, detail=detail)
