@@ -11,7 +11,7 @@ import sys
 import numpy as np
 
 import cktile as ck
-from cktile_common.ir.random_programs import APPROXIMATE_OUTPUT, fresh_copy, random_program
+from cktile_common.ir.random_programs import APPROXIMATE_OUTPUT, random_program
 from hip_backend.compilers import code_object
 from tests.isa.building import OBJDUMP, check_against_objdump
 from tests.oracle.agreement import differences, same_bits
@@ -20,10 +20,14 @@ _BOTH = ck.Emulator, ck.CompiledEmulator
 
 
 def _observe(backend, launch):
-    launch = fresh_copy(launch)
+    """Runs on the launch's own arrays, whose strides matter, and puts their contents back."""
+    before = {name: array.copy() for name, array in launch.tensors.items()}
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         run = backend(launch.kernel.target, on_error="collect").execute(launch)
-    return launch.tensors, run, printed.getvalue()
+    after = {name: array.copy() for name, array in launch.tensors.items()}
+    for name, array in run.outputs.items():
+        np.copyto(array, before[name])
+    return after, run, printed.getvalue()
 
 
 def _probes(run):
@@ -63,6 +67,8 @@ def main(first=0, stop=2000, target="gfx942"):
         if lines:
             failed.append(seed)
             print(f"seed {seed}:", *lines, sep="\n  ", flush=True)
+        if seed % 50 == 49:
+            print(f"up to seed {seed}: {len(failed)} disagree", flush=True)
     print(f"{len(failed)} of the seeds {first} to {stop} disagree on {target}: {failed}")
     return bool(failed)
 

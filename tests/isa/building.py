@@ -30,9 +30,9 @@ def build(name, target="gfx942", **options):
 
 
 def assembly_kernel(name, lines, parameters=""):
-    """C++ for a kernel that runs these instructions, and may use any register."""
+    """C++ for a kernel that runs these instructions."""
     text = "\\n".join(lines)
-    return f'KERNEL {name}({parameters}) {{ asm volatile("{text}" ::: "v255", "a255", "s99"); }}\n'
+    return f'KERNEL {name}({parameters}) {{ asm volatile("{text}"); }}\n'
 
 
 def objdump_listing(elf):
@@ -40,7 +40,9 @@ def objdump_listing(elf):
     with tempfile.NamedTemporaryFile() as file:
         file.write(elf)
         file.flush()
-        listing = subprocess.run([OBJDUMP, "-d", file.name], capture_output=True, check=True).stdout
+        listing = subprocess.run(
+            [OBJDUMP, "-dz", file.name], capture_output=True, check=True
+        ).stdout
     rows = re.findall(r"^\t(.*?)\s*// (\w+):((?: \w{8})+)", listing.decode(), re.MULTILINE)
     return [(int(address, 16), 4 * len(words.split()), text) for text, address, words in rows]
 

@@ -23,7 +23,6 @@ from emulator.isa.decoding.instruction import (
 from emulator.isa.decoding.lane_patterns import dpp_pattern, swizzle_pattern
 from emulator.isa.decoding.opcodes import has_architected_scratch
 
-_INLINE_CODES = (*INLINE_INTEGERS, *INLINE_FLOATS)
 _PAIRS = {FLAT_SCRATCH: "flat_scratch", XNACK_MASK: "xnack_mask", VCC: "vcc", EXEC: "exec"}
 _SELECTIONS = ("BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD")
 _UNUSED_BITS = ("PAD", "SEXT", "PRESERVE")
@@ -48,6 +47,11 @@ def _inline(code: int, type: str) -> str:
     return str(value) if value % 0.5 == 0 or type.endswith("64") else f"{value:.8f}"
 
 
+def _inline_code(literal: Operand) -> int | None:
+    codes = (*INLINE_INTEGERS, *INLINE_FLOATS)
+    return next((c for c in codes if inline_bits(c, literal.type) == literal.number), None)
+
+
 def _plain(operand: Operand) -> str:
     kind, number, count, type = operand[:4]
     if kind == "off":
@@ -57,8 +61,7 @@ def _plain(operand: Operand) -> str:
     if kind == "inline":
         return _inline(number, type)
     if kind == "literal":
-        fits_inline = any(inline_bits(code, type) == number for code in _INLINE_CODES)
-        return f"lit({number:#x})" if fits_inline else hex(number)
+        return hex(number) if _inline_code(operand) is None else f"lit({number:#x})"
     if kind == "s" and number >= FLAT_SCRATCH:
         if number & ~1 in _PAIRS:
             return _PAIRS[number & ~1] + ("" if count == 2 else ("_lo", "_hi")[number & 1])
@@ -190,6 +193,8 @@ def _suffix(instruction: Instruction) -> str:
 def disassemble(instruction: Instruction) -> str:
     name, fields = instruction.name, instruction.fields
     operands = list(map(_operand, instruction.operands.values()))
+    if name == "s_setreg_imm32_b32" and (code := _inline_code(instruction.sources[0])):
+        operands = [_inline(code, "b32")]
     if "imm" in fields:
         operands.insert(0 if "setreg" in name else 1, _immediate(name, fields["imm"]))
     elif name == "s_set_gpr_idx_on":

@@ -135,7 +135,9 @@ class MemoryWriter:
         if "_tr_" in name:
             function = accesses.load_transposed(bits=int(name.rpartition("b")[2]))
             words = register(address), fields["offset"], *registers(operands["dst"])
-            return self.writer.emit(function, Flag.EXPLICIT_WAIT, *words, *self.lds_range, cost=_ACCESS_COST)
+            return self.writer.emit(
+                function, Flag.EXPLICIT_WAIT, *words, *self.lds_range, cost=_ACCESS_COST
+            )
         if "offset" in fields:
             return self._access(transfer, Space.LDS, (register(address), fields["offset"]))
         size, count = transfer.size, transfer.size // 4
