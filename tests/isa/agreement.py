@@ -1,7 +1,7 @@
 """Compares `ck.CompiledEmulator` with `ck.Emulator`, and the decoder with llvm-objdump on the way.
 
-`python -m tests.isa.agreement [FIRST [STOP [TARGET]]]` runs the random programs of those seeds,
-by default 0 to 2000 on gfx942.
+`python -m tests.isa.agreement [FIRST [STOP [TARGET [STATEMENTS]]]]` runs the random programs of
+those seeds, by default 0 to 2000 on gfx942, with 14 statements each.
 """
 
 import contextlib
@@ -57,11 +57,11 @@ def disagreements(launch):
     return lines
 
 
-def main(first=0, stop=2000, target="gfx942"):
+def main(first=0, stop=2000, target="gfx942", statements=14):
     failed = []
     for seed in range(int(first), int(stop)):
         try:
-            lines = disagreements(random_program(seed, target))
+            lines = disagreements(random_program(seed, target, statements=int(statements)))
         except (ck.Error, AssertionError) as error:
             lines = [f"{type(error).__name__}: {error}"]
         if lines:

@@ -29,10 +29,10 @@ def build(name, target="gfx942", **options):
     return build_source(path.read_text(), target, path, **options)
 
 
-def assembly_kernel(name, lines, parameters=""):
+def assembly_kernel(name, lines):
     """C++ for a kernel that runs these instructions."""
     text = "\\n".join(lines)
-    return f'KERNEL {name}({parameters}) {{ asm volatile("{text}"); }}\n'
+    return f'KERNEL {name}() {{ asm volatile("{text}"); }}\n'
 
 
 def objdump_listing(elf):

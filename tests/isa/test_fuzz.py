@@ -14,7 +14,7 @@ import cktile as ck
 from cktile_common.targets import GFX942
 from emulator.isa.decoding import UndecodableError, decode
 from emulator.isa.decoding.opcodes import opcode_table
-from tests.isa.building import assembly_kernel, build_source
+from tests.isa.building import build_source
 from tests.isa.test_decoder import BY_NAME, NOP, encode
 from tests.isa.test_loader import bundle, compressed
 
@@ -90,20 +90,22 @@ def random_instruction(rng, opcodes):
             continue
 
 
+STREAM_KERNEL = f"""KERNEL k(int* x) {{
+    SHARED int lds[64];
+    volatile int scratch[128];
+    scratch[THREAD] = 0;
+    asm volatile("s_movk_i32 s6, 512\\n s_mov_b32 s7, 0x20000\\n .rept {STREAM_WORDS}\\n s_nop 7\\n .endr"
+        :: "{{s[4:5]}}"(x), "{{v0}}"(THREAD * 4), "{{v[2:3]}}"(x + THREAD), "v"(lds) : "v15"); }}"""
+
+
 def test_random_instruction_streams():
-    setup = ["s_load_dwordx2 s[4:5], s[0:1], 0", "s_movk_i32 s6, 512", "s_mov_b32 s7, 0x20000"]
-    setup += ["v_lshlrev_b32 v0, 2, v0", "s_waitcnt 0", "v_mov_b64 v[2:3], s[4:5]"]
-    lines = [*setup, *["s_nop 7"] * STREAM_WORDS]
-    source = assembly_kernel("k", lines, "int* x").replace(
-        "{ asm",
-        '{ SHARED int s[64]; volatile int p[64]; p[THREAD] = 0; asm volatile("" :: "v"(s), "s"(x) : "v15"); asm',
-    )
-    elf, rng = build_source(source, line_tables=False), random.Random(0)
+    elf, rng = build_source(STREAM_KERNEL, line_tables=False), random.Random(0)
     start = elf.index((NOP + 7).to_bytes(4, "little") * STREAM_WORDS)
     # Each operation is compiled at its first use, so the quick run takes a sample of them.
     by_format = collections.defaultdict(list)
     for key in opcode_table(GFX942):
         by_format[key[0]].append(key)
+    del by_format["MTBUF"]  # None of these decodes.
     pools = [rng.sample(keys, min(len(keys), 10 * SCALE)) for keys in by_format.values()]
     outcomes = collections.Counter()
     for _ in range(250 * SCALE):

@@ -32,7 +32,8 @@ _NO_WAIT = {"vmcnt": MAX_VMCNT, "expcnt": 7, "lgkmcnt": MAX_LGKMCNT}
 _HARDWARE_REGISTERS = dict(
     enumerate(("MODE", "STATUS", "TRAPSTS", "HW_ID", "GPR_ALLOC", "LDS_ALLOC", "IB_STS"), 1)
 ) | {15: "SH_MEM_BASES", 20: "XCC_ID"}
-_NO_SUFFIX = ("nop", "clrexcp", "readfirstlane", "swap_b32", "accvgpr", "madmk", "madak", "fmamk")
+_WITH_CONSTANT = ("madmk", "madak", "fmamk", "fmaak")
+_NO_SUFFIX = ("nop", "clrexcp", "readfirstlane", "swap_b32", "accvgpr", *_WITH_CONSTANT)
 _NO_IMMEDIATE = ("endpgm", "barrier", "wakeup", "icache", "ttracedata", "set_gpr_idx_off")
 
 
@@ -88,6 +89,8 @@ def _hardware_register(imm: int) -> str:
 
 
 def _indexed(mask: int) -> str:
+    if mask >> len(_INDEXED):
+        return hex(mask)
     return f"gpr_idx({','.join(name for bit, name in enumerate(_INDEXED) if mask >> bit & 1)})"
 
 
@@ -187,7 +190,7 @@ def _suffix(instruction: Instruction) -> str:
         return ""
     if encoding == "VOP3":
         return "_e64"
-    return "" if instruction.name[2:].startswith((*_NO_SUFFIX, "fmaak")) else "_e32"
+    return "" if instruction.name[2:].startswith(_NO_SUFFIX) else "_e32"
 
 
 def disassemble(instruction: Instruction) -> str:
@@ -195,6 +198,9 @@ def disassemble(instruction: Instruction) -> str:
     operands = list(map(_operand, instruction.operands.values()))
     if name == "s_setreg_imm32_b32" and (code := _inline_code(instruction.sources[0])):
         operands = [_inline(code, "b32")]
+    elif name[2:].startswith(_WITH_CONSTANT):
+        place = 2 if "mk_" in name else 3
+        operands[place] = hex(instruction.sources[place - 1].number)
     if "imm" in fields:
         operands.insert(0 if "setreg" in name else 1, _immediate(name, fields["imm"]))
     elif name == "s_set_gpr_idx_on":
