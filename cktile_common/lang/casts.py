@@ -11,6 +11,7 @@ import numpy as np
 from cktile_common import dtypes as dt
 from cktile_common.dtypes import DType, as_dtype, unsigned_of
 from cktile_common.errors import KernelError
+from cktile_common.ir.constants import wrap
 from cktile_common.ir.nodes import Type
 from cktile_common.ir.typing_rules import is_direct_cast, widened
 from cktile_common.lang.elementwise import elementwise
@@ -209,6 +210,13 @@ def unify(operands: Sequence[Any], *, wrapping: bool = False) -> list[Value]:
     A literal that the type cannot hold is refused, unless the operation is `wrapping` and the
     literal has few enough bits, as in `x & 0xFFFFFFFF`.
     """
+    if len(operands) == 2 and type(first := operands[0]) is Value:
+        # Index arithmetic is most of a trace, and nearly all of it takes one of these two forms.
+        second, dtype = operands[1], first.dtype
+        if type(second) is Value and second.dtype is dtype:
+            return [first, second]
+        if type(second) is int and dtype.is_integer and wrap(second, dtype) == second:
+            return [first, constant(second, dtype)]
     operands = [x if is_literal(x) else as_value(x) for x in operands]
     dtype = common_dtype(operands)
     for x in operands:
