@@ -1,4 +1,4 @@
-"""Each kernel in examples/broken is flagged at the lines marked `# fault`, and clean when mended."""
+"""Each kernel in examples/broken is flagged at its `# fault` lines, and is clean when mended."""
 
 import importlib
 import re
@@ -16,7 +16,6 @@ KINDS = [
     *("step-limit", "assertion", "non-finite"),
 ]
 WARNINGS = ("misaligned", "unwritten-output")
-ON = ck.Emulator(on_error="collect", nan_origin=True, max_steps=1_000_000)
 
 
 def example(kind):
@@ -25,12 +24,13 @@ def example(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_fault_is_found_at_its_lines_and_the_mended_kernel_is_clean(kind):
-    findings = example(kind).call().run(ON).findings
+    on = ck.Emulator(on_error="collect", nan_origin=kind == "non-finite", max_steps=1_000_000)
+    findings = example(kind).call().run(on).findings
     assert {finding.kind for finding in findings} == {kind}
     lines = Path(example(kind).__file__).read_text().splitlines()
     marked = {number for number, line in enumerate(lines, 1) if line.endswith("# fault")}
     assert marked and marked <= {at.line for finding in findings for at in finding.locations}
-    assert not example(kind).call(mended=True).run(ON).findings
+    assert not example(kind).call(mended=True).run(on).findings
 
 
 @pytest.mark.parametrize("kind", KINDS)

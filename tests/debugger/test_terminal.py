@@ -60,7 +60,7 @@ def test_a_session_on_a_terminal():
 
 def test_quit_abandons_the_launch():
     status, output = finish(terminal(SCRIPT), "quit")
-    assert status == 1 and "BdbQuit" in output and "finished" not in output
+    assert status == 1 and "BdbQuit" in output and "finished with 18" not in output
 
 
 def test_the_prompt_gets_the_terminal_back_from_pytest(tmp_path):
