@@ -90,7 +90,7 @@ def _listing(report: Report, listing: Sequence[Excerpt]) -> Iterator[Markup]:
     counters = {(row.location.file, row.location.line): row for row in report.counters}
     marks = [roles(finding) for finding in report.findings]
     for excerpt in listing:
-        rows = [tag("tr", tag("th"), (tag("th", name) for name in columns), tag("th"))]
+        rows = [tag("tr", (tag("th", name) for name in ("", "", *columns)))]
         for number, line in excerpt.dedented().lines.items():
             place = excerpt.file, number
             badges = [
@@ -103,8 +103,8 @@ def _listing(report: Report, listing: Sequence[Excerpt]) -> Iterator[Markup]:
                 tag(
                     "tr",
                     tag("td", number, class_="number"),
-                    _counter_cells(counters.get(place), columns),
                     tag("td", badges[::-1], tag("code", line), class_="source"),
+                    _counter_cells(counters.get(place), columns),
                     id=_anchor(listing, *place),
                     class_="marked " * bool(badges) + "gap" * is_after_gap,
                 )
@@ -142,7 +142,7 @@ def _banks(rows: Sequence[LineCounters]) -> Markup:
 
 def _figure(heat_map: HeatMap) -> Markup:
     (height, width), (low, high) = heat_map.values.shape, heat_map.limits
-    cell = min(_MAP_PIXELS // max(height, width), _LARGEST_CELL)
+    cell = min(_MAP_PIXELS // max(height, width // 2, 1), _LARGEST_CELL)
     ramp = tag(
         "i", class_="ramp", style=f"background:linear-gradient(90deg,{','.join(RAMP_STOPS)})"
     )

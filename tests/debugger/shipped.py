@@ -28,16 +28,22 @@ def naive_paged_int8():
 
 WARP_TILE = (32, 32, 16)
 UNEVEN_WARPS = ck.TileFmhaShape(
-    (128, 64, 32, 64, 32, 64), (2, 2, 1), WARP_TILE, (4, 1, 1), WARP_TILE, True
+    (128, 128, 32, 64, 32, 64), (2, 2, 1), WARP_TILE, (4, 1, 1), WARP_TILE, True
 )
 """The two GEMMs deal out rows differently, so the scores pass through LDS."""
+THREE_K_CHUNKS = ck.TileFmhaShape(
+    (128, 128, 32, 96, 32, 96), (4, 1, 1), WARP_TILE, (4, 1, 1), WARP_TILE, True
+)
+"""V starts in the buffer that K ends in."""
 
 SHIPPED = {
-    "gemm": lambda: ck.ops.gemm.bind(normal(130, 200), normal(200, 70)),
+    "gemm": lambda: ck.ops.gemm.bind(normal(130, 200), normal(200, 70), block_tile=(128, 128, 32)),
     "fmha_fwd qr_ks_vs": functools.partial(fmha, "qr_ks_vs", 64),
     "fmha_fwd qr_ks_vs, uneven warps": functools.partial(fmha, "qr_ks_vs", 64, shape=UNEVEN_WARPS),
     "fmha_fwd qr_ks_vs_async": functools.partial(fmha, "qr_ks_vs_async", 64),
-    "fmha_fwd qr_ks_vs_async, hdim 128": functools.partial(fmha, "qr_ks_vs_async", 128),
+    "fmha_fwd qr_ks_vs_async, hdim 96": functools.partial(
+        fmha, "qr_ks_vs_async", 96, shape=THREE_K_CHUNKS
+    ),
     "fmha_fwd qr_ks_vs_async, hdim 63": functools.partial(fmha, "qr_ks_vs_async", 63),
     "naive_attention": naive,
     "naive_attention paged int8": naive_paged_int8,

@@ -14,6 +14,7 @@ from tests.debugger.mutation import errors, mutants, unchecked_bits
 from tests.debugger.shipped import SHIPPED
 
 ROOT = Path(__file__).resolve().parents[2]
+_NO_LGKM_WRITE = ("lds_load", "buffer_load_lds")
 
 
 def example(name):
@@ -26,7 +27,7 @@ CALLS = SHIPPED | {
 
 
 @functools.cache
-def tested(name):
+def outcome(name):
     """The launch, its mutants, and those that no check flags."""
     launch = CALLS[name]().launch_for("gfx942")
     assert not errors(launch)
@@ -38,30 +39,47 @@ def tested(name):
     return launch, every, survivors
 
 
-tested.__test__ = False
+def lds_ops(ops):
+    return [op for op in ops if "buffers" in op.attrs]
+
+
+def until_a_barrier(ops):
+    return lds_ops(itertools.takewhile(lambda op: op.name != "barrier", ops))
+
+
+def are_apart(earlier, later):
+    """Whether these LDS ops share no allocation that one of them writes."""
+    return all(
+        one.name == other.name == "lds_load"
+        or {*one.attrs["buffers"]}.isdisjoint(other.attrs["buffers"])
+        for one, other in itertools.product(earlier, later)
+    )
 
 
 def why_it_survives(mutant, launch):
-    """A reason read from the kernel's IR, not from the checks. docs/debugging.md spells them out."""
-    ops = [op.name for op in walk(launch.kernel.body)]
-    place = list(walk(launch.kernel.body)).index(mutant.op)
+    """A reason read from the IR, not from the checks. docs/debugging.md spells them out."""
+    ops = list(walk(launch.kernel.body))
+    place = ops.index(mutant.op)
     before, after = ops[:place], ops[place + 1 :]
-    since_barrier = itertools.takewhile(lambda name: name != "barrier", reversed(before))
-    looping = {
-        op for loop in walk(launch.kernel.body) if loop.name == "loop" for op in walk([loop])
-    }
-    if mutant.change == "lgkmcnt" and "lds_store" not in since_barrier:
+    latest_first = until_a_barrier(reversed(before))
+    if mutant.change == "lgkmcnt" and all(op.name in _NO_LGKM_WRITE for op in latest_first):
         return "No LDS write to wait for"
-    if mutant.op not in looping and not any("lds" in name for name in before):
-        return "Before the first use of LDS"
-    if mutant.op not in looping and not any("lds" in name for name in after):
-        return "After the last use of LDS"
+    if not any(mutant.op in walk([op]) for op in ops if op.name == "loop"):
+        if not lds_ops(before):
+            return "Before the first use of LDS"
+        if not lds_ops(after):
+            return "After the last use of LDS"
+    if mutant.change == "lgkmcnt":  # It lets one op through the barrier that follows it.
+        latest_first, after = latest_first[:1], after[1:]
+    following = until_a_barrier(after)
+    if mutant.change != "vmcnt" and following and are_apart(latest_first, following):
+        return "The next barrier comes in time"
     return None
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_mutant_is_flagged_or_is_harmless_for_a_known_reason(name):
-    launch, every, survivors = tested(name)
+    launch, every, survivors = outcome(name)
     assert len(survivors) < len(every)
     assert [str(each) for each in survivors if not why_it_survives(each, launch)] == []
     right = unchecked_bits(launch)
@@ -71,7 +89,7 @@ def test_a_mutant_is_flagged_or_is_harmless_for_a_known_reason(name):
 
 
 def test_running_in_both_orders_does_expose_a_missing_barrier():
-    launch, every, _ = tested("gemm")
+    launch, every, _ = outcome("gemm")
     barriers = [mutant for mutant in every if mutant.change == "barrier"]
     assert [len(unchecked_bits(mutant.applied_to(launch))) for mutant in barriers] == [2, 2]
 
@@ -84,13 +102,13 @@ def test_every_barrier_and_wait_in_the_ready_kernels_is_mutated():
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1)
         if sync.match(line)
     }
-    sources = (each.op.source[0] for name in SHIPPED for each in tested(name)[1])
+    sources = (each.op.source[0] for name in SHIPPED for each in outcome(name)[1])
     assert written and written - {(at.file, at.line) for at in sources} == set()
 
 
 def test_the_guide_gives_the_counts():
     guide = (ROOT / "docs/debugging.md").read_text(encoding="utf-8")
-    results = [tested(name) for name in CALLS]
+    results = [outcome(name) for name in CALLS]
     reasons = Counter(why_it_survives(m, launch) for launch, _, left in results for m in left)
     total = sum(len(every) for _, every, _ in results)
     expected = [f"| {reason} | {count} |" for reason, count in reasons.items()]
