@@ -30,6 +30,8 @@ def _stand_in(frame: Frame, stop: Stop) -> FrameType:
 class Debugger(pdb.Pdb):
     """One per launch. It never traces Python: the emulator asks `wants`, then calls `hold`."""
 
+    displaying: dict[FrameType, Any]
+
     def __init__(self) -> None:
         super().__init__(nosigint=True)
         self._is_attached = are_enabled()

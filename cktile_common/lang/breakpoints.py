@@ -55,7 +55,7 @@ def may_stop(kernel: FrameType) -> bool:
         if isinstance(code, FunctionType):
             if wrapped := getattr(code, "__wrapped__", None):
                 pending.append((wrapped, {}))
-            code, names = code.__code__, code.__globals__
+            names, code = code.__globals__, code.__code__
         if isinstance(code, CodeType) and code not in seen and user_file(code.co_filename):
             if "breakpoint" in code.co_names:
                 return are_enabled()
