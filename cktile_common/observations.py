@@ -185,7 +185,7 @@ def format_array(array: NDArray[Any], spec: str) -> str:
         return cells[0]
     width = max(map(len, cells), default=0) if array.ndim > 1 else 0
     table = np.array(cells, object).reshape(array.shape)
-    text = np.array2string(table, formatter={"all": lambda cell: cell.rjust(width)})
+    text = np.array2string(table, formatter={"object": lambda cell: str(cell).rjust(width)})
     return "\n" + text if array.ndim > 1 else text
 
 

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -142,7 +142,11 @@ def _find_hiprtc() -> Compiler | None:
     return None
 
 
-FINDERS = {"zig": _find_zig, "clang": _find_clang, "hiprtc": _find_hiprtc}
+FINDERS: dict[str, Callable[[], Compiler | None]] = {
+    "zig": _find_zig,
+    "clang": _find_clang,
+    "hiprtc": _find_hiprtc,
+}
 """In order of preference."""
 HOW_TO_GET = {
     "zig": INSTALL_HINT,

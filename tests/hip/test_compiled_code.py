@@ -1,13 +1,12 @@
 """Everything compiles for each target, and the shipped kernels compile well."""
 
 import importlib
-import pkgutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cktile as ck
-import examples
 from cktile_common.code_object import read_code_object
 from cktile_common.ir.nodes import walk
 from cktile_common.ir.ops import OPS
@@ -16,6 +15,11 @@ from emulator.isa.decoding import decode
 from hip_backend.compilers import code_object
 from hip_backend.resources import resources_of
 from tests.hip.op_kernels import FAMILIES, each_target, family_launch
+
+FOLDER = Path(__file__).parents[2] / "examples"
+EXAMPLES = sorted(
+    ".".join(p.relative_to(FOLDER).with_suffix("").parts) for p in FOLDER.rglob("[a-z]*.py")
+)
 
 
 def instructions(image):
@@ -60,9 +64,7 @@ def _compiles_where_it_traces(calls, target):
 
 
 @each_target
-@pytest.mark.parametrize(
-    "name", [m.name for m in pkgutil.iter_modules(examples.__path__) if not m.ispkg]
-)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_compiles(name, target):
     _compiles_where_it_traces(importlib.import_module(f"examples.{name}").calls(), target)
 
