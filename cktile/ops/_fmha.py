@@ -147,19 +147,19 @@ def _prepare(
     lse = new_output((*q.shape[:3],) if return_lse else (0, 0, 0), fp32)
     o_view = o if o.ndim == 4 else permuted(o, axes)
 
-    key_rows, granule = keys.longest + kN0, keys.granule
+    key_rows, granule = keys.longest, keys.granule
     v_dims = (1, 0) if shape.is_v_layout_row_major else (0, 1)
     bias_access, bias_is_packed = None, (False, False)
     if bias is not None:
         bias, bias_is_packed = host.broadcast_bias(bias, heads, queries, keys)
-        bias_access = host.widest_access("bias", bias, (kM0, key_rows), (1, granule), kN0)
+        bias_access = host.widest_access("bias", bias, kM0, (1, granule), kN0)
     plan = FmhaPlan(
         shape,
         host.choose_pipeline(pipeline, dtype, shape, bias is not None),
-        q=host.widest_access("q", q, (kM0, width), (1, hdim_q), width),
-        k=host.widest_access("k", k, (key_rows, width), (granule, hdim_q), width, (1, 0)),
-        v=host.widest_access("v", v, (key_rows, kN1), (granule, hdim_v), kN1, v_dims),
-        o=host.widest_access("o", o_view, (kM0, kN1), (1, hdim_v), kN1),
+        q=host.widest_access("q", q, kM0, (1, hdim_q), width),
+        k=host.widest_access("k", k, key_rows, (granule, hdim_q), width, (1, 0)),
+        v=host.widest_access("v", v, key_rows, (granule, hdim_v), kN1, v_dims),
+        o=host.widest_access("o", o_view, kM0, (1, hdim_v), kN1),
         bias=bias_access,
         ragged_q=cu_q is not None,
         ragged_k=cu_k is not None,

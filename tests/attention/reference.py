@@ -71,6 +71,7 @@ def error_bound(q, k, v, out_dtype, scale_p=1.0, flushes=False, **options):
     size = abs(repeated(v, q))
     (p_step, p_least), (o_step, o_least) = spacing(v.dtype), spacing(out_dtype)
     p_least = p_least / p_step if flushes else p_least
+    p_least = max(p_least, spacing(np.float32)[1])  # Weights are computed in fp32.
     summing = (2 * k.shape[-2] + 16) * FP32_UNIT
     relative = p_step + o_step / 2 + summing + 2 * score_error(q, k, **options)[..., None]
     # P is relative to the row's largest weight, so that is the unit in which it underflows.

@@ -108,6 +108,7 @@ def own_shape(tile, warps_0, warp_tile_0, warps_1=None, warp_tile_1=None):
 SHAPES = [
     *map(shape_of, TABLES["cases"]),
     own_shape((96, 96, 48, 96, 96, 48), (3, 1), (32, 32, 8)),
+    own_shape((96, 32, 16, 32, 32, 32), (3, 1), (32, 32, 16)),
     own_shape((256, 32, 16, 32, 8, 32), (8, 1), (32, 32, 16), (8, 1), (32, 32, 8)),
     own_shape((64, 64, 16, 32, 64, 48), (2, 2), (16, 16, 16), (4, 1), (16, 16, 16)),
     own_shape((64, 64, 32, 64, 32, 64), (2, 1), (32, 32, 8), (4, 1), (16, 16, 32)),
@@ -259,6 +260,9 @@ def test_heads_may_lie_more_than_4_gib_apart(pipeline):
     far = ck.sparse_buffer((1, 2, 2**26, 64), ck.fp16)
     far[:, :, :9] = k
     check(q, far[:, :, :9], v, pipeline=pipeline)
+    spread = far[:, :, :: 2**20][:, :, :9]  # Only the padding's offsets overflow.
+    spread[...] = k
+    check(spread[:, :, :5], spread, spread, pipeline=pipeline)
     with pytest.raises(ck.InputError, match=r"within one head, v spans \d+ bytes.*2 GiB"):
         ck.ops.fmha_fwd(q, k, far[:, :, :: 2**22][:, :, :9], pipeline=pipeline)
 

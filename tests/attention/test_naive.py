@@ -73,7 +73,7 @@ def test_random_problems(seed):
         return choices[rng.integers(len(choices))]
 
     quant, paged = (None, "per_token", "per_head")[seed % 3], seed % 4 > 0
-    dtype = one_of(np.float16, BF16, np.float32)
+    dtype = one_of(np.float16, BF16, np.float32, np.float16, BF16, np.float64)
     cache_type = one_of(np.int8, FP8, ml_dtypes.float8_e4m3fn) if quant else dtype
     layouts = [one_of(*PAGED) if paged else one_of("bshd", "bhsd") for _ in "kv"]
     hdim_q, hdim_v = (

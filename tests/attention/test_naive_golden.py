@@ -36,3 +36,4 @@ def test_equals_ck(case, target):
     last_place = 2 ** np.floor(np.log2(largest)) * float(ml_dtypes.finfo(expected.dtype).eps)
     allowed = case["max_abs_error_vs_float64"] if case["quant_algo"] else 2 * last_place
     assert abs(found.astype(float) - expected.astype(float)).max() <= allowed
+    assert found.tobytes() == expected.tobytes()  # More than is promised: CK used another exp2.

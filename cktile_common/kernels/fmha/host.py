@@ -190,7 +190,7 @@ def choose_shape(given: Any, dtype: DType, q: Array, v: Array) -> TileFmhaShape:
             raise InputError(
                 f"{name}'s tile {tile} must be a multiple of its {warps} warps of {warp_tile}"
             )
-        if max(tile) * given.kM0 > MAX_ACCUMULATORS * WAVE_SIZE * math.prod(warps):
+        if max(tile[1:]) * given.kM0 > MAX_ACCUMULATORS * WAVE_SIZE * math.prod(warps):
             raise InputError(f"{name}'s tile {tile} does not fit the registers of {warps} warps")
     if given.NumWarps * WAVE_SIZE > MAX_BLOCK_SIZE:
         raise InputError(f"{given.NumWarps} warps are more than {MAX_BLOCK_SIZE} threads")
@@ -200,7 +200,7 @@ def choose_shape(given: Any, dtype: DType, q: Array, v: Array) -> TileFmhaShape:
 def choose_pipeline(given: Any, dtype: DType, shape: TileFmhaShape, has_bias: bool) -> PipelineName:
     """By default, the choice of CK's code generator."""
     if given is None:
-        suits_async = dtype.bits == 16 and shape.kQKHeaddim < 256 and not has_bias
+        suits_async = dtype.bits == 16 and max(shape.kQKHeaddim, shape.kN1) < 256 and not has_bias
         return "qr_ks_vs_async" if suits_async else "qr_ks_vs"
     if given not in get_args(PipelineName):
         raise InputError(f"pipeline is one of {get_args(PipelineName)}, not {given!r}")
@@ -209,15 +209,16 @@ def choose_pipeline(given: Any, dtype: DType, shape: TileFmhaShape, has_bias: bo
 
 
 def widest_access(
-    name: str, t: Array, extent: Pair, granules: Pair, tile_width: int, dims: Sequence[int] = (1,)
+    name: str, t: Array, rows: int, granules: Pair, tile_width: int, dims: Sequence[int] = (1,)
 ) -> Access:
     """The widest vectors along any of `dims` of a head's matrix; among equals, the first.
 
-    A block computes offsets within `extent`. Its rows and columns start and end at multiples of
-    `granules`, and it takes `tile_width` columns at a time.
+    A block touches at most `rows` rows, and takes `tile_width` columns at a time. Its rows and
+    columns start and end at multiples of `granules`.
     """
     strides = element_strides(t)
-    reach = sum(n * abs(step) for n, step in zip(extent, strides[2:], strict=True)) * t.itemsize
+    last = min(rows, t.shape[2]) - 1, t.shape[3] - 1
+    reach = (1 + last[0] * abs(strides[2]) + last[1] * abs(strides[3])) * t.itemsize
     if reach >= BUFFER_REACH:
         raise InputError(
             f"within one head, {name} spans {reach} bytes, and buffer instructions reach 2 GiB. "

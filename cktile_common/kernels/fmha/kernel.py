@@ -13,6 +13,7 @@ from cktile_common.kernels.fmha.movement import columns, padded_view, resized, s
 from cktile_common.kernels.fmha.pipelines import PIPELINES
 from cktile_common.kernels.fmha.policy import FmhaPlan
 from cktile_common.lang.elementary import exp2, log
+from cktile_common.tile.block_gemm import BlockGemm
 from cktile_common.tile.elementwise import cast_tile, set_tile_if
 from cktile_common.tile.load_store import load_tile, store_tile
 from cktile_common.tile.make_window import make_tile_window
@@ -52,7 +53,11 @@ def fmha_fwd(
     if i_m >= queries.room:
         return
     mask = make_generic_attention_mask_from_lr_window(
-        *(left, right, queries.length, keys.length, plan.top_left),
+        left,
+        right,
+        queries.length,
+        keys.length,
+        plan.top_left,
         is_masking=plan.is_masking,
         is_local=plan.is_local,
     )
@@ -68,10 +73,8 @@ def fmha_fwd(
     gemm_0, gemm_1 = pipeline.gemm_0, pipeline.gemm_1
     p_distribution = resized(gemm_1, k=kN0).a_distribution
     if plan.bias:
-        row, key = (
-            sequence.first if is_packed else 0
-            for sequence, is_packed in zip((queries, keys), plan.bias_is_packed, strict=True)
-        )
+        row = queries.first if plan.bias_is_packed[0] else 0
+        key = keys.first if plan.bias_is_packed[1] else 0
         own_bias = bias[batch, head, row:, key : key + keys.length][rows]
         bias_view = padded_view(own_bias, plan.bias, (kM0, kN0))
 
@@ -98,8 +101,8 @@ def fmha_fwd(
             shift = c * lang.where(m_new == -lang.inf, 0.0, m_new)
             p = exp2(c * s - shift[:, None])
             shrink = exp2(c * m - shift)
-            total.assign(shrink * total + row_sums(p, gemm_1))
-            m.assign(m_new)
+            total = shrink * total + row_sums(p, gemm_1)
+            m = m_new
             o_acc *= shrink[:, None]
             if plan.scales_p:
                 p *= scale_p
@@ -162,7 +165,7 @@ def reduce_rows(tile: Tile, reduce_f: Reducer, init: float) -> Tile:
     return block_tile_reduce_sync(block_tile_reduce(tile, (1,), reduce_f, init), reduce_f)
 
 
-def row_sums(p: Tile, gemm_1: Any) -> Tile:
+def row_sums(p: Tile, gemm_1: BlockGemm) -> Tile:
     """A 4 x 64 warp GEMM has 16 copies of its A in a wave, and the reduction adds them all."""
     copies = max(gemm_1.warp_gemm.kN // gemm_1.warp_gemm.kM, 1)
     sums = reduce_rows(p, lang.add, 0.0)

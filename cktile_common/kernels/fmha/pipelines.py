@@ -121,8 +121,10 @@ class QrKsVsAsync(Pipeline):
         self.v_lds = [buffers[i][1] for i in self.v_order]
 
         with warps_of(self.q.distribution):
-            if self.k_dram and self.q_dram.traits.scalar_per_vector * self.dtype.itemsize >= 4:
-                load_tile_raw(self.q, self.q_dram)  # The first wait for K covers this too.
+            # The first wait for K covers Q too, in every wave that has copies of K to count.
+            is_covered = direct and direct[0].num_warps >= self.q.distribution.num_warps
+            if is_covered and self.q_dram.traits.scalar_per_vector * self.dtype.bits >= 32:
+                load_tile_raw(self.q, self.q_dram)
             else:
                 load_tile(self.q, self.q_dram)
         self.copy_k(i_n, 0)
@@ -162,7 +164,7 @@ class QrKsVsAsync(Pipeline):
         """O += P V, where `chunk` is the first of V. It also starts the next tile's K."""
         p = cast_tile_pk_fp16_fp32(fp16, p) if self.dtype is fp16 else cast_tile(self.dtype, p)
         if self.v_order[0] == self.k_order[-1]:
-            lang.s_barrier()
+            lang.s_barrier()  # In some of CK's orders, V starts in the buffer where K ended.
         for i in lang.static_range(self.v_chunks):
             store_chunk(self.v_lds[i], chunk)
             if i + 1 < self.v_chunks:
@@ -173,4 +175,7 @@ class QrKsVsAsync(Pipeline):
             self.multiply_pv(o, p, i, self.v_lds[i])
 
 
-PIPELINES = {"qr_ks_vs": QrKsVs, "qr_ks_vs_async": QrKsVsAsync}
+PIPELINES: dict[str, type[QrKsVs | QrKsVsAsync]] = {
+    "qr_ks_vs": QrKsVs,
+    "qr_ks_vs_async": QrKsVsAsync,
+}

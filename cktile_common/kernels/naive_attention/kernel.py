@@ -90,7 +90,7 @@ def naive_attention(
     length = lang.readfirstlane(context_len[batch])
 
     # As in CK, the reductions and P take turns in one piece of LDS.
-    smem = lang.shared(fp32, BLOCK_SIZE, name="smem")
+    smem = lang.shared(fp32, BLOCK_SIZE * max(v.dtype.bits // 32, 1), name="smem")
     p_smem, p_vector = smem.view(v.dtype), WIDEST_ACCESS // v.dtype.itemsize
 
     query = Addresser(q, plan.q_layout, batch, head).row(lang.block_idx.y)
