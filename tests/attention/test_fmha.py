@@ -9,7 +9,8 @@ from tests.attention import reference
 from tests.attention.reference import assert_within, normal
 from tests.attention.test_shapes import TABLES, shape_of
 
-both_pipelines = pytest.mark.parametrize("pipeline", ["qr_ks_vs", "qr_ks_vs_async"])
+PIPELINES = ("qr_ks_vs", "qr_ks_vs_async")
+both_pipelines = pytest.mark.parametrize("pipeline", PIPELINES)
 CAUSAL = (-1, 0)
 TARGETS = ("gfx90a", "gfx942", "gfx950")
 
@@ -97,7 +98,7 @@ def test_random_problems(seed):
         bias = normal(rng, one_of(np.float16, np.float32), *lengths)
         options["bias"] = among_nans(np.where(rng.random(lengths) < 0.1, -np.inf, bias))
     q, k, v = map(scattered, operands(queries, keys, hdim_q, hdim_v, dtype, batch, heads))
-    check(q, k, v, target, ("qr_ks_vs", "qr_ks_vs_async")[seed % 2], **options)
+    check(q, k, v, target, PIPELINES[seed % 2], **options)
 
 
 def own_shape(tile, warps_0, warp_tile_0, warps_1=None, warp_tile_1=None):
@@ -117,8 +118,15 @@ SHAPES = [
 ]
 
 
-@both_pipelines
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: "x".join(map(str, shape.block_tile)))
+# The largest tiles are slow to trace and much alike, so they take turns with the pipelines.
+@pytest.mark.parametrize(
+    ("shape", "pipeline"),
+    [
+        pytest.param(shape, pipeline, id=f"{i}-{pipeline}")
+        for i, shape in enumerate(SHAPES)
+        for pipeline in ([PIPELINES[i % 2]] if shape.kN0 == 128 else PIPELINES)
+    ],
+)
 def test_any_shape_drives_it(shape, pipeline):
     dtype = ml_dtypes.float8_e4m3fnuz if shape.gemm0_warp_tile == (32, 32, 32) else np.float16
     q, k, v = operands(shape.kM0 + 3, 2 * shape.kN0 + 8, shape.kQKHeaddim, shape.kN1 + 8, dtype)

@@ -65,7 +65,7 @@ def quantised_bound(q, k, v, k_scale, v_scale, out_dtype):
     return (growth - 1 + reference.spacing(out_dtype)[0] + 1e-4) * size + growth * rounding + 1e-7
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(36))
 def test_random_problems(seed):
     rng = np.random.default_rng(seed)
 

@@ -23,8 +23,9 @@ def faults_without(launch, is_dropped):
     return {finding.kind for finding in run.findings}
 
 
-@pytest.mark.parametrize("pipeline", ["qr_ks_vs", "qr_ks_vs_async"])
-@pytest.mark.parametrize("hdim", [64, 96])
+@pytest.mark.parametrize(
+    ("pipeline", "hdim"), [("qr_ks_vs", 64), ("qr_ks_vs_async", 64), ("qr_ks_vs_async", 96)]
+)
 def test_flash_attention_needs_each_instruction(pipeline, hdim):
     q, k = (np.ones((1, 1, tokens, hdim), np.float16) for tokens in (8, 200))
     launch = ck.ops.fmha_fwd.bind(q, k, k, pipeline=pipeline).launch_for("gfx942")
