@@ -20,7 +20,7 @@ docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict
 
 reference: $(VENV)/.dev
-	$(BIN)/python scripts/write_reference.py
+	$(BIN)/python -m scripts.write_reference
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

@@ -72,7 +72,7 @@ def _device(index: int) -> str:
 def survey() -> Iterator[Part]:
     installed = functools.partial(_packages, INSTALL_HINT)
     yield Part("python", True, f"{platform.python_version()} on {platform.machine()}")
-    yield _examine("emulator", _packages, "reinstall cktile", "numpy", "ml_dtypes", "numba")
+    yield _examine("emulator", _packages, "reinstall cktile", "numpy", "ml_dtypes", "llvmlite")
     yield _examine("cache", _cache)
     yield _examine("code object reader", installed, "pyelftools", "msgpack")
     yield _examine("HIP compiler", _compiler, None)

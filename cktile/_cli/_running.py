@@ -23,7 +23,7 @@ from emulator.backend import MachineBackend
 _QUIET_SECONDS = 1.0
 _PLAIN_INTERVAL_SECONDS = 5.0
 _COMPILE_NOTICE = (
-    "Compiling, which happens once: numba builds the emulator, or clang the GPU code. "
+    "Compiling, which happens once: LLVM builds the emulator, or clang the GPU code. "
     "Later runs use the cache."
 )
 

@@ -75,12 +75,14 @@ class TensorCoordinate:
 
 
 def make_tensor_coordinate(desc: TensorDescriptor, index: Sequence[Index]) -> TensorCoordinate:
+    """A position in a descriptor, which can move."""
     return TensorCoordinate(desc, index)
 
 
 def make_tensor_adaptor_coordinate(
     adaptor: TensorAdaptor, index: Sequence[Index]
 ) -> TensorCoordinate:
+    """A position in an adaptor, which can move."""
     return TensorCoordinate(adaptor, index)
 
 

@@ -78,6 +78,7 @@ def make_null_tile_window(lengths: Sequence[int]) -> NullTileWindow:
 
 
 def is_null_tile_window(window: Any) -> bool:
+    """Whether the window stands for an absent tensor."""
     return isinstance(window, NullTileWindow)
 
 

@@ -179,7 +179,7 @@ def test_a_compile_is_announced_once(capsys):
     with _running.compile_notice():
         announce_compile("one part")
         announce_compile("another")
-    assert capsys.readouterr().err.count("numba") == 1
+    assert capsys.readouterr().err.count("happens once") == 1
 
 
 @pytest.mark.parametrize("on", ["emulator", "emulator:gfx90a"])

@@ -1,0 +1,44 @@
+site_name: cktile
+site_description: AMD's CK Tile programming model in Python, with a bit-exact emulator
+theme: readthedocs
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - Install and first kernel: index.md
+  - The course: course.md
+  - Writing kernels:
+      - language.md
+      - numbers.md
+      - descriptors.md
+      - distributions.md
+      - windows.md
+      - tiles.md
+      - gemm.md
+      - masks.md
+      - attention.md
+  - Debugging:
+      - debugging.md
+      - reports.md
+      - explorer.md
+  - Running:
+      - emulator.md
+      - hip.md
+      - compiled-code.md
+      - cuda.md
+      - crosscheck.md
+      - cli.md
+  - Porting from CK:
+      - ck-names.md
+      - differences.md
+  - Fidelity and speed:
+      - fidelity.md
+      - mfma.md
+      - not-modelled.md
+      - benchmarks.md
+  - Reference:
+      - api.md
+      - ops.md
+      - architecture.md
+      - random-programs.md

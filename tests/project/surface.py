@@ -1,0 +1,163 @@
+"""The public surface: what `cktile` exports, and the members of the objects that it hands out."""
+
+import dataclasses
+import enum
+import functools
+import importlib
+import inspect
+import pkgutil
+from pathlib import Path
+
+import click
+
+import cktile as ck
+import cktile._api
+import cktile._cli
+from cktile_common.targets import Target
+
+SNAPSHOT = Path(__file__).with_name("public_api.txt")
+RETURNED = (
+    "cktile_common.lang.variable.Variable",
+    "cktile_common.results.Run",
+    "cktile_common.results.Finding",
+    "cktile_common.results.Access",
+    "cktile_common.results.LineCounters",
+    "cktile_common.source.Location",
+    "cktile_common.reports.report.Report",
+    "cktile_common.observations.Probe",
+    "cktile_common.pictures.picture.Picture",
+    "cktile_common.layout.diff.Difference",
+    "cktile_common.layout.adaptor.TensorAdaptor",
+    "cktile_common.layout.coordinate.TensorCoordinate",
+    "cktile_common.layout.curve.SpaceFillingCurve",
+    "cktile_common.layout.access.WindowTraits",
+    "cktile_common.tile.distributed_window.DistributedTileWindow",
+    "cktile_common.tile.distributed_window.LinearTileWindow",
+    "cktile_common.tile.warp_gemm.WarpGemm",
+    "cktile._code_objects.CompiledKernel",
+    "cktile._code_objects.CompiledCall",
+    "hip_backend.resources.Resources",
+)
+"""Classes that users meet as results, and never name."""
+
+INTERNAL = {
+    "Backend": "execute",
+    "BlockGemm": "in_registers repeats",
+    "Call": "() launch_for",
+    "DeviceBackend": "compile driver platform",
+    "Kernel": "()",
+    "Location": "line_at",
+    "Options": "chosen_blocks",
+    "PagedKvCache": "()",
+    "Picture": "grids legend notes title",
+    "Pointer": "() address buffers",
+    "Report": "differences load of",
+    "Tensor": "()",
+    "TensorAdaptor": "() bottom_rank evaluate guarantees is_affine links top",
+    "TensorDescriptor": "element_space_size promise vector_fault",
+    "TensorView": "() buffer descriptor with_pointer",
+    "Tile": "variable",
+    "TileDistribution": "() digits_at slot_offsets slots span_slots thread_offsets",
+    "TileDistributionEncoding": "describe factors from_factors length_of lengths name_of names "
+    "owner_of p_name ps span_ys stride_of ys",
+    "TileWindow": "() initial_origin placed",
+    "Value": "() op type",
+    "Variable": "holding op span",
+    "WarpGemm": "accumulate",
+    "WindowTraits": "access curve guarantees y_guarantees",
+}
+"""Members that lack an underscore only for our own packages' sake. "()" is the constructor."""
+_INTERNAL_KEYWORDS = ("tile", "names")
+
+
+def _exports(module, prefix):
+    return {f"{prefix}.{name}": getattr(module, name) for name in sorted(module.__all__)}
+
+
+def _load(path):
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(module), name)
+
+
+def areas():
+    """{what the area is: {name as a user writes it: the object}}."""
+    modules = [
+        importlib.import_module(f"cktile._api.{module.name}")
+        for module in pkgutil.iter_modules(cktile._api.__path__)
+    ]
+    found = {module.__doc__: _exports(module, "ck") for module in modules}
+    for name in ("ops", "debug"):
+        module = getattr(ck, name)
+        found[module.__doc__] = _exports(module, f"ck.{name}")
+    found["Objects that calls return."] = {cls.__name__: cls for cls in map(_load, RETURNED)}
+    return {doc.strip().splitlines()[0].split(". ")[0].rstrip("."): v for doc, v in found.items()}
+
+
+def _hidden(cls):
+    return {name for base in cls.__mro__ for name in INTERNAL.get(base.__name__, "").split()}
+
+
+def members(thing):
+    """The public attributes of a class or of a ready kernel."""
+    if hasattr(thing, "bind") and not inspect.isclass(thing):
+        return {"bind": type(thing).bind}
+    if not inspect.isclass(thing):
+        return {}
+    if issubclass(thing, enum.Enum):
+        return dict.fromkeys(thing.__members__)
+    ours = [cls for cls in thing.__mro__ if cls.__module__.split(".")[0] not in ("builtins", "abc")]
+    found = {name: value for cls in reversed(ours) for name, value in vars(cls).items()}
+    if dataclasses.is_dataclass(thing):
+        found |= dict.fromkeys(field.name for field in dataclasses.fields(thing))
+    return {n: found[n] for n in sorted(found) if n[0] != "_" and n not in _hidden(thing)}
+
+
+def signature_of(thing, bound=False):
+    """The parameters without annotations; nothing for what users do not call."""
+    if isinstance(thing, staticmethod | classmethod):
+        thing, bound = thing.__func__, isinstance(thing, classmethod)
+    if isinstance(thing, property | functools.cached_property) or not callable(thing):
+        return ""
+    if inspect.isclass(thing):
+        is_result = f"{thing.__module__}.{thing.__name__}" in RETURNED
+        if is_result or "()" in _hidden(thing) or issubclass(thing, BaseException | enum.Enum):
+            return ""
+    parameters = [
+        p.replace(
+            annotation=p.empty, default=_Shown(p.default) if p.default is not p.empty else p.empty
+        )
+        for p in list(inspect.signature(thing).parameters.values())[bound:]
+        if not (p.kind is p.KEYWORD_ONLY and p.name in _INTERNAL_KEYWORDS)
+    ]
+    return str(inspect.Signature(parameters))
+
+
+class _Shown:
+    """A default value as a user would write it."""
+
+    def __init__(self, value):
+        self.value = value
+
+    def __repr__(self):
+        if isinstance(self.value, Target | enum.Enum):
+            return repr(self.value.name)
+        return getattr(self.value, "__name__", None) or repr(self.value)
+
+
+def command_line():
+    for name in cktile._cli.cli.list_commands(None):
+        for parameter in importlib.import_module(f"cktile._cli.{name}").command.params:
+            is_option = isinstance(parameter, click.Option)
+            for word in [*parameter.opts, *parameter.secondary_opts] if is_option else ():
+                yield f"cktile {name} {word}"
+        yield f"cktile {name}"
+
+
+def lines():
+    """One line per promise."""
+    found = list(command_line())
+    for things in areas().values():
+        for name, thing in things.items():
+            found.append(name + signature_of(thing))
+            found += [f"{name}.{n}{signature_of(v, True)}" for n, v in members(thing).items()]
+    return sorted(found)
