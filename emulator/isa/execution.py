@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cktile_common.arguments import sparse_buffer
 from cktile_common.code_object import CodeObject, KernelCode, read_code_object
 from cktile_common.code_object.arguments import relocate
 from cktile_common.errors import InputError
@@ -31,6 +32,7 @@ _IMAGE, _ARGUMENTS, _PACKET = "the code object", "the kernel's arguments", "the 
 _OWN_REGIONS = 3
 MAX_ARRAYS = (1 << 48 - REGION_BITS) - 1 - _OWN_REGIONS
 """A buffer descriptor has 48 bits for its address."""
+_LARGE_IMAGE_BYTES = 1 << 24
 _ARGUMENT_SLACK = 64
 """Compilers read the arguments in wider pieces than there are arguments to fill."""
 
@@ -110,7 +112,8 @@ def _dispatch_packet(dispatch: Dispatch, arguments: int) -> NDArray[np.uint8]:
 
 def _map_image(code: CodeObject, address: int) -> NDArray[np.uint8]:
     """A fresh copy, so that every launch finds its device variables as they were compiled."""
-    image = np.zeros(max(segment.address + segment.size for segment in code.segments), np.uint8)
+    size = max(segment.address + segment.size for segment in code.segments)
+    image = (sparse_buffer if size > _LARGE_IMAGE_BYTES else np.zeros)(size, np.uint8)
     for segment in code.segments:
         image[segment.address :][: len(segment.data)] = np.frombuffer(segment.data, np.uint8)
     for place, value in code.pointers:

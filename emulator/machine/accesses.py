@@ -76,7 +76,8 @@ def store_data(wave: Wave, instruction: Instruction, *, space: Space, size: int)
         access.trace_lds(lanes)
     with if_(wave.worker.tracking != 0, likely=False):
         use = Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE
-        for register in access.data:
+        # A compiler spills to scratch whatever it has, used or not.
+        for register in access.data if space is not Space.SCRATCH else ():
             check_use(wave, register, lanes, use, (1 << size) - 1 & ALL_BYTES)
         if access.is_lds:
             operands = instruction.operands + (1 + space.address_words) * u32.size

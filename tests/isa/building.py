@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cktile_common.code_object import read_code_object
-from emulator.isa.decoding import decode, disassemble
+from emulator.isa.decoding import UndecodableError, decode, disassemble
 from hip_backend.compilers import compile_hip
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -51,6 +51,10 @@ def check_against_objdump(elf):
     """Asserts that the two listings are the same, and gives their length."""
     code, expected = read_code_object(elf), objdump_listing(elf)
     for address, size, text in expected:
+        if text.startswith(".long"):
+            with pytest.raises(UndecodableError):
+                decode(code.read(address, size), address, code.target)
+            continue
         instruction = decode(code.read(address, size), address, code.target)
         assert (instruction.size, disassemble(instruction)) == (size, text), text
     assert expected

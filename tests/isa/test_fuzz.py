@@ -94,7 +94,8 @@ STREAM_KERNEL = f"""KERNEL k(int* x) {{
     SHARED int lds[64];
     volatile int scratch[128];
     scratch[THREAD] = 0;
-    asm volatile("s_movk_i32 s6, 512\\n s_mov_b32 s7, 0x20000\\n .rept {STREAM_WORDS}\\n s_nop 7\\n .endr"
+    asm volatile("s_movk_i32 s6, 512\\n s_mov_b32 s7, 0x20000\\n"
+        ".rept {STREAM_WORDS}\\n s_nop 7\\n .endr"
         :: "{{s[4:5]}}"(x), "{{v0}}"(THREAD * 4), "{{v[2:3]}}"(x + THREAD), "v"(lds) : "v15"); }}"""
 
 

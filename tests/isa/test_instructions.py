@@ -157,9 +157,8 @@ INTEGER = {
         d,
         signed(a, 16) > b >> 8 & 255,
     ),
-    "s_mov_b64 s[20:21], exec; v_cmpx_lt_u32 vcc, v0, v2; v_mov_b32 v6, 7; s_mov_b64 exec, s[20:21]": (
-        lambda a, b, c, d: (7 if a < b else d, a < b)
-    ),
+    "s_mov_b64 s[20:21], exec; v_cmpx_lt_u32 vcc, v0, v2; "
+    "v_mov_b32 v6, 7; s_mov_b64 exec, s[20:21]": (lambda a, b, c, d: (7 if a < b else d, a < b)),
     "v_cvt_f32_ubyte2 v6, v0": lambda a, b, c, d: bits(a >> 16 & 255),
     "v_cvt_off_f32_i4 v6, v0": lambda a, b, c, d: bits(signed(a, 4) / 16),
     "v_and_b32 v0, 0x7f7f7f7f, v0; v_cvt_f32_bf8_sdwa v6, v0 src0_sel:BYTE_2": (
@@ -198,7 +197,8 @@ SINGLE = {
     in_mode("0, 2", 1, "v_mul_f32 v6, v0, v2"): lambda a, b, c, d: directed(a * b, math.inf),
     in_mode("0, 2", 2, "v_mul_f32 v6, v0, v2"): lambda a, b, c, d: directed(a * b, -math.inf),
     in_mode("0, 2", 3, "v_mul_f32 v6, v0, v2"): lambda a, b, c, d: directed(a * b, 0),
-    "v_cvt_f64_f32 v[0:1], v0; v_ldexp_f64 v[0:1], v[0:1], 60; v_trig_preop_f64 v[6:7], v[0:1], 2": (
+    "v_cvt_f64_f32 v[0:1], v0; v_ldexp_f64 v[0:1], v[0:1], 60; "
+    "v_trig_preop_f64 v[6:7], v[0:1], 2": (
         lambda a, b, c, d: double_bits(two_over_pi(a * 2**60, 2))
     ),
 }
@@ -225,9 +225,8 @@ HALVES = {
     "v_pack_b32_f16 v6, -v0, v2 op_sel:[1,0,0]": lambda a, b, c, d: join(
         16, map(half_bits, (-a[1], b[0]))
     ),
-    "v_max_f16_sdwa v6, -v0, v2 dst_sel:WORD_1 dst_unused:UNUSED_PAD src0_sel:WORD_1 src1_sel:WORD_0": (
-        lambda a, b, c, d: half_bits(max(-a[1], b[0])) << 16
-    ),
+    "v_max_f16_sdwa v6, -v0, v2 dst_sel:WORD_1 dst_unused:UNUSED_PAD "
+    "src0_sel:WORD_1 src1_sel:WORD_0": (lambda a, b, c, d: half_bits(max(-a[1], b[0])) << 16),
 }
 
 

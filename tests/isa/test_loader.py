@@ -117,7 +117,7 @@ def as_record(x, y):
 
 
 def as_dataclass(x, y):
-    made = dataclasses.make_dataclass("Scaling", "sign x to n".split())
+    made = dataclasses.make_dataclass("Scaling", ["sign", "x", "to", "n"])
     return made(np.int8(2), x, (np.float64(0.5), y), np.int16(64))
 
 

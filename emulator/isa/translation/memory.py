@@ -212,8 +212,10 @@ class MemoryWriter:
             with writer.unless_zero(mask), writer.only_lanes(mask):
                 words = (low, high, 0) if space is Space.GLOBAL else (low, 0)
                 self._access(transfer, space, words, counted=False)
-        for is_lgkm in (False, True) if transfer.result else ():
-            writer.emit(memory.count_as_load(is_lgkm=is_lgkm), 0, *registers(transfer.result))
+        if filled := registers(transfer.result):
+            writer.emit(memory.count_as_load(is_lgkm=False), 0, *filled)
+            with writer.unless_zero(masks[0]):
+                writer.emit(memory.count_as_load(is_lgkm=True), 0, *filled)
 
     def _add_offset(self, address: Value, offset: Value) -> Value:
         return self.writer.vector("v_lshl_add_u64", None, address, 0, offset)

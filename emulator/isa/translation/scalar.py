@@ -20,7 +20,14 @@ from emulator.isa.translation.writer import Source, UnsupportedError, Writer
 from emulator.machine import control, counters
 
 M0_PLACES = scalar_places(M0)
-_MODE_REGISTER, _PLACEMENT_REGISTERS = 1, (4, 20)
+_MODE_REGISTER, _HW_ID, _MEMORY_BASES, _XCC_ID = 1, 4, 15, 20
+_READABLE: dict[int, Source] = {
+    _MODE_REGISTER: MODE_PLACES,
+    _MEMORY_BASES: memory.LDS_APERTURE | memory.SCRATCH_APERTURE >> 16,
+    # Every wave runs in the first slot of the first compute unit.
+    _HW_ID: 0,
+    _XCC_ID: 0,
+}
 _NO_EFFECT = ("nop", "sleep", "wakeup", "setprio", "icache_inv", "incperflevel", "decperflevel")
 
 
@@ -44,15 +51,12 @@ def _hardware_register(writer: Writer, instruction: Instruction, operand: Value)
     field = HARDWARE_REGISTER.read(instruction.fields["imm"])
     if mask := changed_mode_bits(instruction):
         _insert(writer, MODE_PLACES, operand, mask)
-    elif instruction.name == "s_getreg_b32" and field["id"] == _MODE_REGISTER:
-        bits = writer.quiet_scalar(
-            "s_bfe_u32", MODE_PLACES, field["last"] + 1 << 16 | field["offset"]
-        )
+    elif instruction.name == "s_getreg_b32" and field["id"] in _READABLE:
+        wanted = field["last"] + 1 << 16 | field["offset"]
+        bits = writer.quiet_scalar("s_bfe_u32", _READABLE[field["id"]], wanted)
         writer.scalar("s_mov_b32", operand, bits)
-    elif instruction.name == "s_getreg_b32" and field["id"] in _PLACEMENT_REGISTERS:
-        writer.scalar("s_mov_b32", operand, 0)  # Every wave runs in the first slot of one unit.
     else:
-        raise UnsupportedError("MODE is the only hardware register that is modelled")
+        raise UnsupportedError("this use of a hardware register is not modelled")
 
 
 def _with_immediate(writer: Writer, instruction: Instruction) -> None:

@@ -41,6 +41,7 @@ from emulator.machine.program import ZERO_REGISTER, Assembler, Label, Site
 Source = Value | int
 ZEROS = vector_places(ZERO_REGISTER)
 VCC_PLACES = scalar_places(codes.VCC, 2)
+_DISCARDED_MASK = scalar_places(FIRST_SPARE_SLOT, 2)
 
 _APERTURES = {
     codes.SHARED_BASE: LDS_APERTURE << 32,
@@ -49,6 +50,7 @@ _APERTURES = {
     codes.PRIVATE_LIMIT: SCRATCH_APERTURE << 32 | 0xFFFFFFFF,
 }
 _FLOATS = {"f16": fp16, "f32": fp32, "f64": fp64}
+_SATURATES = re.compile(r"v_(pk_)?(add|sub|mad|mul|dot|m?sad)")
 _MAY_MASK = re.compile(r"v_(and|or|bfi|perm|align|lshl_or|bitop3|pack|cvt_pk|mul_u32|mad_u64)")
 
 
@@ -99,7 +101,7 @@ def _vector_handlers(
     has_floats = any(type.startswith("f") for type in (opcode.result, *opcode.sources))
     function = alu.vector_alu(
         opcode=opcode,
-        clamp=clamp,
+        clamp=clamp and (opcode.result.startswith("f") or bool(_SATURATES.match(name))),
         reads_mode=reads_mode and has_floats,
         target=target if "target" in operation.reads else None,
     )
@@ -145,7 +147,11 @@ class Writer:
 
     def begin(self, site: Site) -> None:
         """Start on an instruction. Spare registers do not last from one to the next."""
-        self.site, self._next_vector, self._next_scalar = site, self.first_spare, FIRST_SPARE_SLOT
+        self.site, self._next_vector, self._next_scalar = (
+            site,
+            self.first_spare,
+            FIRST_SPARE_SLOT + 2,
+        )
 
     def spare_vector(self, count: int = 1) -> Value:
         self._next_vector += count
@@ -221,15 +227,18 @@ class Writer:
         if mode_shift is not None and self._unusual_mode_bits & ROUNDING_BITS:
             inner = self.assembler.index_of(function)
             function = alu.with_rounding(mode_shift=mode_shift)
-        fixed = *_pair(result), *_pair(mask_out or self.spare_scalar(2)), *_pair(mask_in), inner
+        fixed = *_pair(result), *_pair(mask_out or _DISCARDED_MASK), *_pair(mask_in), inner
         self.emit(function, *fixed, *(p for value in sources for p in _pair(value)), taint=taint)
         self.watch(result, opcode_named(name).result, is_packed=name.startswith("v_pk"))
         return result
 
     def watch(self, result: Value, type: str, is_packed: bool = False) -> None:
-        """For `nan_origin`: note a float result that is not finite."""
+        """For `nan_origin`: note a float result that is not finite.
+
+        Nothing says which infinities are meant, so each gives way to what makes a NaN of it.
+        """
         if self.watches_floats and type in _FLOATS:
-            function = watch_finite(dtype=_FLOATS[type], packed=is_packed, deliberate=False)
+            function = watch_finite(dtype=_FLOATS[type], packed=is_packed, deliberate=True)
             self.emit(function, *registers(result[1::2] if type == "f64" else result))
 
     def in_vector(self, value: Value) -> Value:
