@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class CompiledCall:
         self, kernel: CompiledKernel, arguments: PackedArguments, grid: Grid, block: Grid, lds: int
     ) -> None:
         self._kernel, self._arguments, self._shape = kernel, arguments, (grid, block, lds)
+
+    def launch_for(self, target: Any) -> NoReturn:
+        """What `ck.crosscheck` and recordings ask of a call. Internal."""
+        raise KernelError(
+            f"{self._kernel.name} is machine code, and this needs a kernel written with cktile. "
+            "Run the call, and compare its arrays yourself"
+        )
 
     def run(self, on: Backend | str | None = None) -> Run:
         """Run on a `ck.CompiledEmulator`, by default one for the code's own target."""

@@ -55,7 +55,7 @@ class Operand(NamedTuple):
     """`s` takes in VCC, M0 and EXEC, under their operand codes."""
     number: int = 0
     """The first register, the operand code, or the literal."""
-    count: int = 1
+    length: int = 1
     """In dwords."""
     type: str = "b32"
     negate: bool = False

@@ -28,7 +28,7 @@ from emulator.isa.translation.memory import MemoryWriter, access_size
 from emulator.isa.translation.scalar import changed_mode_bits, translate_scalar
 from emulator.isa.translation.vector import translate_indexed, translate_vector
 from emulator.isa.translation.waits import WaitChecker
-from emulator.isa.translation.writer import VCC_PLACES, UnsupportedError, Writer, refusal
+from emulator.isa.translation.writer import VCC_PLACES, Source, UnsupportedError, Writer, refusal
 from emulator.machine import control
 from emulator.machine.program import Label, Program
 
@@ -88,7 +88,7 @@ def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) ->
     counts = collections.Counter(v=min(max(kernel.vgpr_count - kernel.agpr_count, 1), FIRST_VGPR))
     for item in instructions:
         for operand in item.operands.values():
-            counts[operand.kind] = max(counts[operand.kind], operand.number + operand.count)
+            counts[operand.kind] = max(counts[operand.kind], operand.number + operand.length)
     return counts
 
 
@@ -137,14 +137,14 @@ class _KernelWriter:
             load = memory.scalar_load(through_descriptor=False)
             writer.emit(load, len(user), count, *constant_places(0, 2), *start)
             writer.emit(memory.land_scalar_loads())
-        system = [(ids[axis],) for axis in descriptor.block_id_axes]
+        system: list[Source] = [(ids[axis],) for axis in descriptor.block_id_axes]
         if descriptor.has_block_info:
             writer.scalar("s_cmp_eq_u32", SCC_PLACES, ids[3:], 0)
             waves = -(-math.prod(block) // WAVE_SIZE)
             writer.scalar("s_cselect_b32", ids[3:], 1 << 31 | waves, waves)
             system.append(ids[3:])
         # Before CDNA3 the wave's offset into scratch comes last. Each wave here has its own.
-        for number, source in enumerate((*system, 0), descriptor.user_sgpr_count):
+        for number, source in enumerate([*system, 0], descriptor.user_sgpr_count):
             writer.scalar("s_mov_b32", scalar_places(number), source)
         writer.branch(self.labels[self.kernel.entry])
 

@@ -15,7 +15,7 @@ _LOADING = ("SMEM", "DS", "MUBUF", "FLAT")
 
 
 def _registers(operands: Iterable[Operand]) -> set[_Register]:
-    return {(item.kind, item.number + n) for item in operands for n in range(item.count)}
+    return {(item.kind, item.number + n) for item in operands for n in range(item.length)}
 
 
 def _loaded(instruction: Instruction) -> set[_Register]:
