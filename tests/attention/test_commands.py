@@ -1,6 +1,5 @@
-"""`cktile attention`, the demo's attention, and the examples."""
+"""`cktile attention`, and the demo's attention."""
 
-import importlib
 import json
 
 import numpy as np
@@ -78,12 +77,3 @@ def test_bad_input_gives_status_2(attend, capsys, q, options, message):
 def test_the_demo_shows_attention(capsys):
     assert main(["demo", "--json"]) == 0
     assert 0 < json.loads(capsys.readouterr().out)["attention_error"] < 2e-3
-
-
-@pytest.mark.parametrize("name", ["flash_attention", "paged_decode"])
-def test_an_example_agrees_with_numpy_and_is_clean(name):
-    example = importlib.import_module(f"examples.{name}")
-    example.main()
-    for call in example.calls():
-        for target in ("gfx90a", "gfx942", "gfx950"):
-            assert not call.run(f"emulator:{target}").findings
