@@ -4,7 +4,6 @@ import functools
 import math
 
 import ml_dtypes
-import mpmath
 import numpy as np
 
 WORD = 0xFFFFFFFF
@@ -64,10 +63,18 @@ def directed(exact, direction):
     return bits(np.nextafter(nearest, np.float32(direction)) if is_wrong_side else nearest)
 
 
+# In fixed point, by the Bailey-Borwein-Plouffe series.
+ONE = 1 << 400
+PI = sum(
+    weight * ONE // (8 * k + offset) >> 4 * k
+    for k in range(100)
+    for weight, offset in ((4, 1), (-2, 4), (-1, 5), (-1, 6))
+)
+
+
 def two_over_pi(x, segment):
     skipped = 53 * segment + max(math.frexp(x)[1] + 1022 - 1077, 0)
-    with mpmath.workprec(1400):
-        return math.ldexp(int(2 / mpmath.pi * 2 ** (skipped + 53)) % 2**53, -53 - skipped)
+    return math.ldexp((2 * ONE << skipped + 53) // PI % 2**53, -53 - skipped)
 
 
 def in_mode(field, setting, text):
@@ -177,8 +184,8 @@ SINGLE = {
     "v_cvt_rpi_i32_f32 v6, v0": lambda a, b, c, d: math.floor(a + 0.5),
     "v_cvt_flr_i32_f32 v6, v0": lambda a, b, c, d: math.floor(a),
     "v_cvt_u32_f32 v6, v0": lambda a, b, c, d: max(int(a), 0),
-    "v_sin_f32 v6, v0": lambda a, b, c, d: bits(float(mpmath.sinpi(2 * a))),
-    "v_cos_f32 v6, v0": lambda a, b, c, d: bits(float(mpmath.cospi(2 * a))),
+    "v_sin_f32 v6, v0": lambda a, b, c, d: bits(math.sin(math.tau * math.remainder(a, 1))),
+    "v_cos_f32 v6, v0": lambda a, b, c, d: bits(math.cos(math.tau * math.remainder(a, 1))),
     "v_cvt_pknorm_i16_f32 v6, v0, v2": lambda a, b, c, d: join(
         16, (round(clip(x, -1, 1) * 32767) for x in (a, b))
     ),
