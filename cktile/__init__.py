@@ -15,4 +15,5 @@ from cktile._api.numbers import *
 from cktile._api.numerics import *
 from cktile._api.pictures import *
 from cktile._api.tiles import *
+from cktile._api.verification import *
 from cktile._api.windows import *

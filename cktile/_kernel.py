@@ -16,6 +16,7 @@ from cktile_common.launch import Backend, Grid, Launch, as_grid
 from cktile_common.targets import DEFAULT_TARGET, Target, as_target
 
 if TYPE_CHECKING:
+    from cktile._verify.recording import Recording
     from cktile_common.results import Run
     from hip_backend.resources import Resources
 
@@ -41,6 +42,13 @@ class Call:
         """Run on a backend, by default `ck.Emulator()`. Arrays are updated in place."""
         backend = as_backend(on)
         return backend.execute(self.launch_for(backend.target))
+
+    def record(self, on: Backend | str | None = None) -> Recording:
+        """Run on copies of the arrays, and keep the IR, inputs and outputs to `.save()`."""
+        from cktile._verify.recording import record
+
+        backend = as_backend(on)
+        return record(self.launch_for(backend.target), backend)
 
     def ir(self, target: Any = DEFAULT_TARGET.name) -> str:
         """The traced and optimised kernel, as text."""

@@ -144,6 +144,10 @@ class Probe(Mapping[Visit, NDArray[Any]]):
             visit += count
         return self._visits[block, visit]
 
+    def samples(self) -> list[Samples]:
+        """Everything that was saved, with the order in which it happened. Internal."""
+        return [*dict.fromkeys(one for rows in self._visits.values() for one, _ in rows)]
+
     def per_thread(self, block: Any, visit: int) -> NDArray[Any]:
         """The registers as they were: an array [thread, element]."""
         return masked(*_per_thread(self._rows((block, visit)), 0, self._threads))

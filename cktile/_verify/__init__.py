@@ -1,0 +1,1 @@
+"""Comparing backends: crosscheck, recordings and the selftest."""

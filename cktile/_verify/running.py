@@ -1,0 +1,68 @@
+"""Running a launch on copies of its arrays, and what is kept of that."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cktile._verify.memory import copy_of
+from cktile_common.errors import CheckWarning
+from cktile_common.launch import Backend, Launch
+from cktile_common.results import Run
+from emulator.backend import MachineBackend
+from hip_backend.hip import Hip
+
+Probes = Mapping[str, Mapping[tuple[int, int], NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who computed a result."""
+
+    backend: str
+    device: str
+    target: str
+    is_amd_gpu: bool
+    is_recording: bool = False
+
+    @classmethod
+    def of(cls, backend: Backend) -> Identity:
+        # Any library can answer as the HIP runtime; a GPU also needs AMD's kernel driver.
+        has_driver = any(map(os.path.exists, ("/dev/kfd", "/dev/dxg")))
+        is_real = isinstance(backend, Hip) and has_driver and "stand-in" not in backend.device
+        return cls(backend.name, backend.device, backend.target.name, is_real)
+
+    @property
+    def label(self) -> str:
+        return f"a recording of {self.backend}" if self.is_recording else self.backend
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.device}" + " [no AMD GPU]" * (not self.is_amd_gpu)
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """A launch that has not been run, and the backend for it."""
+
+    backend: Backend
+    launch: Launch
+
+
+def run_copy(backend: Backend, launch: Launch) -> tuple[Launch, Run]:
+    """The copy as the run left it. Warnings stay in the run's findings."""
+    copy = copy_of(launch)
+    with warnings.catch_warnings(action="ignore", category=CheckWarning):
+        return copy, backend.execute(copy)
+
+
+def run_instrumented(backend: Backend, launch: Launch) -> tuple[Launch, Run]:
+    """Instruments race and read what the kernel does not, so the checks are off."""
+    if isinstance(backend, MachineBackend):
+        backend = dataclasses.replace(backend, checks=False, nan_origin=False, progress=None)
+    return run_copy(backend, launch)
