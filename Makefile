@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-install clean
+.PHONY: demo test lint docs reference benchmark test-install test-decoder test-agreement clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -27,6 +27,13 @@ benchmark: $(VENV)/.dev
 
 test-install: $(VENV)/.dev
 	$(BIN)/python scripts/check_install.py $(FROM)
+
+# Needs llvm-objdump-22. Run it after `make test`, whose code objects it reads.
+test-decoder: $(VENV)/.dev
+	$(BIN)/python -m tests.isa.cached_objects
+
+test-agreement: $(VENV)/.dev
+	$(BIN)/python -m tests.isa.agreement
 
 clean:
 	rm -rf $(VENV) build dist site

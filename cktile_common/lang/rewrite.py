@@ -168,7 +168,7 @@ class _Statements(_Expressions):
     def block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
         current = result
-        for previous, statement in itertools.pairwise([None, *statements]):
+        for previous, statement in zip([None, *statements], statements, strict=False):
             if _is_steppable(statement, previous):
                 current += _fill(statement, "_ck_.step()")
             may_jump = analysis.contains([statement], *_JUMPS, ast.While)

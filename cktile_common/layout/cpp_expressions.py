@@ -38,6 +38,14 @@ WRAPPERS = ("number", "Number", "constant", "integral_constant", "bool_constant"
 INTEGER = re.compile(r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19})[ulz]{0,3}")
 
 
+def _least(*values: int) -> int:
+    return min(values)
+
+
+def _greatest(*values: int) -> int:
+    return max(values)
+
+
 def _divide(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -61,10 +69,15 @@ _LEVELS: tuple[dict[str, Callable[[int, int], Any]], ...] = (
     {"*": operator.mul, "/": _divide, "%": lambda a, b: a - _divide(a, b) * b},
 )
 _BINARY = {word: (level, f) for level, row in enumerate(_LEVELS) for word, f in row.items()}
-_UNARY = {"-": operator.neg, "+": operator.pos, "~": operator.invert, "!": operator.not_}
+_UNARY: dict[str, Callable[..., int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "~": operator.invert,
+    "!": operator.not_,
+}
 _FUNCTIONS: dict[str, Callable[..., int]] = {
-    "min": lambda *values: min(values),
-    "max": lambda *values: max(values),
+    "min": _least,
+    "max": _greatest,
     "gcd": math.gcd,
     "lcm": math.lcm,
     "integer_divide_floor": _divide,
