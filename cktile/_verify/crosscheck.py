@@ -21,6 +21,7 @@ from cktile_common.errors import InputError
 from cktile_common.launch import Backend, Launch
 from cktile_common.mfma import Evidence
 from cktile_common.targets import Target
+from emulator.backend import Emulator
 
 
 def crosscheck(call: Call, *participants: Backend | str | Recording) -> Crosscheck:
@@ -117,3 +118,15 @@ def _started_like(launch: Launch, recording: Recording) -> Launch:
     for index in _only_written(copy):
         assign(ours[index], theirs[index])
     return copy
+
+
+def replay(recording: Recording, on: Backend | None = None) -> Crosscheck:
+    """Run the recorded IR on the recorded inputs, by default on the emulator of its target."""
+    backend, launch = on or Emulator(recording.target), recording.before
+    if backend.target is not launch.kernel.target:
+        raise InputError(
+            f"the recording holds IR for {recording.target}, and {backend.name} runs "
+            f"{backend.target}. Choose one of that target, such as emulator:{recording.target}"
+        )
+    run = observe(Side(backend, launch), optional=recording.optional)
+    return summarize([Party(run, backend), Party(recording)])

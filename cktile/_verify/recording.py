@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,8 @@ class Recording:
     """The outputs that no store reached."""
     ulps: Mapping[str, int] = field(default_factory=dict)
     """For outputs that hold nothing but results of approximate ops, their stated error."""
+    optional: tuple[str, ...] = ()
+    """The outputs that the kernel may leave unwritten on purpose."""
     findings: tuple[Finding, ...] = ()
     """They are not saved."""
 
@@ -69,15 +71,16 @@ class Recording:
         return f"<recording of {self.kernel} on {self.identity.backend}: {self.device}>"
 
 
-def observe(side: Side, *, find_unwritten: bool = True) -> Recording:
+def observe(side: Side, *, optional: Collection[str] = ()) -> Recording:
     """Run on copies. The result shares `side.launch`, which must not change."""
     after, run = run_copy(side.backend, side.launch)
     unwritten = []
-    for index in written_parameters(after.kernel) if find_unwritten else ():
+    for index in written_parameters(after.kernel):
+        name = after.kernel.parameters[index].name
         old: Any = side.launch.arguments[index]
         new: Any = after.arguments[index]
-        if old.size and are_same(old, new) and not is_written(side, index):
-            unwritten.append(after.kernel.parameters[index].name)
+        if name not in optional and old.size and are_same(old, new) and not is_written(side, index):
+            unwritten.append(name)
     return Recording(
         Identity.of(side.backend),
         side.launch,
@@ -85,6 +88,7 @@ def observe(side: Side, *, find_unwritten: bool = True) -> Recording:
         run.probes,
         run.evidence,
         tuple(unwritten),
+        optional=tuple(optional),
         findings=run.findings,
     )
 
@@ -96,3 +100,10 @@ def kept(recording: Recording) -> Recording:
 
 def record(launch: Launch, backend: Backend) -> Recording:
     return kept(observe(Side(backend, copy_of(on_host(launch, [backend])))))
+
+
+def load_recording(path: str | os.PathLike[str]) -> Recording:
+    """Read a `.ckrun` file. It is data only, and is verified: a damaged one is an InputError."""
+    from cktile._verify.ckrun import load
+
+    return load(path)
