@@ -76,9 +76,7 @@ def _provenance(on: Backend, identity: Identity) -> str:
     "--save",
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
-    default="cktile-selftest",
-    show_default=True,
-    help="The folder for the recordings.",
+    help="The folder for the recordings. [default: cktile-selftest/BACKEND]",
 )
 @click.option("--no-save", is_flag=True, help="Write no files.")
 @click.option("--risky", is_flag=True, help="Add the probe that may make the GPU fault.")
@@ -92,7 +90,7 @@ def command(
     seed: int,
     paths: tuple[Path, ...],
     only: tuple[str, ...],
-    folder: Path,
+    folder: Path | None,
     no_save: bool,
     risky: bool,
     jobs: int | None,
@@ -112,6 +110,8 @@ def command(
     if getattr(on, "platform", "hip") == "hip":
         chosen += question_cases(target, risky=risky)
     chosen = list(filter(is_wanted, chosen))
+    # Apart by backend, so that an emulator's run does not replace a GPU's.
+    folder = folder or Path("cktile-selftest", on.name.replace(":", "-"))
     if not no_save:
         folder.mkdir(parents=True, exist_ok=True)
         check_writable(folder / _SUMMARY)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import runpy
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,10 +79,13 @@ def file_cases(path: Path, target: Target) -> Iterator[Case]:
     """The calls that `calls()` yields in a Python file, or in each file of a folder that has it."""
     found = 0
     for file in sorted(path.glob("[!_]*.py")) if path.is_dir() else [path]:
+        sys.path.insert(0, folder := str(file.parent))  # As for a script: it may import its peers.
         try:
             calls = list(runpy.run_path(str(file)).get("calls", tuple)())
         except Exception as error:  # It is the user's code.
             raise InputError(f"{file} failed: {type(error).__name__}: {error}") from None
+        finally:
+            sys.path.remove(folder)
         for number, call in enumerate(calls):
             if not isinstance(call, Call):
                 raise InputError(f"{file}: calls() must yield what kernel.bind(...) gives")

@@ -88,7 +88,8 @@ def _instrumented(launch: Launch, sites: Sequence[Op], block: int) -> Launch:
     if not any("atomic" in op.name and touches_global(op) for op in walk(launch.kernel.body)):
         with e.only_if(e.apply("not", is_chosen)):
             e.emit("return")
-    clock, waiting = e.counter(), []
+    clock = e.counter()
+    waiting: list[Op] = []
 
     def before(op: Op | None) -> None:
         """Probes share a branch, up to the next op by which a value can reach another lane."""

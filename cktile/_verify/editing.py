@@ -29,7 +29,8 @@ def touches_global(op: Op) -> bool:
 
 def address_origins(kernel: Kernel) -> dict[Op, set[int]]:
     """The values that are computed from an address, with the tensors that it may belong to."""
-    users, origins = defaultdict(list), defaultdict(set)
+    users = defaultdict(list)
+    origins: dict[Op, set[int]] = defaultdict(set)
     pending = []
     for op in walk(kernel.body):
         if op.name == "parameter" and (slot := kernel.slots[op.attrs["slot"]]).is_address:

@@ -36,7 +36,7 @@ class _Watch:
 
     def __init__(self, side: Side, index: int) -> None:
         self.editor, self._backend, self._index = Editor(side.launch), side.backend, index
-        self.array: Any = side.launch.arguments[index]
+        self.array: Any = side.launch.tensors[side.launch.kernel.parameters[index].name]
         low, high = byte_bounds(self.array)
         self.origin, self.span = address_of(self.array) - low, high - low
 
@@ -140,7 +140,8 @@ def find_stores(side: Side, index: int, elements: Sequence[tuple[int, ...]]) -> 
     marked = view_in(marks, watch.origin, array.shape, array.strides, np.uint8)
     for element in elements:
         marked[element] = 1
-    start, watched = e.argument(marks), []
+    start = e.argument(marks)
+    watched: list[Op] = []
 
     def look_up(op: Op, at: Op) -> None:
         type_ = Type(dt.uint8, op.operands[-1].result.nbytes)
