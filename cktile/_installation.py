@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from cktile_common.cache import cache_root
 from cktile_common.errors import BackendError, Error
 from cktile_common.targets import TARGETS
-from hip_backend import INSTALL_HINT, hip_driver
+from hip_backend import INSTALL_HINT, cuda, hip_driver
 from hip_backend.compilers import compile_hip
+from hip_backend.cuda import nvrtc
+from hip_backend.cuda.backend import Cuda
 from hip_backend.hip import Hip
 from hip_backend.toolchains import FINDERS, find_compiler
 
@@ -88,5 +90,6 @@ def survey() -> Iterator[Part]:
             count = 0
         # With no device, the first one's error says why.
         yield from (_examine(f"hip:{index}", _device, index) for index in range(max(count, 1)))
-    cuda = "pip install 'cktile[cuda]'", "cuda-bindings", "nvidia-cuda-nvrtc"
-    yield _examine("CUDA bindings", _packages, *cuda)
+    yield _examine("CUDA bindings", _packages, cuda.INSTALL_HINT, "cuda-bindings")
+    yield _examine("CUDA compiler", nvrtc.version)
+    yield _examine("CUDA device", lambda: Cuda().device)

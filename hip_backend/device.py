@@ -97,8 +97,10 @@ class DeviceBackend(Backend):
                 raise InputError(f"{kernel.name} writes to {name}, which is read-only. Pass a copy")
 
     def _run(self, launch: Launch) -> tuple[float, Observed]:
-        kernel, driver = launch.kernel, self.driver
-        image, log = self.compile(kernel), DebugLog.for_launch(launch)
+        return self._run_image(launch, self.compile(launch.kernel))
+
+    def _run_image(self, launch: Launch, image: bytes) -> tuple[float, Observed]:
+        kernel, driver, log = launch.kernel, self.driver, DebugLog.for_launch(launch)
         with ExitStack() as stack:
             stack.enter_context(driver.current())
             function = stack.enter_context(driver.load(image, kernel_symbol(kernel)))

@@ -28,9 +28,11 @@ class Prelude:
     """One platform's part. `keywords` and `operations` are files in `preludes/`."""
 
     keywords: str
-    operations: str
+    operations: tuple[str, ...]
     define_mfma: Callable[[MfmaInstruction], str]
     """Defines `name<cbsz, abid, blgp>(a, b, c)`, inside namespace `ck`."""
+    prologue: tuple[str, ...] = ()
+    """Statements that every thread runs first."""
 
     def text_for(self, kernel: Kernel) -> str:
         """The fixed files, then the elementwise ops and matrix instructions that it uses."""
@@ -42,7 +44,7 @@ class Prelude:
             for name in sorted(elementwise)
         ]
         used += [self.define_mfma(find_mfma(name, kernel.target)) for name in sorted(instructions)]
-        files = map(_read, (self.keywords, "values.h", self.operations, "elementwise.h"))
+        files = map(_read, (self.keywords, "values.h", *self.operations, "elementwise.h"))
         return "\n".join([*files, "namespace ck {", *used, "}  // namespace ck", ""])
 
 
@@ -66,4 +68,4 @@ def _amdgcn_mfma(instruction: MfmaInstruction) -> str:
     )
 
 
-AMDGCN = Prelude("amdgcn_keywords.h", "amdgcn.h", _amdgcn_mfma)
+AMDGCN = Prelude("amdgcn_keywords.h", ("amdgcn.h",), _amdgcn_mfma)

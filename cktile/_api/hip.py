@@ -1,5 +1,6 @@
-"""Running on an AMD GPU."""
+"""Running on a GPU."""
 
+from hip_backend.cuda.backend import Cuda
 from hip_backend.hip import Hip
 
-__all__ = ["Hip"]
+__all__ = ["Cuda", "Hip"]

@@ -1,0 +1,11 @@
+// The keywords of CUDA. CK_BLOCK_SIZE, CK_SCRATCH_BYTES and CK_SHARED_BYTES are already defined.
+
+#define CK_FN __device__ __forceinline__
+// For long or rare code, of which a kernel should hold one copy.
+#define CK_CALLED __device__ __noinline__
+// Static shared memory ends at 48 KiB, so the body's array is only a name for the dynamic kind.
+#define CK_SHARED [[maybe_unused]]
+// The driver knows these two symbols.
+#define CK_KERNEL(symbol, threads, ...)                                    \
+  extern "C" { __device__ unsigned cktile_shared_bytes = CK_SHARED_BYTES; } \
+  extern "C" __global__ void __launch_bounds__(threads) cktile_kernel(__VA_ARGS__)
