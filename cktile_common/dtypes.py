@@ -21,6 +21,17 @@ class Castable:
 
         return cast(self, value, **options)
 
+    def __eq__(self, other: object) -> bool:
+        """A type equals its other spellings, so `t.dtype == np.float16` means what it says."""
+        if type(self) is type(other) or not isinstance(other, Castable | type | np.dtype):
+            return self is other
+        try:
+            return as_dtype(self) is as_dtype(other)
+        except KernelError:
+            return False
+
+    __hash__ = object.__hash__
+
 
 @dataclass(frozen=True, eq=False)
 class DType(Castable):

@@ -84,4 +84,8 @@ def user_stack_level() -> int:
 
 def is_library_object(x: object) -> bool:
     """Whether cktile itself defines this object's class."""
-    return type(x).__module__.partition(".")[0] in _PACKAGES
+    return is_library_module(type(x).__module__)
+
+
+def is_library_module(name: str) -> bool:
+    return name.partition(".")[0] in _PACKAGES

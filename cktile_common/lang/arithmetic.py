@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cktile_common import dtypes as dt
 from cktile_common.errors import KernelError
 from cktile_common.ir.typing_rules import widened
@@ -91,6 +93,8 @@ def _floor_division(name: str, a: Any, b: Any) -> Value:
 
 
 def _power(base: Any, exponent: Any) -> Value:
+    if isinstance(exponent, np.generic):
+        exponent = exponent.item()
     if isinstance(exponent, float) and exponent == 0.5:
         return compute("sqrt", *floats(base))
     if type(base) is int and base == 2 and not as_value(exponent).dtype.is_float:

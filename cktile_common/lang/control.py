@@ -9,6 +9,7 @@ from typing import Any
 from cktile_common.errors import KernelError
 from cktile_common.ir.nodes import Op, Region
 from cktile_common.ir.ops import OPS
+from cktile_common.lang.block_guard import guarded_block
 from cktile_common.lang.casts import as_condition
 from cktile_common.lang.exits import Exits, Path, join
 from cktile_common.lang.functions import where
@@ -56,6 +57,7 @@ def leave_unless(condition: Any, exits: Exits, bindings: dict[str, Any]) -> None
         exits.jump(bindings)
 
 
+@guarded_block(repeats=False)
 @contextmanager
 def if_(condition: Any) -> Iterator[None]:
     """`with ck.if_(condition):` runs its body in the lanes where the condition holds."""
@@ -65,6 +67,7 @@ def if_(condition: Any) -> Iterator[None]:
     current_trace().last_if = op
 
 
+@guarded_block(repeats=False)
 @contextmanager
 def else_() -> Iterator[None]:
     """`with ck.else_():` runs its body in the other lanes of the `ck.if_` just before it."""
@@ -89,6 +92,7 @@ def _explicit_loop(step: Callable[[Exits], Any]) -> Iterator[Any]:
     trace.alive = True
 
 
+@guarded_block(repeats=True)
 def for_(*bounds: Any) -> Any:
     """`with ck.for_(start, stop, step) as i:` is a run-time loop, with `range`'s arguments."""
     counter = Counter(RuntimeRange.of(*bounds))
@@ -102,6 +106,7 @@ def next_index(counter: Counter, exits: Exits, bindings: dict[str, Any]) -> Valu
     return index
 
 
+@guarded_block(repeats=True)
 def while_(condition: Callable[[], Any]) -> Any:
     """`with ck.while_(lambda: n.get() > 0):` repeats its body while the condition holds."""
     if not callable(condition):

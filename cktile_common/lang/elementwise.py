@@ -98,6 +98,17 @@ class Elementwise:
             "functions such as ck.sqrt and ck.exp"
         )
 
+    def __round__(self, digits: Any = None) -> Any:
+        raise KernelError("Python's round() cannot take a run-time value. Use ck.rint(x)")
+
+    __trunc__ = __float__
+
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        raise KernelError(
+            "numpy works on the host, and cannot take a run-time value. Use ck's functions, and "
+            "convert with ck.fp32(x) or ck.cast(np.float32, x)"
+        )
+
     def __format__(self, spec: str) -> str:
         """A marker that `print` replaces with the run-time value."""
         if not is_tracing():

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cktile_common.ir.nodes import Op, Region, walk
+from cktile_common.lang.mutation_guard import MutationGuard
 from cktile_common.lang.trace import Trace, current_trace
 from cktile_common.lang.trees import Merge, Mismatch, Tree, Unbound, Undefined, snapshot
 from cktile_common.source import current_call_chain
@@ -72,10 +73,19 @@ class Exits:
     """The end of a loop, an iteration or a function, to which `break` and its kin jump.
 
     Unless it is a run-time loop's, it becomes a `scope` op only if some lanes jump and others do
-    not. So a plain Python loop or helper leaves no trace in the IR.
+    not. So a plain Python loop or helper leaves no trace in the IR. `guard` is called at the first
+    such jump, as all that follows it is conditional.
     """
 
-    def __init__(self, trace: Trace, before: Mapping[str, Any], what: str) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        before: Mapping[str, Any],
+        what: str,
+        guard: Callable[[], MutationGuard] | None = None,
+    ) -> None:
+        self._make_guard = guard
+        self._guard: MutationGuard | None = None
         self.trace = trace
         self.before = before
         self.what = what
@@ -97,12 +107,16 @@ class Exits:
             path = Path.here([], bindings)
             path.end = trace.emit("leave", label=self.label)
             self.paths.append(path)
+            if self._guard is None and self._make_guard:
+                self._guard = self._make_guard()
         trace.alive = False
 
     def close(self, bindings: Mapping[str, Any]) -> Bindings | None:
         """What the names hold from here on, or None if they keep what they have."""
         trace = self.trace
-        trace.open_exits.pop()
+        del trace.open_exits[trace.open_exits.index(self) :]
+        if self._guard:
+            self._guard.check()
         falls_through = self.loop is None and (trace.alive or self.jumped_statically)
         trace.alive = falls_through or bool(self.paths)
         if not self.paths:

@@ -7,17 +7,17 @@ import functools
 import sys
 import sysconfig
 from collections.abc import Collection, Hashable, Iterator
-from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from cktile_common.errors import KernelError
-from cktile_common.source import is_library_object
+from cktile_common.source import is_library_module, is_library_object
 
 _MAX_OBJECTS = 20_000
 _MAX_ARRAY_BYTES = 1 << 16
-_ATOMS = (int, float, str, bytes, type(None), type, ModuleType, np.generic)
+_ATOMS = (int, float, str, bytes, type(None), ModuleType, np.generic)
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -42,12 +42,15 @@ def _contents(x: Any) -> dict[Hashable, Any]:
         return {".__self__": x.__self__, ".__func__": x.__func__}
     if isinstance(x, FunctionType):
         return {} if _is_installed(x.__module__ or "") else dict(_names_of(x))
+    if isinstance(x, type):
+        own = not (is_library_module(x.__module__) or _is_installed(x.__module__))
+        return {f".{n}": value for n, value in vars(x).items() if own and not n.startswith("__")}
     kind = type(x)
     if is_library_object(x) or (_is_installed(kind.__module__) and kind is not SimpleNamespace):
         return {}
     slots = [name for name in getattr(kind, "__slots__", ()) if hasattr(x, name)]
     attributes = getattr(x, "__dict__", {}) | {name: getattr(x, name) for name in slots}
-    return {
+    return {".__class__": kind} | {
         f".{name}": value
         for name, value in attributes.items()
         if not isinstance(getattr(kind, name, None), functools.cached_property)
@@ -66,7 +69,16 @@ def _names_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
         except ValueError:
             continue
     names = function.__globals__
-    yield from ((name, names[name]) for name in function.__code__.co_names if name in names)
+    yield from ((name, names[name]) for name in _mentioned(function.__code__) if name in names)
+    yield ".__dict__", function.__dict__
+    yield from ((f".__defaults__[{at}]", x) for at, x in enumerate(function.__defaults__ or ()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _mentioned(code: CodeType) -> tuple[str, ...]:
+    """The global and attribute names in a function, its lambdas and its comprehensions."""
+    inner = [name for part in code.co_consts if type(part) is CodeType for name in _mentioned(part)]
+    return tuple(dict.fromkeys((*code.co_names, *inner)))
 
 
 def _path(owner: Any, path: str, key: Hashable) -> str:
@@ -77,17 +89,34 @@ def _path(owner: Any, path: str, key: Hashable) -> str:
     return path
 
 
-class MutationGuard:
-    """Remembers all that a frame can reach. `rebound` names may change: variables carry them."""
+def names_in(frame: FrameType) -> dict[str, Any]:
+    """The globals that a frame mentions, and its locals."""
+    return _globals_of(frame) | dict(frame.f_locals)
 
-    def __init__(self, frame: FrameType, rebound: Collection[str], what: str) -> None:
+
+def _globals_of(frame: FrameType) -> dict[str, Any]:
+    return {n: frame.f_globals[n] for n in _mentioned(frame.f_code) if n in frame.f_globals}
+
+
+class MutationGuard:
+    """Remembers all that `roots` can reach, and what `frame` shares with other functions.
+
+    The frame's `rebound` names may change, since variables carry them.
+    """
+
+    def __init__(
+        self,
+        roots: dict[str, Any],
+        where: str,
+        frame: FrameType | None = None,
+        rebound: Collection[str] = (),
+    ) -> None:
+        self._where = where
+        self._frame = frame
         self._rebound = rebound
-        self._what = what
-        self._globals = frame.f_globals
-        used = {n: frame.f_globals[n] for n in frame.f_code.co_names if n in frame.f_globals}
-        self._used_globals = used
+        self._shared = self._shared_names()
         self._seen: dict[int, tuple[Any, str, dict[Hashable, Any]]] = {}
-        pending = collections.deque((used | dict(frame.f_locals)).items())
+        pending = collections.deque(roots.items())
         while pending and len(self._seen) < _MAX_OBJECTS:
             path, x = pending.popleft()
             if isinstance(x, _ATOMS) or id(x) in self._seen:
@@ -100,9 +129,26 @@ class MutationGuard:
                 if not isinstance(item, _ATOMS)
             )
 
+    @classmethod
+    def of(cls, frame: FrameType, rebound: Collection[str], where: str) -> MutationGuard:
+        return cls(names_in(frame), where, frame, rebound)
+
+    def _shared_names(self) -> dict[str, Any]:
+        if self._frame is None:
+            return {}
+        found, free = self._frame.f_locals, self._frame.f_code.co_freevars
+        outer = {name: found[name] for name in free if name in found and name not in self._rebound}
+        return _globals_of(self._frame) | outer
+
+    def _is_carried(self, name: Hashable) -> bool:
+        """Whether a closure's name is one of the frame's own, and not just spelled like one."""
+        code = self._frame and self._frame.f_code
+        return bool(code and name in self._rebound and name in code.co_cellvars + code.co_freevars)
+
     def check(self) -> None:
-        for name, value in self._used_globals.items():
-            if self._globals.get(name) is not value:
+        shared = self._shared_names()
+        for name, value in self._shared.items():
+            if shared.get(name) is not value:
                 self._refuse(name)
         for x, path, before in self._seen.values():
             if isinstance(x, tuple):
@@ -113,12 +159,12 @@ class MutationGuard:
                     continue
                 if not isinstance(x, FunctionType):
                     self._refuse(_path(x, path, key) if key in before else path)
-                elif key in before and key not in self._rebound:
+                elif key in before and not self._is_carried(key):
                     self._refuse(str(key))
 
     def _refuse(self, path: str) -> None:
         raise KernelError(
-            f"`{path}` is changed inside this run-time {self._what}. Python would change it once, "
+            f"`{path}` is changed {self._where}. Python would change it once, "
             "while tracing, however often the lanes pass. Rebind a plain name instead, keep the "
             "state in a ck.var, or unroll with ck.static_range"
         )

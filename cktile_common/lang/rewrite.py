@@ -25,7 +25,8 @@ from cktile_common.lang.statements import PREFIX as RUNTIME
 from cktile_common.source import Location
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_SPECIAL_CALLS = ("range", "print", "breakpoint", "min", "max")
+_SPECIAL_CALLS = ("range", "print", "breakpoint", "min", "max", "any", "all")
+_PLACES = (ast.Name, ast.Attribute, ast.Subscript)
 _FRAME = f"{RUNTIME}function"
 
 
@@ -81,10 +82,16 @@ class _Scope:
     set_by_closures: set[str]
     global_names: set[str]
     loops: list[str] = field(default_factory=list)
+    constructs: list[str] = field(default_factory=list)
+    """The `if` statements and loops around the statement being rewritten."""
 
 
 class _Expressions(ast.NodeTransformer):
     """Operators that Python does not let a class overload."""
+
+    def __init__(self) -> None:
+        self.passed_on: set[ast.AST] = set()
+        """Expressions whose result goes straight into a call."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         self.generic_visit(node)
@@ -93,32 +100,37 @@ class _Expressions(ast.NodeTransformer):
         name = "and_" if isinstance(node.op, ast.And) else "or_"
         result = node.values[-1]
         for value in reversed(node.values[:-1]):
-            result = _expression(node, f"_ck_.{name}(_CK_A, lambda: _CK_B)", a=value, b=result)
+            result = _expression(
+                node, f"_ck_.expressions.{name}(_CK_A, lambda: _CK_B)", a=value, b=result
+            )
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
-            return _expression(node, "_ck_.not_(_CK_A)", a=self.condition(node.operand))
+            return _expression(node, "_ck_.expressions.not_(_CK_A)", a=self.condition(node.operand))
         return self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         if analysis.contains([node.body, node.orelse], ast.NamedExpr):
             return self.generic_visit(node)
+        named = any(isinstance(side, _PLACES) for side in (node.body, node.orelse))
+        lost = named and node in self.passed_on
         sides = {"a": self.visit(node.body), "b": self.visit(node.orelse)}
-        template = "_ck_.choose(_CK_TEST, lambda: _CK_A, lambda: _CK_B)"
+        template = f"_ck_.expressions.choose(_CK_TEST, lambda: _CK_A, lambda: _CK_B, {lost})"
         return _expression(node, template, test=self.condition(node.test), **sides)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)
-        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot):
+            test = "is_" if isinstance(node.ops[0], ast.Is | ast.IsNot) else "contains"
             found = _expression(
-                node, "_ck_.contains(_CK_A, _CK_B)", a=node.left, b=node.comparators[0]
+                node, f"_ck_.expressions.{test}(_CK_A, _CK_B)", a=node.left, b=node.comparators[0]
             )
-            negated = isinstance(node.ops[0], ast.NotIn)
-            return _expression(node, "_ck_.not_(_CK_A)", a=found) if negated else found
+            negated = isinstance(node.ops[0], ast.NotIn | ast.IsNot)
+            return _expression(node, "_ck_.expressions.not_(_CK_A)", a=found) if negated else found
         if len(node.ops) == 1 or analysis.contains(node.comparators, ast.NamedExpr):
             return node
-        call: Any = _expression(node, "_ck_.chain(_CK_A)", a=node.left)
+        call: Any = _expression(node, "_ck_.expressions.chain(_CK_A)", a=node.left)
         for comparison, operand in zip(node.ops, node.comparators, strict=True):
             link: Any = _expression(node, "(lambda a, b: a < b, lambda: _CK_B)", b=operand)
             link.elts[0].body.ops = [comparison]
@@ -126,6 +138,8 @@ class _Expressions(ast.NodeTransformer):
         return call
 
     def visit_Call(self, node: ast.Call) -> Any:
+        receiver = getattr(node.func, "value", node.func)
+        self.passed_on.update((receiver, *node.args, *(each.value for each in node.keywords)))
         self.generic_visit(node)
         if isinstance(node.func, ast.Name) and node.func.id in _SPECIAL_CALLS:
             node.func, node.args = _expression(node, "_ck_.call"), [node.func, *node.args]
@@ -136,7 +150,7 @@ class _Expressions(ast.NodeTransformer):
 
         def truths(part: ast.expr) -> ast.expr:
             if not isinstance(part, ast.BoolOp):
-                return _expression(part, "_ck_.truth(_CK_A)", a=part)
+                return _expression(part, "_ck_.expressions.truth(_CK_A)", a=part)
             part.values = [truths(value) for value in part.values]
             return part
 
@@ -146,6 +160,7 @@ class _Expressions(ast.NodeTransformer):
 
 class _Statements(_Expressions):
     def __init__(self) -> None:
+        super().__init__()
         self.numbers = itertools.count(1)
         self.scopes: list[_Scope] = []
 
@@ -230,8 +245,34 @@ class _Statements(_Expressions):
             f"if {it}.otherwise():\n if {it}.is_runtime: {rebind}\n _CK_OTHERWISE\n"
             f"if {it}.finish(): {rebind}"
         )
-        test, then = self.condition(node.test), self.block(node.body)
-        return _fill(node, template, test=test, then=then, otherwise=self.block(node.orelse))
+        test = self.condition(node.test)
+        then, otherwise = (self._block_of(it, block) for block in (node.body, node.orelse))
+        return _fill(node, template, test=test, then=then, otherwise=otherwise)
+
+    def _block_of(self, construct: str, statements: list[ast.stmt]) -> list[ast.stmt]:
+        self.scopes[-1].constructs.append(construct)
+        block = self.block(statements)
+        self.scopes[-1].constructs.pop()
+        return block
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        if len(node.targets) == 1 and self.scopes[-1].constructs:
+            node.value = self._rebound(node.targets[0], node.value, set())
+        return node
+
+    def _rebound(self, target: ast.expr, value: ast.expr, swapped: set[str]) -> ast.expr:
+        """`b = a`, alone or in a tuple, may copy. Names that only trade places need not."""
+        match target, value:
+            case ast.Name(name), ast.Name(source) if source not in {name, *swapped}:
+                around = ", ".join(self.scopes[-1].constructs)
+                return _expression(value, f"_ck_.rebound({name!r}, _CK_A, {around})", a=value)
+            case ast.Tuple(targets), ast.Tuple(parts) if len(targets) == len(parts):
+                swapped = swapped | analysis.bound_names(targets)[0]
+                parts[:] = [
+                    self._rebound(*pair, swapped) for pair in zip(targets, parts, strict=True)
+                ]
+        return value
 
     def _loop(self, node: ast.For | ast.While) -> Any:
         if node.orelse:
@@ -245,7 +286,7 @@ class _Statements(_Expressions):
         live = analysis.read_before_set([head, *node.body], set()) | scope.read_by_closures
         it, rebind = self._new_construct(names)
         scope.loops.append(it)
-        body = self.block(node.body)
+        body = self._block_of(it, node.body)
         scope.loops.pop()
         if isinstance(node, ast.For):
             items = self.visit(node.iter)

@@ -12,19 +12,19 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from cktile_common.dtypes import bool_
 from cktile_common.errors import KernelError
 from cktile_common.ir.limits import MAX_OPS
-from cktile_common.lang import breakpoints, debugging, functions
-from cktile_common.lang.casts import cast
-from cktile_common.lang.control import conditional, leave_unless, next_index, open_if, open_loop
+from cktile_common.lang import breakpoints, debugging
+from cktile_common.lang import expressions as expressions
+from cktile_common.lang.control import leave_unless, next_index, open_if, open_loop
 from cktile_common.lang.elementwise import Elementwise, Storage
 from cktile_common.lang.exits import Bindings, Exits, Path, join
 from cktile_common.lang.loops import Counter, RuntimeRange
-from cktile_common.lang.mutation_guard import MutationGuard
+from cktile_common.lang.mutation_guard import MutationGuard, names_in
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot
-from cktile_common.lang.value import as_value, is_static
+from cktile_common.lang.value import is_static
+from cktile_common.source import is_library_object
 
 PREFIX = "_ck_"
 _RESULT = "the returned value"
@@ -40,6 +40,22 @@ def step() -> None:
         breakpoints.step(sys._getframe(1), PREFIX)
 
 
+def _guard_after(
+    jump: str, frame: FrameType, rebound: tuple[str, ...]
+) -> Callable[[], MutationGuard]:
+    """Once some lanes have jumped, what exists by now must stay as they last saw it."""
+    existing = names_in(frame)
+    return lambda: MutationGuard(existing, f"after a run-time {jump}", frame, rebound)
+
+
+def rebound(name: str, value: Any, *constructs: _Construct) -> Any:
+    """What `name = value` assigns. A name that a run-time region carries has its own storage."""
+    if is_library_object(value) and hasattr(value, "copy"):
+        if any(construct.carries(name) for construct in constructs):
+            return value.copy()
+    return value
+
+
 class _Construct:
     """`names` are those that it may rebind; `augmented` ones only by `+=` and the like."""
 
@@ -50,6 +66,12 @@ class _Construct:
         self._names = names
         self._augmented = augmented
         self._carried_names = names
+        self._before: Bindings = {}
+        self.is_runtime = False
+
+    def carries(self, name: str) -> bool:
+        """Whether `name` held a tile, window or variable when this run-time region began."""
+        return self.is_runtime and hasattr(type(self._before.get(name)), "__ck_flatten__")
 
     def _bindings(self) -> Bindings:
         found = self._frame.f_locals
@@ -80,7 +102,7 @@ class If(_Construct):
             self._holds = bool(condition)
             return
         self._before = self._start()
-        self._guard = MutationGuard(self._frame, names, "`if`")
+        self._guard = MutationGuard.of(self._frame, names, "inside this run-time `if`")
         self._op = open_if(condition)
         self._paths: list[Path] = []
 
@@ -131,29 +153,32 @@ class Loop(_Construct):
         self._before = self._start()
 
     def __iter__(self) -> Iterator[Any]:
-        if self._items is While or isinstance(self._items, range | RuntimeRange):
-            return self._once_at_run_time()
-        return self._unrolled()
+        self.is_runtime = self._items is While or isinstance(self._items, range | RuntimeRange)
+        return self._once_at_run_time() if self.is_runtime else self._unrolled()
 
     def _unrolled(self) -> Iterator[Any]:
-        self._exits = Exits(self.trace, self._before, "`break`")
+        self._exits = Exits(self.trace, self._before, "`break`", self._guard_after("`break`"))
         for count, item in enumerate(self._items):
             if count > MAX_OPS:
                 raise KernelError(f"a loop unrolls at most {MAX_OPS:,} times. Use range")
-            self._iteration = Exits(self.trace, self._bindings(), "`continue`")
+            guard = self._guard_after("`continue`")
+            self._iteration = Exits(self.trace, self._bindings(), "`continue`", guard)
             yield item
             if not self.trace.alive:
                 return
 
+    def _guard_after(self, jump: str) -> Callable[[], MutationGuard]:
+        return _guard_after(jump, self._frame, self._names)
+
     def _once_at_run_time(self) -> Iterator[Any]:
-        guard = MutationGuard(self._frame, self._names, "loop")
+        guard = MutationGuard.of(self._frame, self._names, "inside this run-time loop")
         counter = None if self._items is While else Counter(self._items)
         carried = {name: Carried(snapshot(x), name) for name, x in self._before.items()}
         self._exits = open_loop(self._before)
         top = {name: storage.read() for name, storage in carried.items()}
         self.rebinds = self._rebind(top)
         index = counter and next_index(counter, self._exits, top)
-        self._iteration = Exits(self.trace, top, "`continue`")
+        self._iteration = Exits(self.trace, top, "`continue`", self._guard_after("`continue`"))
         yield index
         guard.check()
         if self.trace.alive:
@@ -209,7 +234,8 @@ class Function:
     def __init__(self, is_kernel: bool) -> None:
         self._trace = current_trace()
         self._is_kernel = is_kernel
-        self._exits = Exits(self._trace, {}, "`return`")
+        guard = _guard_after("`return`", sys._getframe(1), ())
+        self._exits = Exits(self._trace, {}, "`return`", guard)
         self._result: Any = None
         if is_kernel:
             self._trace.is_steppable = breakpoints.may_stop(sys._getframe(1))
@@ -234,60 +260,6 @@ class Function:
         return result
 
 
-def _short_circuit(first: Any, rest: Callable[[], Any], stops_if: bool) -> Any:
-    if not isinstance(first, Elementwise):
-        return first if bool(first) == stops_if else rest()
-    left: Any = as_value(first) if first._rank < 2 else first
-
-    def right() -> Any:
-        # Python gives one of the operands. Where they have no common type, their truth will do.
-        other = rest()
-        if left.dtype is bool_:
-            return functions.logical_and(other, True)
-        if isinstance(other, bool) or getattr(other, "dtype", None) is bool_:
-            return cast(left.dtype, other)
-        return other
-
-    sides = (lambda: left, right)
-    return conditional(left, *(sides if stops_if else sides[::-1]))
-
-
-def and_(first: Any, rest: Callable[[], Any]) -> Any:
-    return _short_circuit(first, rest, stops_if=False)
-
-
-def or_(first: Any, rest: Callable[[], Any]) -> Any:
-    return _short_circuit(first, rest, stops_if=True)
-
-
-def not_(x: Any) -> Any:
-    return functions.logical_not(x) if isinstance(x, Elementwise) else not x
-
-
-def truth(x: Any) -> Any:
-    return functions.logical_and(x, True) if isinstance(x, Elementwise) else bool(x)
-
-
-def choose(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    if isinstance(condition, Elementwise):
-        return conditional(condition, if_true, if_false)
-    return if_true() if condition else if_false()
-
-
-def chain(left: Any, *links: tuple[Callable[[Any, Any], Any], Callable[[], Any]]) -> Any:
-    """`a < b < c`: each link is a comparison and its right operand."""
-    (compare, operand), *rest = links
-    right = operand()
-    result = compare(left, right)
-    return and_(result, lambda: chain(right, *rest)) if rest else result
-
-
-def contains(item: Any, items: Any) -> Any:
-    if isinstance(item, Elementwise) and isinstance(items, tuple | list | set | frozenset | range):
-        return functions.logical_or(False, False, *(item == each for each in items))
-    return item in items
-
-
 def assert_(condition: Any, message: Callable[[], Any], text: str) -> None:
     if isinstance(condition, Elementwise):
         given = message()
@@ -296,15 +268,16 @@ def assert_(condition: Any, message: Callable[[], Any], text: str) -> None:
         raise AssertionError(text if (given := message()) is None else given)
 
 
-def call(function: Any, *arguments: Any, **options: Any) -> Any:
-    """A call through the name `range`, `print`, `breakpoint`, `min` or `max`."""
+def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """A call through the name of a built-in that has a meaning of its own in kernels."""
     if function is builtins.range and not is_static(arguments):
         return RuntimeRange.of(*arguments)
     if function is builtins.print:
         return debugging.device_print(*arguments, **options)
     if function is builtins.breakpoint:
         return breakpoints.stop(sys._getframe(1), PREFIX)
-    if function in (builtins.min, builtins.max) and len(arguments) > 1 and not options:
-        if any(isinstance(x, Elementwise) for x in arguments):
-            return getattr(functions, function.__name__)(*arguments)
+    if function is builtins.min or function is builtins.max:
+        return expressions.extreme(function, *arguments, **options)
+    if (function is builtins.any or function is builtins.all) and len(arguments) == 1:
+        return expressions.any_or_all(iter(arguments[0]), stops_if=function is builtins.any)
     return function(*arguments, **options)

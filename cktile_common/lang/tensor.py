@@ -13,7 +13,7 @@ from cktile_common.lang import functions
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import cast
 from cktile_common.lang.memory import Pointer
-from cktile_common.lang.value import Value, static_int
+from cktile_common.lang.value import Value, is_number, static_int
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,12 @@ class Tensor:
     def __iter__(self) -> Iterator[Value]:
         raise KernelError("a tensor's length is a run-time value. Loop over range(t.lengths[0])")
 
+    def __len__(self) -> int:
+        raise KernelError("a tensor's length is a run-time value. Use t.lengths[0]")
+
+    def __bool__(self) -> bool:
+        return True
+
     def _select(self, index: Any) -> Tensor:
         indices = index if isinstance(index, tuple) else (index,)
         if len(indices) > self.ndim:
@@ -70,7 +76,7 @@ class Tensor:
         for entry, length, stride in zip(indices, self.lengths, self.strides, strict=False):
             if isinstance(entry, slice):
                 step = 1 if entry.step is None else static_int(entry.step, "a slice's step")
-                if step < 1 or any(type(n) is int and n < 0 for n in (entry.start, entry.stop)):
+                if step < 1 or any(is_number(n) and n < 0 for n in (entry.start, entry.stop)):
                     raise KernelError("a tensor's slice takes no negative bound or step")
                 stop = length if entry.stop is None else functions.min(entry.stop, length)
                 entry = 0 if entry.start is None else entry.start

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cktile_common.errors import KernelError
 from cktile_common.ir.builder import Builder
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
-from cktile_common.ir.ops import OPS
+from cktile_common.ir.ops import OPS, RAW_LOADS
 from cktile_common.source import current_call_chain
 from cktile_common.targets import Target, traced_target
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cktile_common.lang.exits import Exits
 
 MathMode = Literal["portable", "hardware"]
+_WRITES = ("write", *RAW_LOADS)
 
 
 class Trace:
@@ -42,6 +43,8 @@ class Trace:
         """The run-time values that f-strings have mentioned, with their formats."""
         self.last_if: Op | None = None
         """The `ck.if_` that a `ck.else_` would continue."""
+        self.nameless: set[Op] = set()
+        """The variables of copies that no name holds, so that a change to them would be lost."""
         self.scopes: list[Any] = []
         self.is_steppable = False
         """Whether statements leave places for the debugger to stop at."""
@@ -51,6 +54,11 @@ class Trace:
     ) -> Op:
         if not self.builder.visible.issuperset(operands):
             raise escape_error(next(op for op in operands if op not in self.builder.visible))
+        if name in _WRITES and operands[0] in self.nameless:
+            raise KernelError(
+                "this changes the result of `a if condition else b`, which is a copy, so neither a "
+                "nor b would change. Use an if statement, with the call in each branch"
+            )
         op = self.builder.emit(name, tuple(operands), type_, attrs)
         if lacking := OPS[op.name].lacking(op, self.target):
             raise KernelError(f"{self.target} has no {lacking}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from cktile_common.ir.nodes import Op, Type
 from cktile_common.lang.elementwise import Elementwise
 from cktile_common.lang.host_casts import convert
 from cktile_common.lang.trace import current_trace, escape_error
+from cktile_common.source import user_file
 
 OPERATORS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """What each function of the `operator` module means on Values. `arithmetic` fills it."""
@@ -65,6 +67,16 @@ class Value(Elementwise):
 
     def __ck_observe__(self) -> tuple[Value, None]:
         return self, None
+
+    def __hash__(self) -> int:
+        caller = sys._getframe(1).f_code
+        # A dataclass's generated hash has no file of its own, and so looks like a user's code.
+        if user_file(caller.co_filename) and caller.co_name != "__hash__":
+            raise KernelError(
+                "a run-time value cannot be looked up in a dict or a set, which Python searches "
+                "while tracing. Compare with ==, use ck.where, or index a vector from ck.concat"
+            )
+        return object.__hash__(self)
 
     def __repr__(self) -> str:
         return f"<run-time {self.type}>"

@@ -33,6 +33,14 @@ class Variable(Storage):
         variable.set(value)
         return variable
 
+    def copy(self) -> Variable:
+        return self.holding(self.get(), self.op.attrs["name"])
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Variable:
+        return self.copy()
+
     @property
     def dtype(self) -> DType:
         return self.op.result.dtype

@@ -70,6 +70,22 @@ class TensorCoordinate:
     def move(self, step: Sequence[Index]) -> None:
         self._index.move(step)
 
+    def copy(self) -> TensorCoordinate:
+        """A coordinate that moves independently: what assignment gives in C++."""
+        return TensorCoordinate(self.adaptor, self.get_index())
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> TensorCoordinate:
+        return self.copy()
+
+    def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
+        return (self.adaptor, self.get_index()), None
+
+    @classmethod
+    def __ck_unflatten__(cls, static: Any, children: tuple[Any, ...]) -> TensorCoordinate:
+        return cls(*children)
+
     def __repr__(self) -> str:
         return f"<TensorCoordinate {self.get_index()}>"
 

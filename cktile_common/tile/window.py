@@ -120,6 +120,11 @@ class TileWindow(Pictured, draws="window"):
         """A window that moves independently: what assignment gives in C++."""
         return self.placed(self.get_bottom_tensor_view(), self.get_window_origin())
 
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy()
+
     @property
     def dtype(self) -> DType:
         return self._view.dtype

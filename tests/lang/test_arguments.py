@@ -149,3 +149,19 @@ def test_overlapping_arguments_share_an_allocation():
         ((2,), 10),
         ((4,), 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("target", "fp8"), [("gfx942", ml_dtypes.float8_e4m3fnuz), ("gfx950", ml_dtypes.float8_e4m3fn)]
+)
+def test_a_type_equals_its_other_spellings(target, fp8):
+    seen = []
+
+    @ck.kernel(block_size=1)
+    def look(x: ck.Tensor, y: ck.Tensor):
+        seen.extend([x.dtype == np.float16, np.dtype("f2") == x.dtype, x.dtype in (np.float16,)])
+        seen.extend([y.dtype == ck.fp8, ck.fp8 == y.dtype, y.dtype == fp8, y.dtype != ck.bf8])
+        seen.extend([x.dtype != np.float32, x.dtype != ck.bf16, x.dtype != str])
+
+    look.bind(np.zeros(1, np.float16), np.zeros(1, fp8)).ir(target)
+    assert seen == [True] * 10

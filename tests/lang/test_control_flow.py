@@ -26,6 +26,53 @@ class State:
 
 
 @case
+def and_or_give_an_operand(t):
+    return ((t > 3 and t * 2) or 7) + 1000 * (t % 2 == 0 or t) + (t % 3 and t > 50)
+
+
+@case
+def identity_of_bools(t):
+    found = False
+    if t % 3 == 1:
+        found = True
+    return (found is True) + 2 * (found is not False) + 4 * (found is None)
+
+
+@case
+def membership(t):
+    tests = (
+        t in {3: 0, 70: 0},
+        t not in ck.static_range(4),
+        t in range(5, 10**9, 7),
+        t in range(80, 10, -3),
+        12 in range(t),
+        9 in (t, t + 1),
+    )
+    return sum(test << bit for bit, test in enumerate(tests))
+
+
+@case
+def reducing_built_ins(t):
+    values = [t % 7, t % 5, 3]
+    flags = any(v == 0 for v in values) + 2 * all(v > 1 for v in values) + 4 * any([]) + all([])
+    return flags + 10 * max(values) + 100 * min(v + 1 for v in values) + t ** np.int64(2)
+
+
+@case
+def own_lists_change_after_a_return(t):
+    if t < 3:
+        return 0
+    parts = []
+    for i in ck.static_range(3):
+        if t == 10 + i:
+            continue
+        row = [i]
+        row.append(t)
+    parts.append(t)
+    return sum(parts)
+
+
+@case
 def collatz(t):
     n, steps = t + 1, 0
     while n != 1:
@@ -312,6 +359,30 @@ def test_explicit_forms():
         return sum(i for i in range(1, min(t, 41), 2) if i % 3) + n
 
     assert per_thread(explicit).tolist() == [plain(t) for t in range(THREADS)]
+
+
+def test_explicit_blocks_may_reuse_a_temporary():
+    def explicit(t):
+        total = ck.var(0)
+        with ck.for_(t) as i:
+            step = i * 2
+            total += step
+        with ck.for_(3) as i:
+            step = 5
+            total += step
+        return total.get()
+
+    assert per_thread(explicit).tolist() == [t * (t - 1) + 15 for t in range(THREADS)]
+
+
+def test_any_stops_at_the_deciding_item():
+    @ck.kernel(block_size=1)
+    def search(x: ck.Tensor, out: ck.Tensor):
+        out[0] = any(x[i] == 7 for i in range(4))
+
+    out = np.zeros(1, np.int32)
+    search.launch(np.array([1, 7], np.int32), out, on=ON)
+    assert out[0] == 1
 
 
 def test_variables_index_at_run_time():

@@ -223,6 +223,132 @@ def run_time_recursion(t):
     return bottomless(t)
 
 
+@refused("`xs`", "after a run-time `break`")
+def append_after_a_break(t):
+    xs = []
+    for i in ck.static_range(4):  # here
+        if t < i:
+            break
+        xs.append(i)
+    return len(xs)
+
+
+@refused("`tally.n`", "after a run-time `continue`")
+def count_after_a_continue(t):
+    tally = Tally()
+    for i in (1, 2):  # here
+        if t == i:
+            continue
+        tally.n += 1
+    return tally.n
+
+
+@refused("`tally.n`", "after a run-time `return`")
+def count_after_a_return(t):
+    def count(tally):
+        if t < 3:
+            return
+        tally.n += 1  # here
+
+    tally = Tally()
+    count(tally)
+    return tally.n
+
+
+@refused("`n`", "after a run-time `return`")
+def nonlocal_after_a_return(t):
+    n = 0
+
+    def count():
+        nonlocal n
+        if t < 3:
+            return
+        n += 1  # here
+
+    count()
+    return n
+
+
+@refused("`xs", "is changed")
+def pop_in_a_conditional_expression(t):
+    xs = [1, 2]
+    first = xs.pop() if t > 3 else 0  # here
+    return first + len(xs)
+
+
+@refused("`xs`", "is changed")
+def append_after_and(t):
+    xs = []
+    t > 3 and xs.append(1)  # here
+    return len(xs)
+
+
+@refused("`Counted.made`")
+def class_attribute(t):
+    class Counted:
+        made = 0
+
+    for _ in range(t):  # here
+        Counted.made += 1
+    return Counted.made
+
+
+@refused("`found`", "None")
+def is_none_after_a_branch(t):
+    found = None
+    if t > 3:
+        found = t
+    return 0 if found is None else 1  # here
+
+
+@refused("dict or a set")
+def dict_lookup(t):
+    return {1: 10, 2: 20}.get(t, 0)  # here
+
+
+@refused("ck.rint")
+def rounding(t):
+    return round(t / 3)  # here
+
+
+@refused("numpy", "ck.fp32(x)")
+def numpy_function(t):
+    return np.where(t > 3, 1, 0)  # here
+
+
+@refused("`x`", "`with ck.if_`", "ck.var")
+def assignment_in_an_explicit_branch(t):
+    x = 0
+    with ck.if_(t > 3):  # here
+        x = 1
+    return x
+
+
+@refused("`n`", "`with ck.for_`", "ck.var")
+def counter_in_an_explicit_loop(t):
+    total, n = ck.var(0), 0
+    with ck.for_(t):  # here
+        n += 1
+        total += n
+    return total.get()
+
+
+@refused("`xs`", "`with ck.while_`")
+def append_in_an_explicit_loop(t):
+    n, xs = ck.var(t), []
+    with ck.while_(lambda: n > 0):  # here
+        n -= 1
+        xs.append(1)
+    return len(xs)
+
+
+@refused("is a copy", "if statement")
+def change_to_a_chosen_copy(t):
+    a, b = ck.var(0), ck.var(0)
+    (a if t > 3 else b).set(1)  # here
+    return a.get()
+
+
 @pytest.mark.parametrize(("function", "words"), CASES)
 def test_names_the_cause_and_the_line(function, words):
     error = refusal(function)
