@@ -46,10 +46,8 @@ class _Tape:
         self.editor = e = Editor(launch)
         self.ops = set(approximate_ops(launch.kernel))
         self._room = e.argument(np.int32(words.shape[1] - _CELL))
-        thread = e.cast(e.emit("thread_id", (), Type(dt.int32)), dt.int64)
-        row = e.apply("add", e.apply("mul", e.linear_block(), launch.kernel.block_size), thread)
         pitch = e.apply("mul", e.cast(e.apply("add", self._room, _CELL), dt.int64), 4)
-        self.start = e.apply("add", e.argument(words), e.apply("mul", row, pitch))
+        self.start = e.apply("add", e.argument(words), e.apply("mul", e.global_thread(), pitch))
         self.used = e.counter()
 
     def cells(self, op: Op) -> Iterator[Op]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import runpy
 import sys
 from collections.abc import Callable, Iterator
@@ -14,9 +15,12 @@ import numpy as np
 
 from cktile import ops
 from cktile._kernel import Call
+from cktile._verify.editing import Editor
 from cktile_common import dtypes as dt
 from cktile_common.errors import InputError
+from cktile_common.ir.nodes import Op
 from cktile_common.ir.ops import OPS
+from cktile_common.ir.provenance import written_parameters
 from cktile_common.ir.random_programs import edge_cases, edge_program, random_program
 from cktile_common.launch import Launch
 from cktile_common.targets import Target
@@ -35,9 +39,25 @@ class Case:
         return f"{self.group}/{self.name}"
 
 
+def _op_program(name: str, target: Target, **options: Any) -> Launch | None:
+    """Where an op gives no value, what is compared is that every thread gets past it."""
+    launch = edge_program(name, target, None, **options)
+    if launch is None or written_parameters(launch.kernel):
+        return launch
+    e, threads = Editor(launch), launch.kernel.block_size
+    marks = e.argument(np.zeros(math.prod(launch.grid) * threads, np.int32), "out_finished")
+
+    def mark(op: Op) -> None:
+        if op is launch.kernel.body[-1]:
+            address = e.apply("add", marks, e.apply("mul", e.global_thread(), 4))
+            e.emit("global_store", (address, e.constant(1)))
+
+    return e.finish(mark, keep=tuple(OPS))
+
+
 def op_cases(target: Target, **options: Any) -> Iterator[Case]:
     for name in edge_cases(target):
-        build = functools.partial(edge_program, name, target, None, **options)
+        build = functools.partial(_op_program, name, target, **options)
         yield Case("op" if name in OPS else "mfma", name, build)
 
 

@@ -129,6 +129,11 @@ class Editor:
             block = self.apply("add", self.apply("mul", block, self.launch.grid[axis]), along)
         return block
 
+    def global_thread(self) -> Op:
+        thread = self.cast(self.emit("thread_id", (), Type(dt.int32)), dt.int64)
+        first = self.apply("mul", self.linear_block(), self.launch.kernel.block_size)
+        return self.apply("add", first, thread)
+
     @contextmanager
     def _inside(self, region: Region) -> Iterator[None]:
         outer, self._region = self._region, region

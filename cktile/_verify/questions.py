@@ -33,8 +33,7 @@ class _Probe(Editor):
         kernel = Kernel(name, target, WAVE_SIZE, (), shared)
         super().__init__(Launch(kernel, (threads // WAVE_SIZE, 1, 1), ()))
         self.lane = self.emit("lane_id", (), Type(dt.int32))
-        first = self.apply("mul", self.linear_block(), WAVE_SIZE)
-        self._thread = self.apply("add", first, self.cast(self.lane, dt.int64))
+        self._thread = self.global_thread()
         self._threads = threads
 
     def own(self, name: str, array: NDArray[Any], pitch: int) -> Op:

@@ -11,6 +11,7 @@ from cktile._cli import main
 from cktile._verify import cases, native_questions, questions
 from cktile._verify.selftest import Selftest
 from cktile_common.ir.nodes import walk
+from cktile_common.ir.ops import OPS
 from cktile_common.targets import GFX942
 from tests.hip.stand_in import with_stand_in
 from tests.verify.faulty import Faulty
@@ -52,6 +53,11 @@ def test_a_failing_random_program_is_explained_and_shrunk(tmp_path):
     before, after = map(int, re.search(r"from (\d+) ops to (\d+)", verdict.detail).groups())
     assert after < before / 2
     assert [main(["replay", str(tmp_path / name)]) for name in verdict.recordings] == [1, 1]
+
+
+def test_every_op_has_something_to_compare(capsys):
+    assert main(["selftest", "--on", "emulator:gfx950", "--only", "op", "--no-save", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["counts"] == {"exact": len(OPS) - 1}  # Less mfma.
 
 
 def test_bad_options(tmp_path):
