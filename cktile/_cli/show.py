@@ -5,12 +5,14 @@ from __future__ import annotations
 import codecs
 import math
 import os
+import re
 import sys
 from pathlib import Path
 
 import click
 
 from cktile._cli._files import replacing
+from cktile._cli._python_encoding import read_python_encoding
 from cktile._cli._report import Report, json_option
 from cktile_common.errors import InputError
 from cktile_common.layout.cpp_reader import ARGUMENT_DEPTHS, read_encoding
@@ -39,7 +41,7 @@ def _decode(data: bytes) -> str:
 
 
 def load_encoding(argument: str, defines: tuple[str, ...]) -> TileDistributionEncoding:
-    """From C++ text, a file that holds some, or standard input if `argument` is `-`."""
+    """From C++ or Python text, a file that holds some, or standard input if `argument` is `-`."""
     constants = {}
     for define in defines:
         name, _, value = define.rpartition("=")
@@ -51,12 +53,15 @@ def load_encoding(argument: str, defines: tuple[str, ...]) -> TileDistributionEn
     elif os.path.exists(argument):
         with open(argument, "rb") as file:
             text = _decode(file.read(_MOST_BYTES))
-    elif "<" in argument or "&lt;" in argument:
+    elif any(mark in argument for mark in ("<", "&lt;", "tile_distribution_encoding")):
         text = argument
     else:
         raise InputError(
             f"{argument[:80]!r} is neither a file nor a tile_distribution_encoding<...>"
         )
+    is_cpp = re.search(r"tile_distribution_encoding\s*(<|&lt;)", text)
+    if not is_cpp and (found := read_python_encoding(text, constants)):
+        return found
     return read_encoding(text, constants, how_to_give="-D '{name}=4'")
 
 
@@ -89,7 +94,7 @@ def command(
 ) -> int:
     """Draw a tile distribution: who holds which element.
 
-    ENCODING is C++ source or a compiler's message: the text itself, a file, or - for standard
+    ENCODING is C++, Python or a compiler's message: the text itself, a file, or - for standard
     input.
     """
     suffix = Path(output).suffix.lower() if output else ""
