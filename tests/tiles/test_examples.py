@@ -5,7 +5,9 @@ import pytest
 import cktile as ck
 
 
-@pytest.mark.parametrize("name", ["gemm", "row_softmax", "fp8_gemm", "split_k_gemm"])
+@pytest.mark.parametrize(
+    "name", ["gemm", "row_softmax", "fp8_gemm", "split_k_gemm", "layer_norm", "alibi_attention"]
+)
 def test_example_agrees_with_numpy_and_is_clean(name):
     example = importlib.import_module(f"examples.{name}")
     example.main()
