@@ -7,6 +7,7 @@ validation:
   anchors: warn
 nav:
   - Install and first kernel: index.md
+  - Coming from Triton: from-triton.md
   - The course: course.md
   - Writing kernels:
       - language.md

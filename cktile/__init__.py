@@ -1,5 +1,8 @@
 """AMD's CK Tile programming model in Python."""
 
+import typing as _typing
+
+from cktile import _hints
 from cktile import debug as debug
 from cktile import ops as ops
 from cktile._api.attention import *
@@ -17,3 +20,6 @@ from cktile._api.pictures import *
 from cktile._api.tiles import *
 from cktile._api.verification import *
 from cktile._api.windows import *
+
+if not _typing.TYPE_CHECKING:  # A type checker would take it to allow every name.
+    __getattr__ = _hints.missing_name

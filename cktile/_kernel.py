@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from cktile._backends import as_backend
+from cktile._hints import hinting
 from cktile_common.errors import KernelError
 from cktile_common.ir import nodes
 from cktile_common.ir.printer import format_kernel
@@ -35,7 +36,8 @@ class Call:
         """The IR, grid and arguments that a backend takes. Internal."""
         target = as_target(target)
         if target not in self._launches:
-            self._launches[target] = self._build(target)
+            with hinting():
+                self._launches[target] = self._build(target)
         return self._launches[target]
 
     def run(self, on: Backend | str | None = None) -> Run:
@@ -110,6 +112,10 @@ class Kernel:
             f"{name} is a kernel: run it with {name}.launch(..., grid=...). To call it from "
             "another kernel, decorate it with @ck.device instead"
         )
+
+    def __getitem__(self, grid: Any) -> NoReturn:
+        name = self._definition.name
+        raise KernelError(f"the grid is a keyword: {name}.launch(..., grid={grid!r})")
 
     def __repr__(self) -> str:
         return f"<kernel {self._definition.name}>"
