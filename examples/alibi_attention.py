@@ -10,9 +10,9 @@ import cktile as ck
 kM, kN, HDIM = 64, 32, 32
 
 
-def window(t, origin, dstr):
+def window(t, origin, dstr, vector=4):
     lengths = dstr.get_lengths()
-    view = ck.make_naive_tensor_view(t.data, t.lengths, t.strides)
+    view = ck.make_naive_tensor_view(t.data, t.lengths, t.strides, vector_length=vector)
     view = ck.pad_tensor_view(view, lengths, (True, True))
     return ck.make_tile_window(view, lengths, origin, dstr)
 
@@ -52,7 +52,7 @@ def alibi_attention(q: ck.Tensor, k: ck.Tensor, v: ck.Tensor, slopes: ck.Tensor,
         p, shrink = ck.exp(s - m_new[:, None]), ck.exp(m - m_new)
         m, total = m_new, shrink * total + reduce_rows(p, ck.add, 0.0)
         o_acc *= shrink[:, None]
-        v_tile = ck.load_tile(window(v.T, (0, i_n), gemm_1.b_distribution))  # B is (N, K).
+        v_tile = ck.load_tile(window(v.T, (0, i_n), gemm_1.b_distribution, 1))  # B is (N, K).
         gemm_1(o_acc, ck.cast_tile(v.dtype, p), v_tile)
 
     result = ck.cast_tile(o.dtype, o_acc / total[:, None])
