@@ -73,7 +73,6 @@ _TYPE_ERRORS = {
     ),
     r"^get_(block_id|grid_size)\(\) ": _BLOCK,
     r"^block_tile_reduce\(\) ": "It takes (tile, dims, reduce_f, init), all by position",
-    r"'Tensor' has no len": "A tensor's length is a run-time value: t.lengths[0]",
 }
 
 

@@ -41,7 +41,6 @@ def failure_of(mistake):
         (lambda x, t: t.T, "ck.transpose_tile2d"),
         (lambda x, t: t.shape, "get_lengths()"),
         (lambda x, t: x.stride(0), "t.strides[i]"),
-        (lambda x, t: len(x), "t.lengths[0]"),
         (lambda x, t: ck.get_block_id(1), "ck.block_idx"),
     ],
 )
