@@ -27,6 +27,7 @@ SECTIONS = (
     "memory",
     "scaling",
     "peers",
+    "cuda",
 )
 
 

@@ -4,9 +4,6 @@ NVIDIA's threads run on their own, and the two warps of a wave can only meet whe
 threads do. So divergent control flow becomes what it is on AMD: every lane takes each branch that
 any lane takes, and a flag, like EXEC, says whether its ops have an effect. Regions in which lanes
 cannot see each other are left as they are.
-
-The result is for the CUDA prelude alone. It need not pass the verifier, as buffers in it may
-differ from lane to lane.
 """
 
 from __future__ import annotations
@@ -28,9 +25,8 @@ from hip_backend.ordering import Ordering
 PARTIAL_WAVE = "an op that needs the whole wave ran without some of its lanes"
 """The message of the assertions that this pass adds."""
 
-_STORES = ("global_store", "buffer_store", "lds_store")
 _WHOLE_WAVE = ("mfma", "lds_load_transpose")
-_COLLECTIVE = (*_STORES, *_WHOLE_WAVE, "shuffle", "ballot", "readfirstlane", "barrier")
+_COLLECTIVE = (*_WHOLE_WAVE, "shuffle", "ballot", "readfirstlane", "barrier")
 """The prelude's functions for these make the wave meet."""
 _ALL_LANES = (1 << WAVE_SIZE) - 1
 
@@ -148,9 +144,7 @@ class _Rewriter:
             self._exec()  # The wave meets. Only without masks does the emitter see to that itself.
         if op.name in _WHOLE_WAVE and (self._diverges(op) or self.kernel.block_size % WAVE_SIZE):
             self._emit("assert", None, self._exec_is("eq", _ALL_LANES), message=PARTIAL_WAVE)
-        if op.name in _STORES:
-            self._store(op)
-        elif op.regions and not self._is_private(op):
+        if op.regions and not self._is_private(op):
             (self._if if op.name == "if" else self._labelled)(op)
         elif not self._diverges(op) or is_pure(op) or op.name in ("declare", "read"):
             self._copy_whole(op)
@@ -176,18 +170,6 @@ class _Rewriter:
                 self._set(result, self.new[op])
         if result:
             self.new[op] = self._get(result)
-
-    def _store(self, op: Op) -> None:
-        *where, value = (self.new[operand] for operand in op.operands)
-        active = self._get(self.active) if self._diverges(op) else self._constant(bool_, 1)
-        if op.name == "lds_store":
-            nowhere = self._constant(int32, 0xFFFFFFFF)
-            self._copy(op, self._apply("select", active, where[0], nowhere), value)
-        elif op.name == "buffer_store":
-            self._copy(op, *where[:-1], self._apply("and", where[-1], active), value)
-        else:
-            size, offset = self._constant(int32, value.result.nbytes), self._constant(int32, 0)
-            self._emit("buffer_store", None, where[0], size, offset, active, value)
 
     def _collective(self, op: Op) -> None:
         operands, active = [self.new[operand] for operand in op.operands], self._get(self.active)

@@ -87,30 +87,9 @@ CK_FN void store(typename Space::address at, const quad& q, int count = Bytes) {
   else if (count) store_bytes<Space>(at, count, q);
 }
 
-// Where lanes collide the highest must win, and here any may. A lane that lost finds out by
-// reading back, and then they all store again, in turn.
-template <class Space, int Bytes>
-CK_CALLED void store_by_wave(typename Space::address at, quad q, int count) {
-  store<Space, Bytes>(at, q, count);
-  order_wave();
-  const quad found = load<Space, Bytes>(at, count);
-  constexpr u32 stored_bits = Bytes < 4 ? (1u << 8 * (Bytes % 4)) - 1 : ~0u;
-  u32 difference = 0;
-#pragma unroll
-  for (int w = 0; 4 * w < Bytes; ++w)
-    if (4 * w < count) difference |= (found.word[w] ^ q.word[w]) & stored_bits;
-  if (!any_lane(difference != 0)) return;
-#pragma unroll 1
-  for (i32 lane = 0; lane < 64; ++lane) {
-    if (lane == lane_id()) store_bytes<Space>(at, count, q);
-    order_wave();
-  }
-}
-
 template <class V> CK_FN V global_load(i64 address) {
   return from_quad<V>(load<space::global, bytes_of<V>>(address));
 }
-// For the debug log alone: lockstep.py makes the kernel's own stores buffer stores.
 template <class V> CK_FN void global_store(i64 address, const V& v) {
   store<space::global, bytes_of<V>>(address, to_quad(v));
 }
@@ -123,10 +102,8 @@ CK_FN u32 lds_at(i32 address) {
 template <class V> CK_FN V lds_load(u8*, i32 address) {
   return from_quad<V>(load<space::shared, bytes_of<V>>(lds_at(address)));
 }
-// A lane is switched off by a negative address.
 template <class V> CK_FN void lds_store(u8*, i32 address, const V& v) {
-  const int count = address < 0 ? 0 : bytes_of<V>;
-  store_by_wave<space::shared, bytes_of<V>>(lds_at(address), to_quad(v), count);
+  store<space::shared, bytes_of<V>>(lds_at(address), to_quad(v));
 }
 template <class V> CK_FN V lds_load_transpose(u8* lds, i32 address) {
   constexpr int count = length_of<V>, sharers = 16 / count, width = 64 / count;
@@ -150,7 +127,7 @@ template <class V> CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
 }
 template <class V> CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
   const int count = in_range<bytes_of<V>>(b, offset, valid);
-  store_by_wave<space::global, bytes_of<V>>(b.base + u32(offset), to_quad(v), count);
+  store<space::global, bytes_of<V>>(b.base + u32(offset), to_quad(v), count);
 }
 template <int Bytes> CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8*, i32 address) {
   const i64 from = b.base + u32(offset);

@@ -77,15 +77,6 @@ CK_FN u64 ballot(bool condition) {
   return all[0] | u64(lanes_in_wave() > 32 ? all[32] : 0) << 32;
 }
 
-CK_FN bool any_lane(bool condition) {
-  if (lanes_in_wave() <= 32 || warp_id() >= waves_with_a_barrier) return ballot(condition) != 0;
-  u32 any = condition;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %0, 0; barrier.red.or.pred p, %1, 64, p; selp.u32 %0, 1, 0, p; }"
-      : "+r"(any) : "r"(warp_id() + 1) : "memory");
-  return any;
-}
-
 // Every access completes where it stands, so there is nothing to pin, count or wait for.
 CK_FN void pin() {}
 CK_FN void order_active_lanes() {}
