@@ -56,6 +56,7 @@ def check_against_objdump(elf):
                 decode(code.read(address, size), address, code.target)
             continue
         instruction = decode(code.read(address, size), address, code.target)
-        assert (instruction.size, disassemble(instruction)) == (size, text), text
+        ours = disassemble(instruction)
+        assert (instruction.size, ours) == (size, text), f"{ours!r} is {text!r} to LLVM"
     assert expected
     return len(expected)

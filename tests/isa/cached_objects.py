@@ -3,19 +3,28 @@
 Run `python -m tests.isa.cached_objects` after the tests, to cover all that they built.
 """
 
+import sys
+
 from cktile_common.cache import Cache, cache_root
 from cktile_common.code_object import read_code_object
+from cktile_common.errors import InputError
 from tests.isa.building import check_against_objdump
 
 
 def main():
-    objects = instructions = 0
+    objects = instructions = failures = 0
     for path in sorted((cache_root() / "hip").iterdir()):
         elf = Cache("hip").get(path.name)
-        if elf and elf.startswith(b"\x7fELF") and read_code_object(elf).kernels:
+        if not (elf and elf.startswith(b"\x7fELF") and read_code_object(elf).kernels):
+            continue
+        try:
             objects, instructions = objects + 1, instructions + check_against_objdump(elf)
-    print(f"{instructions} instructions of {objects} code objects read as in llvm-objdump")
+        except (AssertionError, InputError) as error:
+            failures += 1
+            print(f"{path}: {error}", flush=True)
+    print(f"{objects} code objects, of {instructions} instructions, agree; {failures} do not")
+    return bool(failures)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -103,6 +103,7 @@ INTEGER = {
     ),
     "v_mad_i32_i24 v6, v0, v2, v4": lambda a, b, c, d: signed(a, 24) * signed(b, 24) + c,
     "v_mul_hi_u32_u24 v6, v0, v2": lambda a, b, c, d: a % 2**24 * (b % 2**24) >> 32,
+    ".long 0x520c04ff, 0xffffaaab": lambda a, b, c, d: b * 0xAAAB % 65536,  # v_mul_lo_u16
     "v_mad_u16 v6, v0, v2, v4": lambda a, b, c, d: join(16, (a * b + c, d >> 16)),
     "v_mad_legacy_u16 v6, v0, v2, v4": lambda a, b, c, d: (a * b + c) % 65536,
     "v_mad_i32_i16 v6, v0, v2, v4 op_sel:[0,1,0,0] clamp": lambda a, b, c, d: clip(

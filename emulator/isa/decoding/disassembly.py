@@ -62,6 +62,7 @@ def _plain(operand: Operand) -> str:
     if kind == "inline":
         return _inline(number, type)
     if kind == "literal":
+        number &= 0xFFFF if type.endswith("16") else 0xFFFFFFFF
         return hex(number) if _inline_code(operand) is None else f"lit({number:#x})"
     if kind == "s" and number >= FLAT_SCRATCH:
         if number & ~1 in _PAIRS:
