@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.targets import WAVE_SIZE
-from emulator.checks import global_races, lds_patterns, lds_races, tracking, usage
+from emulator.checks import global_races, lds_log, lds_patterns, lds_races, tracking, usage
 from emulator.machine import addressing, counters, events, state
 from emulator.machine.handlers import WORD_BYTES
 from emulator.machine.pages import Layout, Pages
@@ -32,6 +32,7 @@ _ESSENTIAL = {
 _CHECKS = {
     "trace_global": global_races.trace_global,
     "trace_lds": lds_races.trace_lds,
+    "prune_log": lds_log.prune_log,
     "close_epoch": lds_races.close_epoch,
     "learn_pattern": lds_patterns.learn_pattern,
     "count_global": usage.count_global,
@@ -127,8 +128,8 @@ class HostWorker:
             lds_spare_map=map_bytes,
             waves=program.waves * per_wave.size,
             patterns=lds_patterns.PATTERNS * lds_patterns.Pattern.SIZE if lds_bytes else 0,
-            lds_log=(lds_races.LOG_CAPACITY + 1) * lds_races.LoggedAccess.SIZE if lds_bytes else 0,
-            lds_log_data=(lds_races.LOG_CAPACITY + 1) * lds_races.STORED_BYTES * keeps_data,
+            lds_log=lds_log.LOG_CAPACITY * lds_log.LoggedAccess.SIZE if lds_bytes else 0,
+            lds_log_data=lds_log.LOG_CAPACITY * lds_log.STORED_BYTES * keeps_data,
             worst_accesses=sites * state.WorstAccess.SIZE,
             lds_owners=lds_bytes * lds_races.OWNER_BYTES,
             lds_taints=lds_bytes * WORD_BYTES,

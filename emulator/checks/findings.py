@@ -176,17 +176,20 @@ def explain(
     """Errors, then warnings, each in the order in which they arose."""
     sites = program.code.sites
     unordered = {
-        sites[origin.site].locations
+        origin.site
         for event in events
         if event.fault in _ORDERING_FAULTS
         for origin in (event.here, event.other)
     }
+    has_named_race = any(event.fault == Fault.LDS_RACE for event in events)
     folded: dict[Any, Finding] = {}
     for event in events:
         lines = [sites[origin.site].locations for origin in (event.here, event.other)]
         taint = event.values[0] if event.fault == Fault.TAINTED_USE else None
         # A read that comes too early finds nothing there. The missing order is the fault.
-        if taint == Taint.UNWRITTEN_LDS and lines[1] in unordered:
+        if taint == Taint.UNWRITTEN_LDS and event.other.site in unordered:
+            continue
+        if event.fault == Fault.UNNAMED_LDS_RACE and has_named_race:
             continue
         key = event.fault, taint, frozenset(lines if taint is None else lines[1:])
         known = folded.get(key)

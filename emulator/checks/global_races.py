@@ -2,6 +2,7 @@
 
 Each cell remembers its writer, or else a reader; and, where there are any, an atomic and two more
 readers. Two accesses are ordered if one wave made both, or one block did with a barrier between.
+Cells start wide, and neighbouring lanes that fill one between them count as a single access.
 """
 
 from __future__ import annotations
@@ -11,9 +12,10 @@ from dataclasses import dataclass
 
 from cktile_common.targets import WAVE_SIZE
 from emulator.machine.address_space import CELL_BYTES, LANE_BITS, WRITTEN, accessor_of
+from emulator.machine.addressing import ADDRESSES
 from emulator.machine.events import report
 from emulator.machine.handlers import service
-from emulator.machine.lanes import each_lane, lane_of
+from emulator.machine.lanes import ballot, copy_bytes, each_lane, lane_of
 from emulator.machine.state import (
     MAX_ACCESS_BYTES,
     Action,
@@ -23,6 +25,7 @@ from emulator.machine.state import (
     Region,
     Shadow,
     Wave,
+    Worker,
 )
 from emulator.native import (
     Local,
@@ -48,6 +51,8 @@ from emulator.native import (
 EXACT_ACCESSORS = 1 << 20
 """Past this many, a wave's accesses between two barriers share the first one's line."""
 MAX_ACCESSORS = WRITTEN >> LANE_BITS
+_ALIKE = MAX_ACCESS_BYTES
+_STEPS_PER_CELL = 2
 
 
 def _accessor(wave: Wave, action: Vec) -> Vec:
@@ -67,11 +72,12 @@ def _accessor(wave: Wave, action: Vec) -> Vec:
 
 @dataclass
 class _Cell:
-    """One lane's access to one cell."""
+    """One access to one cell: a lane's, or that of several from `lane` on."""
 
     wave: Wave
     region: Region
     size: Vec
+    lane_size: Vec
     action: Vec
     me: Vec
     reported: Local
@@ -88,32 +94,36 @@ class _Cell:
         is_rival = (other.epoch == worker.epoch) & (other.wave != self.wave.index.to(u8))
         return (stamp != 0) & ((other.block != worker.block) | is_rival)
 
-    def note(self, fault: Fault, stamp: Vec) -> None:
+    def note(self, fault: Fault, stamp: Vec, step: Vec | int = 0) -> None:
         with if_(accessor_of(stamp) != self.reported.get()):
             self.reported.set(accessor_of(stamp))
-            other, address = self.accessor(stamp), self.region.start + self.offset + self.byte
+            other, byte = self.accessor(stamp), self.byte + step
+            address = self.region.start + self.offset + byte
+            other_byte, other_size = address.to(u8) & other.byte - 1, maximum(other.lane, 1)
             report(
                 self.wave,
                 fault,
-                self.lane,
+                self.lane + byte // self.lane_size,
                 (accessor_of(stamp) >= EXACT_ACCESSORS, address),
                 action=self.action,
                 other=other,
-                other_lane=stamp % WAVE_SIZE,
-                bytes_=(self.byte, address.to(u8) & other.byte - 1),
+                other_lane=(stamp.to(u8) + other_byte // other_size) % WAVE_SIZE,
+                bytes_=(byte % self.lane_size, other_byte % other_size),
             )
 
     def meet(self, stamp: Vec) -> None:
         with if_(self.is_concurrent(stamp)):
             self.note(Fault.GLOBAL_RACE, stamp)
 
-    def _differs_from(self, data: Vec) -> Vec:
-        worker, found = self.wave.worker, Local(u8(0))
+    def _first_difference(self, data: Vec) -> Vec:
+        """From the staged bytes that lie in the cell; `_ALIKE` if there is none."""
+        worker, found = self.wave.worker, Local(u64(_ALIKE))
         own = worker.staging + self.lane * worker.staging_stride + self.byte
         cell_bytes = 1 << Shadow(self.region.shadow).shift
         with for_range(minimum(self.size - self.byte, cell_bytes)) as step:
-            found.set(found.get() | load(u8, own + step) ^ load(u8, data + step))
-        return found.get() != 0
+            differs = load(u8, own + step) != load(u8, data + step)
+            found.set(minimum(found.get(), select(differs, step, _ALIKE)))
+        return found.get()
 
     def meet_writer(self, stamp: Vec) -> None:
         worker, other = self.wave.worker, self.accessor(stamp)
@@ -122,14 +132,16 @@ class _Cell:
             twin = (stamp % WAVE_SIZE).to(u64)
             byte = place - lane_of(u64, worker.offsets, twin)
             with if_(byte < self.size):
-                with if_(self._differs_from(worker.staging + twin * worker.staging_stride + byte)):
-                    self.note(Fault.GLOBAL_COLLISION, stamp)
+                step = self._first_difference(worker.staging + twin * worker.staging_stride + byte)
+                with if_(step != _ALIKE):
+                    self.note(Fault.GLOBAL_COLLISION, stamp, step)
         with if_(self.is_concurrent(stamp)):
             # A tile that is replicated over a block's waves is stored by each of them.
             is_replica = is_write & (other.block == worker.block) & (other.site == self.wave.site)
             is_replica &= worker.is_replicated | worker.replicated_stores != 0
-            with if_(~is_replica | self._differs_from(self.region.memory + place)):
-                self.note(Fault.GLOBAL_RACE, stamp)
+            step = select(is_replica, self._first_difference(self.region.memory + place), 0)
+            with if_(step != _ALIKE):
+                self.note(Fault.GLOBAL_RACE, stamp, step)
 
     def _add_reader(self, slot: Vec, mine: Vec) -> None:
         """A later writer that is ordered after the two that are kept is ordered after all."""
@@ -167,17 +179,45 @@ class _Cell:
         switch(self.action, {Action.READ: read, Action.WRITE: write, Action.ATOMIC: update})
 
 
-def _copy_cell(target: Vec, source: Vec, number: Vec, shift: Vec) -> None:
+def _copy_cell(target: Vec, source: Vec, number: Vec, shift: Vec, end: Vec) -> None:
+    """The last cell may be cut short by `end`."""
+
     def copy(size: int) -> None:
         store(target + number * size, load(u8[size], source + number * size))
 
     sizes = range(MAX_ACCESS_BYTES.bit_length())
-    switch(shift, {bits: functools.partial(copy, 1 << bits) for bits in sizes})
+    start = number << shift
+    with if_else(number + 1 << shift <= end, likely=True) as (whole, cut):
+        with whole:
+            switch(shift, {bits: functools.partial(copy, 1 << bits) for bits in sizes})
+        with cut:
+            copy_bytes(target + start, source + start, end - start)
+
+
+def _join_lanes(worker: Worker, region: Region, lanes: Vec, size: Vec) -> tuple[Vec, Vec]:
+    """The widest cells that runs of lanes fill, and the first lane of each run."""
+    shadow, leaders = Shadow(region.shadow), Local(lanes)
+    width = Local(select(size & size - 1 == 0, maximum(1 << shadow.shift, size), size))
+    with if_(width.get() > size):
+        starts = load(ADDRESSES, worker.offsets) + region.shadow_offset
+        before = starts.shuffle([0, *range(WAVE_SIZE - 1)])
+        follows = ballot(starts - before == size) & lanes & lanes << 1
+        last, low_bits = ballot(starts + size == shadow.size), starts.to(u8)
+        with loop() as this:
+            mask = width.get().to(u8) - 1
+            opens = lanes & ballot(low_bits & mask == 0)
+            closes = last | ballot(low_bits + size.to(u8) & mask == 0)
+            with if_(lanes & ~((opens | follows) & (closes | follows >> 1)) == 0):
+                leaders.set(opens)
+                this.break_if()
+            width.set(width.get() >> 1)
+            this.break_if(width.get() == size)
+    return leaders.get(), width.get()
 
 
 def _split_cells(shadow: Shadow, shift: Vec) -> None:
     """In place, from the top down. Pages that hold no stamp stay untouched."""
-    spread_by, end = shadow.shift - shift, shadow.high >> shift
+    spread_by, end = shadow.shift - shift, shadow.high + (1 << shift) - 1 >> shift
     first = minimum(shadow.low >> shadow.shift, end)
     with for_range(4) as which, for_range(end - first) as back:
         stamps, cell = lane_of(u64, shadow.address_of("foremost"), which), end - 1 - back
@@ -188,11 +228,12 @@ def _split_cells(shadow: Shadow, shift: Vec) -> None:
 
 
 @service
-def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action: Vec) -> None:
+def trace_global(wave: Wave, region_address: Vec, active: Vec, lane_size: Vec, action: Vec) -> None:
     """Note the access at `worker.offsets`. A store's data is staged, and not yet in memory."""
     worker, region = wave.worker, Region(region_address)
     shadow, me, reported = Shadow(region.shadow), _accessor(wave, action), Local(u32(0))
     is_read, is_atomic = action == Action.READ, action == Action.ATOMIC
+    lanes, size = _join_lanes(worker, region, active, lane_size)
     bias, spanned, low, high = region.shadow_offset, Local(size), Local(~u64(0)), Local(u64(0))
     with each_lane(lanes) as lane:
         start = lane_of(u64, worker.offsets, lane) + bias
@@ -200,12 +241,15 @@ def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action:
         low.set(minimum(low.get(), start))
         high.set(maximum(high.get(), start + size))
     aligned_bits = spanned.get().apply("cttz", flag=False)
-    Origin.at(Dispatch(worker.dispatch).accessors, me).byte = (1 << aligned_bits).to(u8)
+    accessor = Origin.at(Dispatch(worker.dispatch).accessors, me)
+    accessor.byte, accessor.lane = (1 << aligned_bits).to(u8), lane_size.to(u8)
     with loop() as spin:
         spin.break_if(atomic("xchg", shadow.address_of("lock"), u64(1)) == 0)
     with if_(maximum(aligned_bits, shadow.finest_shift) < shadow.shift, likely=False):
         _split_cells(shadow, maximum(aligned_bits, shadow.finest_shift))
-    shadow.low, shadow.high = minimum(shadow.low, low.get()), maximum(shadow.high, high.get())
+    end, revisits = shadow.size, Local(u64(0))
+    shadow.low = minimum(shadow.low, low.get())
+    shadow.high = maximum(shadow.high, minimum(high.get(), end))
     shadow.has_atomics |= is_atomic.to(u64)
     meets_readers = (shadow.has_readers != 0) & ~is_read
     meets_atomics = (shadow.has_atomics != 0) & ~is_atomic
@@ -216,17 +260,20 @@ def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action:
     with each_lane(lanes) as lane:
         offset, mine = lane_of(u64, worker.offsets, lane), signature | lane.to(u32)
         start = offset + bias
-        with for_range(start >> shift, (start + size - 1 >> shift) + 1) as number:
+        own_size = minimum(size, end - start)
+        with for_range(start >> shift, (start + own_size - 1 >> shift) + 1) as number:
             slot = number * CELL_BYTES
             known = load(u32, foremost + slot)
             with if_(saves & (known < WRITTEN)):
-                _copy_cell(shadow.saved, shadow.memory, number, shift)
+                _copy_cell(shadow.saved, shadow.memory, number, shift, end)
             with if_else(is_plain & (known == 0)) as (untouched, touched):
                 with untouched:
                     store(foremost + slot, mine)
                 with touched:
                     byte = maximum(number << shift, start) - start
-                    cell = _Cell(wave, region, size, action, me, reported, lane, offset, byte)
+                    sizes = own_size, lane_size
+                    cell = _Cell(wave, region, *sizes, action, me, reported, lane, offset, byte)
+                    revisits.set(revisits.get() + 1)
                     with if_(known >= WRITTEN):
                         cell.meet_writer(known)
                     with if_((known < WRITTEN) & ~is_read):
@@ -238,6 +285,7 @@ def trace_global(wave: Wave, region_address: Vec, lanes: Vec, size: Vec, action:
                         cell.meet(load(u32, readers + slot))
                     cell.remember(slot, known, mine)
     atomic("xchg", shadow.address_of("lock"), u64(0))
+    worker.checking_steps += revisits.get() * _STEPS_PER_CELL
 
 
 @native(None, u64)
@@ -247,4 +295,4 @@ def restore_memory(address: Vec) -> None:
     shift = shadow.shift
     with for_range(shadow.low >> shift, shadow.high + (1 << shift) - 1 >> shift) as number:
         with if_(lane_of(u32, shadow.foremost, number) >= WRITTEN):
-            _copy_cell(shadow.memory, shadow.saved, number, shift)
+            _copy_cell(shadow.memory, shadow.saved, number, shift, shadow.size)

@@ -46,6 +46,7 @@ _MOST_PHASES = 8
 _MOST_BANKS = 64
 _RULE_WORDS = 1 + _MOST_PHASES
 _INACTIVE = 1 << 31
+_STEPS_TO_LEARN = 250
 _HASH_FACTORS = [(lane * 2 + 1) ** 5 * 0x9E3779B1 for lane in range(WAVE_SIZE)]
 
 
@@ -139,6 +140,7 @@ def _collect_chunks(worker: Worker, pattern: Pattern, lanes: Vec, size: Vec, bas
 
 @service
 def learn_pattern(wave: Wave, entry: Vec, lanes: Vec, size: Vec, base: Vec) -> None:
+    wave.worker.checking_steps += _STEPS_TO_LEARN
     _measure_banks(wave.worker, Pattern(entry), lanes, size)
     _collect_chunks(wave.worker, Pattern(entry), lanes, size, base.to(u32))
 

@@ -13,19 +13,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from cktile_common.targets import WAVE_SIZE
+from emulator.checks.lds_log import LoggedAccess, copy_data, data_of, keep_last_entry
 from emulator.checks.lds_patterns import CHUNK, Pattern, find_pattern
 from emulator.checks.usage import count_lds
 from emulator.machine.counters import each_direct_load
 from emulator.machine.events import report
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of
-from emulator.machine.records import Area, Field, Nested, Record
 from emulator.machine.state import (
-    MAX_ACCESS_BYTES,
     REGISTER,
     Action,
     Fault,
-    Origin,
     Wave,
     Worker,
 )
@@ -36,34 +34,19 @@ from emulator.native import (
     if_,
     if_else,
     load,
+    loop,
     maximum,
     minimum,
     select,
     store,
     u8,
+    u16,
     u32,
     u64,
 )
 
-LOG_CAPACITY = 1 << 16
-_LOG_EVERYTHING = 1 << 12
-"""Past this many accesses in an epoch, one is logged only if it touches new bytes."""
 MAPS = 3
 OWNER_BYTES = 8
-STORED_BYTES = WAVE_SIZE * MAX_ACCESS_BYTES
-
-
-class LoggedAccess(Record):
-    origin = Nested(Origin)
-    lanes = Field()
-    size = Field()
-    number = Field(u32)
-    """In its wait counter."""
-    needed = Field(u32)
-    """The count that would have completed it before the last barrier."""
-    carried = Field()
-    addresses = Area(u32, WAVE_SIZE)
-
 
 Side = tuple[LoggedAccess, Vec]
 """An access, and one of its lanes."""
@@ -80,10 +63,6 @@ def _each_span(entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
     with each_lane(entry.lanes) as lane:
         address = lane_of(u32, entry.addresses, lane)
         yield lane, (address >> 3).to(u64), ((1 << entry.size) - 1).to(u32) << (address & 7)
-
-
-def _data_of(worker: Worker, entry: LoggedAccess) -> Vec:
-    return worker.lds_log_data + (entry.address - worker.lds_log) // entry.SIZE * STORED_BYTES
 
 
 def _set_bits(address: Vec, bits: Vec) -> Vec:
@@ -116,6 +95,7 @@ def _check_own_direct_loads(wave: Wave, entry: LoggedAccess, low: Vec, high: Vec
         is_reported = Local(u8(0))
         start = pending.base + first_lane(pending.lanes) * pending.stride
         with if_((start < high) & (low < pending.base + WAVE_SIZE * pending.stride)):
+            wave.worker.checking_steps += WAVE_SIZE * entry.size
             with each_lane(entry.lanes) as lane, for_range(entry.size) as byte:
                 address = lane_of(u32, entry.addresses, lane).to(u64) + byte
                 source, place = (address - pending.base) // pending.stride, address - pending.base
@@ -135,12 +115,38 @@ def _check_own_direct_loads(wave: Wave, entry: LoggedAccess, low: Vec, high: Vec
                     )
 
 
-def _report_pair(wave: Wave, fault: Fault | Vec, values: tuple[Any, ...], *sides: Side) -> None:
+def _report_pair(wave: Wave, fault: Fault, values: tuple[Any, ...], *sides: Side) -> None:
     """The second of `values` is the byte that both sides touch."""
     (here, lane), (other, other_lane) = sides
     first, second = (values[1].to(u32) - lane_of(u32, side.addresses, at) for side, at in sides)
     parties: dict[str, Any] = {"here": here.origin, "other": other.origin, "other_lane": other_lane}
     report(wave, fault, lane, values, bytes_=(first, second), **parties)
+
+
+def _check_own_accesses(wave: Wave, direct: LoggedAccess, pattern: Pattern, base: Vec) -> None:
+    """A direct load goes round the queue that keeps a wave's other LDS accesses in order."""
+    worker, marked = wave.worker, Local(CHUNK(0))
+    with pattern.each_chunk(base) as (offset, bits), for_range(MAPS) as kind:
+        marked.set(marked.get() | bits & load(CHUNK, _map_of(wave, kind) + offset))
+    left = Local(select(marked.get().any(), worker.lds_log_count, 0))
+    with loop() as this:
+        this.break_if(left.get() == 0)
+        left.set(left.get() - 1)
+        worker.checking_steps += 1
+        entry = LoggedAccess.at(worker.lds_log, left.get())
+        this.continue_if(entry.origin.wave != direct.origin.wave)
+        this.continue_if(entry.origin.action == Action.DIRECT)
+        this.break_if(~entry.is_pending(worker))
+        worker.checking_steps += 2 * WAVE_SIZE
+        with each_lane(entry.lanes) as lane:
+            start, starts = lane_of(u32, entry.addresses, lane), load(REGISTER, direct.addresses)
+            touches = (starts < start + entry.size.to(u32)) & (starts + direct.size.to(u32) > start)
+            with if_(ballot(touches) & direct.lanes != 0, likely=False):
+                source = first_lane(ballot(touches) & direct.lanes)
+                address = maximum(start, lane_of(u32, direct.addresses, source))
+                values = wave.lgkmcnt.issued - entry.number, address
+                _report_pair(wave, Fault.OVERTAKEN_ACCESS, values, (direct, source), (entry, lane))
+                this.break_if()
 
 
 def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
@@ -163,15 +169,15 @@ def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
 def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     """Note the access at `worker.lds_addresses`. Gives 1 if it read bytes never written."""
     worker = wave.worker
-    entry = LoggedAccess.at(worker.lds_log, minimum(worker.lds_log_count, LOG_CAPACITY))
+    entry = LoggedAccess.at(worker.lds_log, worker.lds_log_count)
     wave.sign(entry.origin, action=action)
     entry.lanes, entry.size, entry.carried = lanes, size, 0
     entry.number = wave.counter(action != Action.DIRECT).issued
+    entry.landed = wave.vmcnt.completed
     addresses = load(REGISTER, worker.lds_addresses)
     store(entry.addresses, addresses)
     with if_((action == Action.WRITE) & (worker.lds_log_data != 0)):
-        with for_range(u64(0), size * WAVE_SIZE, 64) as offset:
-            store(_data_of(worker, entry) + offset, load(u8[64], worker.staging + offset))
+        copy_data(data_of(worker, entry), worker.staging, size)
     low_bits = select(size == 12, 16, size).to(u32) - 1
     is_aligned = addresses.reduce("or") & low_bits == 0
     pattern, base = find_pattern(wave, lanes, size, action)
@@ -186,11 +192,15 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
         count_lds(wave, pattern, lanes, size, action)
         with if_(wave.first_direct != wave.end_direct):
             _check_own_direct_loads(wave, entry, low, high)
+    # A compiler may put a load's first use, and so its wait, later than the source has it.
+    with if_((action == Action.DIRECT) & (worker.tracks_values != 0)):
+        with if_(wave.lgkmcnt.issued != wave.lgkmcnt.completed):
+            _check_own_accesses(wave, entry, pattern, base)
     with if_((pattern.overlaps != 0) & (action == Action.WRITE)):
         _check_collisions(wave, entry)
     is_fresh, is_unwritten = _mark(wave, pattern, base, action)
-    keeps = is_fresh | (worker.lds_log_count < _LOG_EVERYTHING) | (action == Action.DIRECT)
-    worker.lds_log_count = minimum(worker.lds_log_count + keeps.to(u64), LOG_CAPACITY)
+    entry.is_fresh = is_fresh.to(u16)
+    keep_last_entry(wave)
     return is_unwritten.to(u64)
 
 
@@ -200,6 +210,7 @@ def _find_conflicts(worker: Worker) -> Vec:
     first, end = worker.lds_marked_low // 8 & -CHUNK.size, (worker.lds_marked_high + 7) // 8
     worker.lds_marked_low, worker.lds_marked_high = worker.lds_bytes, 0
     with for_range(first, end, CHUNK.size) as offset:
+        worker.checking_steps += worker.wave_count // 2
         seen, clash = [Local(CHUNK(0)) for _ in range(MAPS)], Local(CHUNK(0))
         with for_range(worker.wave_count) as index:
             maps = worker.wave(index).lds_maps + offset
@@ -234,10 +245,14 @@ def _report_race(wave: Wave, sides: list[Side], address: Vec) -> None:
     lane, other_lane = select(swap, their_lane, my_lane), select(swap, my_lane, their_lane)
     in_flight = (earlier.origin.action == Action.DIRECT) & (earlier.carried != 0)
     is_unwaited = in_flight & (later.origin.action == Action.READ)
-    fault = select(is_unwaited, u64(Fault.PENDING_LDS), Fault.LDS_RACE)
+    # A reader that has waited that far itself has the right count, but only after the barrier.
+    waits_late = (later.landed >= earlier.number) & (wave.worker.collects != 0)
     values = earlier.needed, address, earlier.carried, wave.worker.last_barrier
     with if_(later.carried == 0):  # Otherwise the last epoch has reported it.
-        _report_pair(wave, fault, values, (later, lane), (earlier, other_lane))
+        with if_(is_unwaited):
+            _report_pair(wave, Fault.PENDING_LDS, values, (later, lane), (earlier, other_lane))
+        with if_(~is_unwaited | waits_late):
+            _report_pair(wave, Fault.LDS_RACE, values, (later, lane), (earlier, other_lane))
 
 
 def _store_alike(worker: Worker, sides: list[Side], address: Vec) -> Vec:
@@ -247,9 +262,7 @@ def _store_alike(worker: Worker, sides: list[Side], address: Vec) -> Vec:
         alike.set(alike.get() & (entry.origin.action == Action.WRITE) & (entry.carried == 0))
     with if_(alike.get()):
         first, second = (
-            _data_of(worker, entry)
-            + lane * entry.size
-            - lane_of(u32, entry.addresses, lane).to(u64)
+            data_of(worker, entry) + lane * entry.size - lane_of(u32, entry.addresses, lane).to(u64)
             for entry, lane in sides
         )
         alike.set(load(u8, first + address) == load(u8, second + address))
@@ -267,7 +280,9 @@ def _name_the_racers(wave: Wave) -> None:
         entry, reported = LoggedAccess.at(worker.lds_log, index), Local(u32(0))
         action, is_painting = entry.origin.action, sweep == 0
         with if_((action != Action.READ) == is_painting):
+            worker.checking_steps += WAVE_SIZE // 2
             with _each_conflicting_byte(worker, entry) as (lane, address, owners):
+                worker.checking_steps += 1
                 with for_range(2) as which:
                     owner = lane_of(u32, owners, which)
                     with if_((owner != 0) & (owner >> 6 != reported.get())):
@@ -284,8 +299,13 @@ def _name_the_racers(wave: Wave) -> None:
                         store(owners + u32.size, last)
                     store(owners, (index + 1 << 6 | lane).to(u32))
     with for_range(u64(0), worker.map_bytes, u64.size) as offset:
-        with if_(load(u64, worker.lds_conflicts + offset) != 0):
+        bits = load(u64, worker.lds_conflicts + offset)
+        with if_(bits != 0):
+            store(worker.lds_conflicts + offset, u64(0))
             fill(worker.lds_owners + offset * 8 * OWNER_BYTES, u64.bits * OWNER_BYTES)
+            with if_((worker.lds_log_is_partial != 0) & (worker.replicated_stores == 0)):
+                last = LoggedAccess.at(worker.lds_log, worker.lds_log_count - 1).origin
+                report(wave, Fault.UNNAMED_LDS_RACE, 0, (offset * 8 + first_lane(bits),), here=last)
 
 
 @service
@@ -296,11 +316,9 @@ def close_epoch(wave: Wave, is_last: Vec) -> None:
     kept = Local(u64(0))
     with for_range(select(is_last == 0, worker.lds_log_count, 0)) as index:
         entry = LoggedAccess.at(worker.lds_log, index)
-        owner = worker.wave(entry.origin.wave)
-        counter = owner.counter(entry.origin.action != Action.DIRECT)
-        with if_(entry.number > counter.completed):
-            entry.carried, entry.needed = 1, counter.issued - entry.number
-            own = _map_of(owner, entry.origin.action.to(u64))
+        with if_(entry.is_pending(worker)):
+            entry.carried, entry.needed = 1, entry.counter(worker).issued - entry.number
+            own = _map_of(worker.wave(entry.origin.wave), entry.origin.action.to(u64))
             with _each_span(entry) as (_, offset, bits):
                 _set_bits(own + offset, bits)
                 _widen_marked_range(
@@ -309,3 +327,4 @@ def close_epoch(wave: Wave, is_last: Vec) -> None:
             LoggedAccess.at(worker.lds_log, kept.get()).copy_from(entry)
             kept.set(kept.get() + 1)
     worker.lds_log_count = kept.get()
+    worker.lds_log_pruned = worker.lds_log_is_partial = 0

@@ -5,8 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from cktile_common.results import Finding
+from cktile_common.targets import MAX_LGKMCNT
 from emulator.checks.scene import ROLES, Place, Scene, line_of, name_lanes
 from emulator.machine.state import Action
+
+
+def _wait(counter: str, needed: int) -> str:
+    """More LDS instructions can be in flight than a wait can name."""
+    return f"ck.s_waitcnt({counter}={min(needed, MAX_LGKMCNT) if counter == 'lgkmcnt' else needed})"
 
 
 class OrderingExplainer(Scene):
@@ -22,7 +28,7 @@ class OrderingExplainer(Scene):
         if carried:
             counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
             message += f", and the {ROLES[other.action]} was not complete at {last_barrier}"
-            fix = f"ck.s_waitcnt({counter}={needed}) before the barrier at {last_barrier}"
+            fix = f"{_wait(counter, needed)} before the barrier at {last_barrier}"
             fix += "" if other.action == Action.DIRECT else ", or ck.block_sync_lds() in its place"
         else:
             message += ", and no barrier lies between them"
@@ -36,6 +42,15 @@ class OrderingExplainer(Scene):
             if first == second and not again:
                 fix = "give each wave elements of its own, or let only one wave store"
         return self.finding("lds-race", message, fix, self.both(), place, byte=address)
+
+    def unnamed_lds_race(self, address: int) -> Finding:
+        place = self.in_lds(address)
+        message = (
+            f"two waves race on {place.text}. There are too many LDS accesses between two barriers "
+            "to say which they are; this is the last of them"
+        )
+        fix = "put ck.block_sync_lds() between one wave's write and another's access"
+        return self.finding("lds-race", message, fix, place=place, byte=address)
 
     def _comes_before(self, one: Any, other: Any) -> bool:
         """In program order. Sites are numbered in the order of the code."""
@@ -88,13 +103,24 @@ class OrderingExplainer(Scene):
             "missing-wait", message, fix, accesses, place, counter="vmcnt", needed=needed
         )
 
+    def overtaken_access(self, needed: int, address: int) -> Finding:
+        place, role = self.in_lds(address), ROLES[self.event.other.action]
+        message = (
+            f"a direct-to-LDS load fills {place.text} while the wave's own {role} of it is in "
+            f"flight: lgkmcnt({needed}) was needed"
+        )
+        fix = f"{_wait('lgkmcnt', needed)} before {line_of(self.site(self.event.here))}"
+        return self.finding(
+            "missing-wait", message, fix, self.both(), place, counter="lgkmcnt", needed=needed
+        )
+
     def pending_register(self, needed: int, is_lgkm: int) -> Finding:
         counter, site = "lgkmcnt" if is_lgkm else "vmcnt", self.site(self.event.here)
         message = (
             f"a register is used while the load that fills it is in flight: {counter}({needed}) "
             "was needed"
         )
-        fix = f"ck.s_waitcnt({counter}={needed}) before {line_of(site)}"
+        fix = f"{_wait(counter, needed)} before {line_of(site)}"
         accesses = self.access(self.event.here, "use"), self.access(self.event.other, "load")
         return self.finding("missing-wait", message, fix, accesses, counter=counter, needed=needed)
 

@@ -105,6 +105,8 @@ def _through(rule: str, types: Sequence[DType], sources: Sequence[_Source], half
     values = [source.values[half] for source in sources]
     if rule in ("and", "or"):
         return _bitwise(rule, types[0], taints, values)
+    if rule == "low bits":
+        return _without_overflow(taints[0], taints[0] != 0)
     return _merge(*taints) if rule == "bytewise" else _shifted(rule, taints, values[1])
 
 
@@ -113,6 +115,8 @@ def rule_for(name: str, dtype: DType, source: DType) -> str:
     is_reinterpretation = dtype.is_integer and source.is_integer and dtype.bits <= source.bits
     if name in ("shl", "shr") and dtype.bits == 32:
         return "logical shr" if (name, dtype.kind) == ("shr", "uint") else name
+    if name == "cast" and is_reinterpretation and dtype.kind == "uint" and dtype.bits < 32:
+        return "low bits"  # As `x & 0xFF` is.
     # These leave each byte where it is.
     if name in ("xor", "not") or (name == "cast" and is_reinterpretation):
         return "bytewise"

@@ -108,6 +108,7 @@ def move_lds_taints(
             return_(u64(0))
         worker.lds_is_tainted = 1
         fill(worker.lds_taints, worker.lds_bytes * u32.size)
+    worker.checking_steps += lanes.apply("ctpop") * size
     with each_lane(lanes) as lane, for_range(size) as byte:
         address = lane_of(u32, worker.lds_addresses, lane).to(u64) + byte
         in_lds, bit = worker.lds_taints + address * u32.size, 1 << (byte & 3).to(u32)

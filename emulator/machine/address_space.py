@@ -10,14 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.arguments import SparseBuffer, address_of, byte_bounds, host_allocations
+from cktile_common.arguments import (
+    Allocation,
+    SparseBuffer,
+    address_of,
+    byte_bounds,
+    host_allocations,
+)
 from cktile_common.errors import KernelError
 from emulator.machine.pages import Layout, Pages
+from emulator.machine.records import round_up
 from emulator.machine.state import MAX_ACCESS_BYTES, MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
 
 MAX_ARGUMENT_BYTES = 1 << REGION_BITS - 1
 _LEAD = 1 << REGION_BITS - 2
 """Room below an argument, so that a negative offset is still told as that argument's."""
+_STAGGER = 0x27_8DDE_6E00
+"""Arguments lie no round distance apart, so that an offset like 2**40 does not hit the next."""
 _DEVICE_ALIGNMENT = 256
 _MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
 CELL_BYTES = 4
@@ -45,6 +54,9 @@ class Binding:
     @property
     def is_sparse(self) -> bool:
         return isinstance(self.array, SparseBuffer)
+
+    def fills(self, group: Allocation) -> bool:
+        return self.array.flags.forc and self.array.nbytes == group.nbytes
 
 
 @dataclass(frozen=True)
@@ -102,7 +114,8 @@ class AddressSpace:
                 f"{MAX_ARGUMENT_BYTES}"
             )
         region.shadow_offset = low - group_start
-        region.start = (index + 1 << REGION_BITS) + _LEAD + (low - group_start) % _DEVICE_ALIGNMENT
+        lead = _LEAD + index * _STAGGER % _LEAD
+        region.start = (index + 1 << REGION_BITS) + lead + (low - group_start) % _DEVICE_ALIGNMENT
         region.size, region.memory, region.writable = high - low, low, binding.is_writable
         if not binding.array.flags.forc and binding.array.size:
             region.run, levels = _gaps(binding)
@@ -127,7 +140,7 @@ class AddressSpace:
                 cell //= 2
             # Only a misaligned access can need cells finer than that, and they take address space.
             finest = 1 if group.nbytes <= _MOST_BYTES_IN_SINGLE_CELLS else cell
-            size = -(-group.nbytes // cell) * cell // finest * CELL_BYTES
+            size = round_up(group.nbytes, MAX_ACCESS_BYTES) // finest * CELL_BYTES
             layout = Layout(
                 foremost=size,
                 atomics=size,
@@ -139,13 +152,10 @@ class AddressSpace:
             pages = Pages(layout.size)
             layout.assign(shadow, pages.address)
             shadow.shift, shadow.finest_shift = cell.bit_length() - 1, finest.bit_length() - 1
-            if len(members) == 1 and members[0].array.flags.forc and not members[0].is_sparse:
+            if all(member.fills(group) and not member.is_sparse for member in members):
                 shadow.shift = MAX_ACCESS_BYTES.bit_length() - 1
-            shadow.low, shadow.memory, shadow.saved = (
-                group.nbytes,
-                group.start,
-                shadow.saved * saves,
-            )
+            shadow.low = shadow.size = group.nbytes
+            shadow.memory, shadow.saved = group.start, shadow.saved * saves
             self.shadows[ctypes.addressof(shadow)] = shadow, pages
             for index in group.members:
                 self.regions[index + 1].shadow = ctypes.addressof(shadow)
@@ -169,9 +179,14 @@ class AddressSpace:
             stamps = np.ndarray(array.shape, np.uint32, stamps, first, strides)
         if stamps.size > _MOST_SCANNED_CELLS:
             return None
+        spans_all = not array.flags.forc or stamps.size * cell >= array.nbytes
+        if spans_all and stamps.min() >= WRITTEN:  # The usual case, with no array of flags.
+            return None
         is_written = stamps >= WRITTEN
-        written = int(np.count_nonzero(is_written))
-        count = written * cell // array.itemsize if array.flags.forc else written
+        count = written = int(np.count_nonzero(is_written))
+        if array.flags.forc and written:
+            overhang = max((first + stamps.size) * cell - start - array.nbytes, 0)
+            count = (written * cell - overhang * bool(is_written[-1])) // array.itemsize
         if not written or count == array.size:
             return None
         gap = int(is_written.argmin()) if written < stamps.size else written

@@ -27,6 +27,7 @@ from emulator.native import (
 MAX_EVENTS = 1 << 16
 EVENT_SLOTS = 2 * MAX_EVENTS
 _STEPS_AFTER_ERROR = 1 << 25
+_STEPS_PER_EVENT = 8
 
 
 def report(
@@ -67,6 +68,7 @@ def require_all_lanes(wave: Wave) -> None:
 @service
 def record_event(wave: Wave) -> None:
     worker, draft = wave.worker, wave.worker.draft
+    worker.checking_steps += _STEPS_PER_EVENT
     is_error = draft.fault < Fault.MISALIGNED_GLOBAL
     with if_(is_error & (worker.collects == 0)):
         # The block goes on to its next barrier, where a race may turn out to be the cause.
@@ -91,6 +93,7 @@ def record_event(wave: Wave) -> None:
         with if_(same_sites & (known.fault == draft.fault)):
             known.count += 1
             is_wait = (draft.fault == Fault.PENDING_LDS) | (draft.fault == Fault.PENDING_REGISTER)
+            is_wait |= draft.fault == Fault.OVERTAKEN_ACCESS
             # Keep the case that needs the tightest wait, as that wait cures them all.
             with if_(is_wait & (draft.values[0] < known.values[0])):
                 draft.count = known.count

@@ -50,6 +50,8 @@ from emulator.native import (
 _SLICE_STEPS = 1 << 20
 _BLOCK_STEPS = 256
 """What starting a block counts toward a pause."""
+_FREE_CHECKING_STEPS = 1 << 28
+"""Checks count only past this, so that they end an endless loop on time but no ordinary block."""
 
 
 def _leave(status: Status) -> None:
@@ -72,6 +74,7 @@ def _start_block(worker: Worker) -> None:
     )
     worker.running, worker.step_limit, worker.slice_left = 1, worker.max_steps, _SLICE_STEPS
     worker.epoch = worker.current = worker.steps = worker.tracking = worker.lds_is_tainted = 0
+    worker.checking_steps = 0
     fill(worker.lds, worker.lds_bytes, 0xFF)
     fill(worker.lds_written, worker.map_bytes)
     with for_range(worker.wave_count) as index:
@@ -172,6 +175,9 @@ def _run_blocks(address: Vec, quantum: Vec) -> None:
             this.continue_if()
         later = ready >> worker.current << worker.current
         worker.current = first_lane(select(later != 0, later, ready))
+        with if_(worker.checking_steps > _FREE_CHECKING_STEPS, likely=False):
+            worker.steps += worker.checking_steps - _FREE_CHECKING_STEPS
+            worker.checking_steps = _FREE_CHECKING_STEPS
         wave, before = worker.wave(worker.current), worker.steps
         with if_(before >= worker.step_limit, likely=False):
             with if_(worker.failed == 0):

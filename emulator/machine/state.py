@@ -72,9 +72,11 @@ class Fault(IntEnum):
     TAINTED_USE = 15
     ASSERTION = 16
     STEP_LIMIT = 17
-    MISALIGNED_GLOBAL = 18
-    MISALIGNED_LDS = 19
-    STRADDLE = 20
+    OVERTAKEN_ACCESS = 18
+    UNNAMED_LDS_RACE = 19
+    MISALIGNED_GLOBAL = 20
+    MISALIGNED_LDS = 21
+    STRADDLE = 22
 
 
 class Origin(Record):
@@ -86,6 +88,7 @@ class Origin(Record):
     """Barriers that the block had passed."""
     wave = Field(u8)
     lane = Field(u8)
+    """In an accessor: the bytes of one lane, of which several may have made one access."""
     action = Field(u8)
     byte = Field(u8)
     """In an event: which of the lane's bytes is meant. In an accessor: its accesses' alignment."""
@@ -148,6 +151,7 @@ class Shadow(Record):
     shift = Field()
     """A cell has 2**shift bytes. They are split when an access covers only part of one."""
     finest_shift = Field()
+    size = Field()
     low = Field()
     high = Field()
     """The range of bytes that have been touched."""
@@ -190,6 +194,7 @@ class Services(Record):
     land_loads = Field()
     trace_global = Field()
     trace_lds = Field()
+    prune_log = Field()
     close_epoch = Field()
     learn_pattern = Field()
     count_global = Field()
@@ -229,6 +234,8 @@ class Worker(Record):
     slice_left = Field()
     steps = Field()
     step_limit = Field()
+    checking_steps = Field()
+    """The work of the checks' slow paths, which an instruction's own cost leaves out."""
     failed = Field()
 
     events = Field()
@@ -249,6 +256,9 @@ class Worker(Record):
     """The waves' maps have no bit outside this range of bytes."""
     lds_log = Field()
     lds_log_count = Field()
+    lds_log_pruned = Field()
+    """The count after the log was last pruned in this epoch."""
+    lds_log_is_partial = Field()
     lds_log_data = Field()
     """What each logged store wrote, or 0 unless the program has `replicated_stores`."""
     lds_owners = Field()

@@ -121,3 +121,17 @@ def test_a_misaligned_access_runs_with_a_warning(through_lds, good, bad):
     clean(vector_at, x, out, good, through_lds=through_lds)
     assert only("misaligned", vector_at, x, out, bad, through_lds=through_lds).severity == "warning"
     assert (out == x[bad : 512 + bad]).all()
+
+
+@ck.kernel(block_size=1)
+def far_off(x: ck.Tensor, y: ck.Tensor, z: ck.Tensor, distance: ck.int64):
+    x[0], z[0] = 1, 1
+    y.data[distance] = 2
+
+
+@pytest.mark.parametrize("distance", [2**38, -(2**38), 2**40, -(2**40)])
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_a_round_distance_does_not_reach_another_argument(distance, dtype):
+    x, y, z = (np.zeros(1, dtype) for _ in range(3))
+    only("out-of-bounds", far_off, x, y, z, distance)
+    assert (x[0], y[0], z[0]) == (1, 0, 1)

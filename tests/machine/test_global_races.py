@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 import cktile as ck
 from emulator import driver
-from tests.machine.running import clean, findings, ints, marks, only, scripted_launcher
+from tests.machine.running import COLLECT, clean, findings, ints, marks, only, scripted_launcher
 
 
 @ck.kernel(block_size=64)
@@ -232,3 +233,71 @@ def test_a_launch_too_long_to_check_says_so(monkeypatch):
     monkeypatch.setattr(driver, "MAX_ACCESSORS", 3)
     with pytest.warns(UserWarning, match="not checked for global races"):
         clean(strips, ints(640), 64, grid=10)
+
+
+@ck.kernel(block_size=64)
+def runs_of_lanes(x: ck.Tensor, script: ck.Tensor):
+    start, count, size, writes = (script[ck.get_block_id(), i] for i in ck.static_range(4))
+    t = ck.get_thread_id()
+    for width in (1, 2, 4):
+        if size == width and t < count and start + t * width + width <= x.lengths[0]:
+            if writes == 1:
+                x.data.store(start + t * width, ck.ext_vector(ck.uint8, width)(1))
+            else:
+                ck.insert_dummy_dep(x.data.load(start + t * width, width))
+
+
+launch_runs = scripted_launcher(runs_of_lanes, np.zeros(203, np.uint8), rows=4, columns=4, grid=4)
+RUNS = st.tuples(
+    st.sampled_from([0, 3, 4, 16, 40, 64, 128, 192, 200]),
+    st.sampled_from([1, 4, 6, 16, 32, 64]),
+    st.sampled_from([1, 2, 4]),
+    st.booleans(),
+)
+
+
+@given(st.lists(RUNS, min_size=1, max_size=4))
+@settings(max_examples=300)
+def test_lanes_that_share_a_cell_are_still_told_apart(script):
+    counts = np.zeros((2, 203), int)
+    for start, count, size, writes in script:
+        counts[int(writes), start : start + min(count, (203 - start) // size) * size] += 1
+    found, racy = launch_runs(script), (counts[1] > 0) & (counts.sum(0) > 1)
+    assert ("global-race" in found) == racy.any()
+    if race := found.get("global-race"):
+        assert racy[race.coordinates]
+        for access in race.accesses:
+            start, _, size, _ = script[access.block[0]]
+            assert access.lane == (race.coordinates[0] - start) // size
+    if 0 < (holes := (counts[1] == 0).sum()) < 203:
+        assert found["unwritten-output"].details["unwritten"] == holes
+        assert found["unwritten-output"].coordinates == (counts[1].argmin(),)
+    else:
+        assert "unwritten-output" not in found
+
+
+@ck.kernel(block_size=64)
+def two_runs(out: ck.Tensor, odd: ck.int32):
+    out[ck.get_thread_id() % 32] = ck.get_thread_id() == odd
+
+
+def test_runs_of_lanes_collide_at_the_element_that_differs():
+    clean(two_runs, np.zeros(32, np.int8), -1)
+    finding = only("global-race", two_runs, np.zeros(32, np.int8), 37)
+    assert ([access.lane for access in finding.accesses], finding.coordinates) == ([37, 5], (5,))
+
+
+@ck.kernel(block_size=64)
+def bump_ragged(x: ck.Tensor):
+    work, i = 0, ck.get_block_id() * 64 + ck.get_thread_id()
+    for step in range(20_000):
+        work ^= step
+    if i < x.lengths[0]:
+        x[i] += ck.int8(work + 1)
+    assert ck.get_block_id() != 11
+
+
+def test_a_last_cell_that_is_cut_short_is_restored():
+    base = np.full(800, 5, np.int8)
+    only("assertion", bump_ragged, base[:723], grid=12, on=replace(COLLECT, threads=4))
+    assert (base[:723] == 6).all() and (base[723:] == 5).all()

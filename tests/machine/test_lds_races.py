@@ -206,3 +206,49 @@ def element_then_tile(out: ck.Tensor):
 def test_a_race_names_the_tile_element(kernel, where):
     accesses = only("lds-race", kernel, ints(1)).accesses
     assert [access.tile_coordinates for access in accesses if access.role == "write"] == [where]
+
+
+@ck.kernel(block_size=128)
+def long_epoch(out: ck.Tensor, passes: ck.int32, *, barrier):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 128)
+    for i in range(passes):
+        lds[t] = i  # write
+    barrier()
+    out[t] = lds[127 - t]  # read
+
+
+@pytest.mark.parametrize("passes", [4095, 4096, 4100, 70_000])
+def test_the_last_of_many_writes_still_needs_its_wait(passes):
+    clean(long_epoch, ints(128), passes, barrier=ck.block_sync_lds)
+    finding = only("lds-race", long_epoch, ints(128), passes, barrier=ck.s_barrier)
+    assert marks(finding) == ["read", "write"]
+
+
+@ck.kernel(block_size=256)
+def scan_then_write(writer: ck.int32):
+    lds = ck.shared(ck.uint8, 1 << 16)
+    for i in range(ck.get_thread_id() * 16, 1 << 16, 4096):
+        lds.store(i, ck.ext_vector(ck.uint8, 16)(0))
+    ck.block_sync_lds()
+    if ck.get_thread_id() == writer:
+        lds[65_535] = 1
+    for i in range(35_000 + (ck.get_warp_id() == 2) * 30_536):
+        lds[i]
+
+
+@pytest.mark.parametrize("writer", [0, 192])
+def test_a_race_among_more_accesses_than_the_log_holds(writer):
+    clean(scan_then_write, 128)
+    assert only("lds-race", scan_then_write, writer).coordinates == (65_535,)
+
+
+@ck.kernel(block_size=128)
+def early_and_unwritten(out: ck.Tensor):
+    t, early, never = ck.get_thread_id(), *(ck.shared(ck.int32, 128, name=name) for name in "AB")
+    early[t] = t
+    out[t] = early[127 - t] + never[t]
+
+
+def test_a_race_hides_no_unwritten_read_on_its_line():
+    found = findings(early_and_unwritten, ints(128))
+    assert {(f.kind, f.buffer) for f in found} == {("lds-race", "A"), ("uninitialized", "B")}

@@ -184,7 +184,8 @@ def hashed(table: ck.Tensor, out: ck.Tensor, *, bucket):
 
 
 @pytest.mark.parametrize(
-    "bucket", [lambda h: h & 255, lambda h: h % 251, lambda h: ck.int32(ck.uint32(h) >> 24)]
+    "bucket",
+    [ck.uint8, lambda h: h & 255, lambda h: h % 251, lambda h: ck.int32(ck.uint32(h) >> 24)],
 )
 def test_wrap_in_a_hash_is_fine(bucket):
     clean(hashed, ints(256), ints(64), bucket=bucket)

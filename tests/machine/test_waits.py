@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cktile as ck
-from tests.machine.running import clean, ints, marks, only
+from tests.machine.running import clean, findings, ints, marks, only
 
 DATA = np.arange(1000, 1256, dtype=np.int32)
 UNCHECKED = ck.Emulator(checks=False)
@@ -47,7 +47,8 @@ def test_a_missing_wait_gives_wrong_data_with_checks_off():
 def test_a_wait_after_the_barrier_serves_only_the_waves_own_bytes():
     late = lambda: (ck.s_barrier(), ck.s_waitcnt(vmcnt=0))
     clean(two_loads, DATA, ints(128), source="A", flip=0, sync=late)
-    only("missing-wait", two_loads, DATA, ints(128), source="A", flip=64, sync=late)
+    found = findings(two_loads, DATA, ints(128), source="A", flip=64, sync=late)
+    assert [finding.kind for finding in found] == ["missing-wait", "lds-race"]
 
 
 def test_a_wait_without_a_barrier_is_a_race():
@@ -152,6 +153,27 @@ def overwriting(x: ck.Tensor, *, count):
 def test_a_store_under_a_load_in_flight():
     clean(overwriting, DATA, count=0)
     only("missing-wait", overwriting, DATA, count=1)
+
+
+@ck.kernel(block_size=64)
+def refill_under_own_access(x: ck.Tensor, out: ck.Tensor, *, count, start):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 192)
+    lds[t] = 1  # write
+    lds[t + 64] = 2
+    value = lds[t + 64]  # read
+    ck.s_waitcnt(lgkmcnt=count)
+    ck.Buffer(x.data, 256).load_to_lds(lds + start, t, 1)  # refill
+    out[t] = value
+
+
+@pytest.mark.parametrize("start, line, needed", [(0, "write", 2), (127, "read", 0)])
+def test_a_direct_load_must_not_overtake_its_own_waves_access(start, line, needed):
+    arguments = refill_under_own_access, DATA, ints(64)
+    clean(*arguments, count=needed, start=start)
+    clean(*arguments, count=3, start=128)
+    finding = only("missing-wait", *arguments, count=needed + 1, start=start)
+    assert marks(finding) == ["refill", line]
+    assert finding.details == {"counter": "lgkmcnt", "needed": needed}
 
 
 COPY = ck.make_static_tile_distribution(
