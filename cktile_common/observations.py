@@ -17,6 +17,9 @@ from cktile_common.launch import Grid
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 
+_MATRIX_WIDTH = 120
+"""Eight fp32 values a row fit in this, and not in numpy's default."""
+
 Indices = NDArray[np.integer[Any]]
 Visit = tuple[int, int]
 """A block's linear index, and how often its threads had been there before."""
@@ -189,7 +192,8 @@ def format_array(array: NDArray[Any], spec: str) -> str:
         return cells[0]
     width = max(map(len, cells), default=0) if array.ndim > 1 else 0
     table = np.array(cells, object).reshape(array.shape)
-    text = np.array2string(table, formatter={"object": lambda cell: str(cell).rjust(width)})
+    line = max(np.get_printoptions()["linewidth"], _MATRIX_WIDTH * (array.ndim > 1))
+    text = np.array2string(table, line, formatter={"object": lambda cell: str(cell).rjust(width)})
     return "\n" + text if array.ndim > 1 else text
 
 

@@ -26,6 +26,7 @@ from cktile_common.tile.view import TensorView
 from cktile_common.tile.window import TileWindow
 
 _MOST_ELEMENTS = 1 << 24
+Leaf = Callable[[lang.Value, Stop], Any]
 
 
 class _ArrayLike(NDArrayOperatorsMixin):
@@ -101,7 +102,10 @@ class Registers(_ArrayLike):
         return float(self._number())
 
     def __repr__(self) -> str:
-        text = format_array(np.asanyarray(self._plain()), "")
+        return format(self)
+
+    def __format__(self, spec: str) -> str:
+        text = format_array(np.asanyarray(self._plain()), spec)
         return text if self.is_uniform else f"by thread: {text}"
 
 
@@ -173,7 +177,9 @@ class PointerSnapshot:
         return iter(self.numpy())
 
     def __add__(self, offset: Any) -> PointerSnapshot:
-        address = self.address + offset * self.dtype.itemsize
+        address = self.address + np.multiply(offset, self.dtype.itemsize, dtype=np.int64)
+        if np.ndim(address):
+            raise InputError("that pointer differs between threads. Index instead, as in p[t]")
         return PointerSnapshot(self.stop, self.dtype, address, self.is_lds)
 
     def __repr__(self) -> str:
@@ -230,13 +236,30 @@ class Unavailable:
     def __repr__(self) -> str:
         return f"<unavailable: {self.reason}>"
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"this name has no value here: {self.reason}")
+
+
+@dataclass(frozen=True, repr=False)
+class ByThread:
+    """A tensor, view or window whose shape or origin differs between threads."""
+
+    tree: Tree
+    stop: Stop
+
+    def of(self, warp: int = 0, lane: int = 0) -> MemorySnapshot:
+        """As one lane has it."""
+        own = lambda value, stop: _registers(value, stop).thread_buffer(warp, lane).item()
+        return _memory(self.tree, self.stop, own)
+
+    def __repr__(self) -> str:
+        kind = type(self.tree.whole).__name__
+        return f"<{kind} that differs between threads; see .of(warp=, lane=)>"
+
 
 def snapshot(tree: Tree, stop: Stop) -> Any:
     """The host's counterpart of what a name held while tracing."""
-    try:
-        return _rebuild(tree, stop, _registers)
-    except InputError:
-        return Unavailable("its shape or origin differs between threads")
+    return _rebuild(tree, stop, _registers)
 
 
 def _registers(value: lang.Value, stop: Stop) -> Registers:
@@ -251,7 +274,7 @@ def _number(value: lang.Value, stop: Stop) -> Any:
     return _registers(value, stop)._number().item()
 
 
-def _rebuild(tree: Tree, stop: Stop, leaf: Callable[[lang.Value, Stop], Any]) -> Any:
+def _rebuild(tree: Tree, stop: Stop, leaf: Leaf) -> Any:
     whole = tree.whole
     if isinstance(whole, Undefined):
         return Unavailable(whole.reason)
@@ -260,7 +283,12 @@ def _rebuild(tree: Tree, stop: Stop, leaf: Callable[[lang.Value, Stop], Any]) ->
     if tree.rebuild is None:
         return whole
     if isinstance(whole, lang.Tensor | TensorView | TileWindow):
-        return _memory(tree, stop)
+        try:
+            return _memory(tree, stop, _number if leaf is _registers else leaf)
+        except InputError:
+            if leaf is not _registers:  # It is part of a window, which answers for it.
+                raise
+            return ByThread(tree, stop)
     parts = [_rebuild(child, stop, leaf) for child in tree.children]
     if isinstance(whole, Tile):
         return TileSnapshot(parts[0], whole.distribution)
@@ -274,8 +302,8 @@ def _rebuild(tree: Tree, stop: Stop, leaf: Callable[[lang.Value, Stop], Any]) ->
         return Unavailable(f"a {type(whole).__name__} of {parts}")
 
 
-def _memory(tree: Tree, stop: Stop) -> MemorySnapshot:
-    parts = [_rebuild(child, stop, _number) for child in tree.children]
+def _memory(tree: Tree, stop: Stop, leaf: Leaf) -> MemorySnapshot:
+    parts = [_rebuild(child, stop, leaf) for child in tree.children]
     if isinstance(tree.whole, lang.Tensor):
         data, lengths, strides = parts
         by_strides = lambda index: (sum(map(operator.mul, index, strides)), True)

@@ -213,3 +213,19 @@ def test_explicit_control_flow_can_be_stepped(session):
 
     answers = session(lambda: explicit.launch(ints(64)), *"nnnn")
     assert lines(answers)[1:] == ["out[t] = 1", "out[t] = 2"] and "32 of 64" in answers[2]
+
+
+def test_a_window_that_differs_between_warps(session):
+    @ck.kernel(block_size=128)
+    def by_warp(x: ck.Tensor, scale: ck.fp32):
+        view = ck.make_naive_tensor_view(x.data, x.lengths, x.strides)
+        own = ck.make_tile_window(view, (2, 16), (ck.get_warp_id() * 2, 0))  # noqa: F841
+        row = x[ck.get_lane_id() % 30]  # noqa: F841
+        breakpoint()
+
+    found = values(
+        session,
+        lambda: by_warp.launch(X, 1.5),
+        *("own.of(warp=1).numpy()", "row.of(lane=5).numpy()", "f'{scale:.2f}'"),
+    )
+    assert found == [X[2:4].tolist(), X[5].tolist(), "1.50"]
