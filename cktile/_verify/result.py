@@ -6,13 +6,16 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cktile._verify.differences import Difference
 from cktile._verify.divergence import Divergence
 from cktile._verify.running import Identity
 from cktile_common.errors import Error
 from cktile_common.results import Finding
+
+if TYPE_CHECKING:
+    from cktile_common.reports.report import Report
 
 FORMAT, VERSION = "cktile-crosscheck", 1
 _MOST_SHOWN = 8
@@ -121,6 +124,12 @@ class Crosscheck:
         __tracebackhide__ = True
         if not self.equal:
             raise MismatchError(str(self), self)
+
+    def report(self) -> Report:
+        """The verdict with a heat map of each difference, to `.save()` as HTML."""
+        from cktile._verify.report import report_of  # Most crosschecks need no page.
+
+        return report_of(self)
 
     def __bool__(self) -> bool:
         return self.equal

@@ -27,16 +27,15 @@ class HeatMap:
     """The row and column of `values[0, 0]`, where it is a part of something larger."""
 
     @classmethod
-    def of(cls, title: str, array: NDArray[Any], around: tuple[int, int] = (0, 0)) -> HeatMap:
-        """Leading dimensions are stacked. Of a large array, the part with `around` is kept."""
+    def of(cls, title: str, array: NDArray[Any]) -> HeatMap:
+        """Leading dimensions are stacked. Of a large array, the first corner is kept."""
         rows = as_rows(np.asanyarray(array))
-        top, left = around[0] // MOST_ROWS * MOST_ROWS, around[1] // MOST_COLUMNS * MOST_COLUMNS
-        part = rows[top : top + MOST_ROWS, left : left + MOST_COLUMNS]
+        part = rows[:MOST_ROWS, :MOST_COLUMNS]
         if part.shape != array.shape:
             title += f": {array.shape} as {len(rows)} rows" + ", in part" * (part.size < rows.size)
         with np.errstate(invalid="ignore"):
             values = np.ma.getdata(part).astype(np.float64)
-        return cls(title, np.ma.MaskedArray(values, np.ma.getmaskarray(part)), (top, left))
+        return cls(title, np.ma.MaskedArray(values, np.ma.getmaskarray(part)))
 
     @property
     def limits(self) -> tuple[float, float]:

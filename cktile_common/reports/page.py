@@ -195,7 +195,7 @@ def whole_page(report: Report) -> str:
         row for row in report.counters if not _anchor(listing, row.location.file, row.location.line)
     ]
     source = _section("Source", _listing(report, listing), unlisted and _counter_table(unlisted))
-    verdict = text.tally(report.findings)
+    verdict = "crosscheck" if report.comparison else text.tally(report.findings)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),

@@ -110,3 +110,18 @@ def test_a_warning_is_issued_at_the_launch_unless_findings_are_collected():
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings(action="error"):
         assert call().run(COLLECT).findings[0].severity == "warning"
+
+
+def test_a_crosschecks_report_maps_its_differences():
+    @ck.kernel(block_size=64)
+    def by_target(out: ck.Tensor):
+        t, extra = ck.get_thread_id(), 2 * (ck.get_target().name == "gfx90a")
+        for row in range(300):
+            out[0, row, t] = ck.where((row == 290) & (t == 5), extra, 0)
+
+    call = by_target.bind(np.zeros((1, 300, 64), np.int32))
+    report = ck.crosscheck(call, "emulator:gfx942", "emulator:gfx90a").report()
+    (errors,) = report.differences
+    assert errors.origin == (256, 0) and errors.values.count() == 1
+    assert errors.values[290 - 256, 5] == 2
+    assert "MISMATCH out" in report.to_html() and "<img" in report.to_html()
