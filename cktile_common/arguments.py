@@ -55,7 +55,10 @@ class SparseBuffer(np.ndarray):  # type: ignore[type-arg]
 
 def sparse_buffer(shape: int | Sequence[int], dtype: Any) -> NDArray[Any]:
     """An array of zeros that takes memory only where it is written, however large it is."""
-    lengths = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+    try:
+        lengths = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        raise InputError(f"a sparse buffer's shape is integers, not {shape!r}") from None
     if any(length < 0 for length in lengths):
         raise InputError(f"a sparse buffer cannot have the shape {lengths}")
     element = as_dtype(dtype).dtype

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING
 
 from cktile_common.source import Location, current_call_chain
@@ -27,10 +28,15 @@ class KernelError(Error):
 
     def __str__(self) -> str:
         lines = [self.message]
-        for depth, location in enumerate(self.locations):
+        for depth, location in enumerate(self._distinct_lines()):
             lead = "called from" if depth else "at"
             lines.append(f"  {lead} {location.file}:{location.line}  {location.text}".rstrip())
         return "\n".join(lines)
+
+    def _distinct_lines(self) -> list[Location]:
+        """Lambdas and recursion put one line in the chain many times running."""
+        runs = itertools.groupby(self.locations, lambda location: (location.file, location.line))
+        return [next(run) for _, run in runs]
 
 
 class InputError(Error, ValueError):

@@ -23,6 +23,7 @@ Grid = tuple[int, int, int]
 
 def as_grid(grid: Any) -> Grid:
     """An int, or up to three, as (x, y, z). A grid with a zero in it runs nothing."""
+    grid = grid.tolist() if isinstance(grid, np.ndarray) else grid
     axes = tuple(grid) if isinstance(grid, tuple | list) else (grid,)
     if not 1 <= len(axes) <= 3 or not all(isinstance(n, int | np.integer) for n in axes):
         raise KernelError(f"grid must be an int, or a tuple of up to three, not {grid!r}")

@@ -207,9 +207,15 @@ def mfma_instructions(target: Target) -> dict[str, MfmaInstruction]:
 
 
 def find_mfma(name: str, target: Any = None) -> MfmaInstruction:
-    """The instruction with this mnemonic, or an error that lists the target's own."""
+    """The instruction with this mnemonic in any generation's spelling, as assemblers take it."""
     target = as_target(target)
     known = mfma_instructions(target)
-    if not isinstance(name, str) or name not in known:
-        raise KernelError(f"{target} has no instruction {name!r}. It has: {', '.join(known)}")
-    return known[name]
+    mnemonic = name.lower() if isinstance(name, str) else ""
+    if mnemonic in known:
+        return known[mnemonic]
+    elsewhere = (mfma_instructions(other).get(mnemonic) for other in _FAMILIES)
+    builtins = {instruction.builtin for instruction in elsewhere if instruction}
+    for instruction in known.values():
+        if instruction.builtin in builtins:
+            return instruction
+    raise KernelError(f"{target} has no instruction {name!r}. It has: {', '.join(known)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,9 @@ def product_shape(a: Array, b: Array) -> Pair:
 
 def plan_gemm(a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any) -> GemmPlan:
     dtype = as_dtype(a.dtype)
-    warp = WARP_TILES[dtype.bits][0] if warp_tile is None else _triple(warp_tile, "warp_tile")
+    warp = (
+        _default_warp(dtype, block_tile) if warp_tile is None else _triple(warp_tile, "warp_tile")
+    )
     check_warp_tile(warp, dtype)
     if block_tile is None:
         depths = [size // dtype.itemsize for size in _K_BYTES]
@@ -67,6 +70,13 @@ def plan_gemm(a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any) -> 
         _access(b, (kK, kN), dims=(0, 1)),
         _access(c, (kM, kN), dims=(1,)),
     )
+
+
+def _default_warp(dtype: DType, block_tile: Any) -> tuple[int, int, int]:
+    """The first warp tile that divides the block tile."""
+    shapes = WARP_TILES[dtype.bits]
+    tile = shapes[0] if block_tile is None else _triple(block_tile, "block_tile")
+    return next((warp for warp in shapes if not any(map(operator.mod, tile, warp))), shapes[0])
 
 
 def _triple(given: Any, name: str) -> tuple[int, int, int]:

@@ -101,7 +101,8 @@ def _power(base: Any, exponent: Any) -> Value:
         return 1 << exponent
     if not isinstance(exponent, int | float) or not float(exponent).is_integer():
         raise KernelError(
-            "** takes a compile-time whole exponent, or 0.5. Use ck.exp2(y * ck.log2(x))"
+            "** takes a compile-time whole exponent, or 0.5. Use ck.rsqrt(x), or "
+            "ck.exp2(y * ck.log2(x))"
         )
     square = floats(base)[0] if exponent < 0 or isinstance(exponent, float) else as_value(base)
     factors, count = [], abs(int(exponent))

@@ -24,6 +24,7 @@ from cktile_common.lang.value import (
     constant,
     fits,
     is_literal,
+    is_number,
     literal_dtype,
 )
 
@@ -158,6 +159,8 @@ def bit_cast(dtype: Any, x: Any) -> Any:
 
 @elementwise
 def _bit_cast(x: Any, *, dtype: DType) -> Any:
+    if not (is_number(x) or isinstance(x, Value | np.ndarray)):
+        raise KernelError(f"bit_cast needs a number, a vector or an array, not {x!r}")
     if is_literal(x) and not isinstance(x, np.generic | np.ndarray):
         x = convert(x, dtype if dtype.is_float and type(x) is float else _literal_bits(x, dtype))
     if not isinstance(x, Value) and not is_tracing():

@@ -96,7 +96,13 @@ def _compile(code: CodeType, file: str, source: str, is_kernel: bool) -> CodeTyp
     compiled = compile(ast.fix_missing_locations(wrapper), file, "exec", flags, dont_inherit=True)
     for _ in range(depth):
         compiled = next(c for c in compiled.co_consts if isinstance(c, CodeType))
-    return compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    return _renamed(compiled, compiled.co_qualname, code.co_qualname).replace(co_name=code.co_name)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    """Python's own errors name nested functions, and must not show the wrapper."""
+    parts = (_renamed(x, old, new) if isinstance(x, CodeType) else x for x in code.co_consts)
+    return code.replace(co_consts=tuple(parts), co_qualname=code.co_qualname.replace(old, new, 1))
 
 
 def device(function: Function) -> Function:

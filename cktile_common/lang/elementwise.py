@@ -153,8 +153,13 @@ def dispatch(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
 def elementwise(function: Function) -> Function:
     """Let a function of Values and host numbers take variables and tiles as well."""
 
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+
     @functools.wraps(function)
     def wrapper(*operands: Any, **options: Any) -> Any:
+        while options and len(operands) < len(positional) and positional[len(operands)] in options:
+            operands += (options.pop(positional[len(operands)]),)
         leader = _leader(operands)
         if leader is None or leader._rank == 0:
             return function(*operands, **options)

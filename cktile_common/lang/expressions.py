@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
+
+import numpy as np
 
 from cktile_common.dtypes import bool_
 from cktile_common.errors import KernelError
@@ -115,6 +119,15 @@ def extreme(function: Callable[..., Any], /, *arguments: Any, **options: Any) ->
     if options or len(items) < 2 or not any(isinstance(x, Elementwise) for x in items):
         return function(*arguments, **options)
     return getattr(functions, function.__name__)(*items)
+
+
+def per_lane(function: Any) -> Any:
+    """`min`, `max` or a numpy scalar type in a form that takes run-time values; else `function`."""
+    if function is builtins.min or function is builtins.max:
+        return functools.partial(extreme, function)
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return lambda x: cast(function, x) if isinstance(x, Elementwise) else function(x)
+    return function
 
 
 def any_or_all(items: Iterator[Any], stops_if: bool) -> Any:

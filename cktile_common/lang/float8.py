@@ -58,7 +58,8 @@ def _float8(spec: Any) -> DType:
 
 def _source_bits(x: Any) -> tuple[Any, DType]:
     """The uint32 pattern of an fp16, or of anything else as fp32, and which of them it is."""
-    source = dt.fp16 if getattr(x, "dtype", None) in (dt.fp16, dt.fp16.dtype) else dt.fp32
+    given = x.dtype.type if isinstance(x, np.ndarray) else getattr(x, "dtype", None)
+    source = dt.fp16 if dt.fp16 == given else dt.fp32
     return cast(dt.uint32, bit_cast(unsigned_of(source), cast(source, x))), source
 
 
@@ -68,6 +69,17 @@ def cast_to_f8(x: Any, dtype: Any, *, clip: bool = True, rng: Any = None) -> Any
     It rounds to nearest even, or stochastically with the 32-bit random words `rng`. A magnitude
     above the largest value gives the largest with `clip`, and otherwise infinity or NaN.
     """
+    if rng is not None and lang.is_static((x, rng)):
+        words = np.asarray(rng)
+        fitting = all(
+            1 in pair or pair[0] == pair[1]
+            for pair in zip(words.shape[::-1], np.shape(x)[::-1], strict=False)
+        )
+        if words.dtype.kind not in "iu" or not fitting:
+            raise KernelError(
+                f"rng is one 32-bit random word, or one per element of the shape {np.shape(x)}, "
+                f"not {words.dtype} of shape {words.shape}"
+            )
     return _encode(x, rng, dtype=_float8(dtype), clip=clip)
 
 

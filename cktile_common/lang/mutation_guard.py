@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import collections
 import functools
+import gc
+import operator
 import sys
 import sysconfig
+import zlib
 from collections.abc import Collection, Hashable, Iterator
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -16,7 +28,7 @@ from cktile_common.errors import KernelError
 from cktile_common.source import is_library_module, is_library_object
 
 _MAX_OBJECTS = 20_000
-_MAX_ARRAY_BYTES = 1 << 16
+_MAX_ARRAY_BYTES = 1 << 24
 _ATOMS = (int, float, str, bytes, type(None), ModuleType, np.generic)
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
@@ -37,9 +49,21 @@ def _contents(x: Any) -> dict[Hashable, Any]:
     if isinstance(x, set):
         return dict.fromkeys(x)
     if isinstance(x, np.ndarray | bytearray):
-        return {np.asarray(x).tobytes(): None} if np.asarray(x).nbytes <= _MAX_ARRAY_BYTES else {}
+        array = np.asarray(x)
+        return {zlib.crc32(array.tobytes()): None} if array.nbytes <= _MAX_ARRAY_BYTES else {}
     if isinstance(x, MethodType):
         return {".__self__": x.__self__, ".__func__": x.__func__}
+    if isinstance(x, BuiltinMethodType):
+        return {".__self__": x.__self__}
+    if isinstance(x, functools.partial):
+        return {".func": x.func, ".args": x.args, ".keywords": x.keywords}
+    if isinstance(x, GeneratorType):
+        frame = x.gi_frame
+        return {frame.f_lasti: None, **frame.f_locals} if frame else {}
+    if type(x).__module__ in ("builtins", "itertools") and isinstance(x, Iterator):
+        # Only a few show their position: by what is left, by their text, or by what they wrap.
+        wrapped = {(at,): part for at, part in enumerate(gc.get_referents(x))}
+        return {(operator.length_hint(x), repr(x)): None, **wrapped}
     if isinstance(x, FunctionType):
         return {} if _is_installed(x.__module__ or "") else dict(_names_of(x))
     if isinstance(x, type):
@@ -84,7 +108,7 @@ def _mentioned(code: CodeType) -> tuple[str, ...]:
 def _path(owner: Any, path: str, key: Hashable) -> str:
     if isinstance(owner, dict | list | tuple | collections.deque):
         return f"{path}[{key!r}]"
-    if isinstance(key, str):
+    if isinstance(key, str) and not isinstance(owner, Iterator):
         return path + key if key.startswith(".") else key
     return path
 
@@ -101,7 +125,8 @@ def _globals_of(frame: FrameType) -> dict[str, Any]:
 class MutationGuard:
     """Remembers all that `roots` can reach, and what `frame` shares with other functions.
 
-    The frame's `rebound` names may change, since variables carry them.
+    The frame's `rebound` names may change, since variables carry them. So may iterators, if a
+    loop that `iterates` is under way.
     """
 
     def __init__(
@@ -110,6 +135,7 @@ class MutationGuard:
         where: str,
         frame: FrameType | None = None,
         rebound: Collection[str] = (),
+        iterates: bool = False,
     ) -> None:
         self._where = where
         self._frame = frame
@@ -119,7 +145,11 @@ class MutationGuard:
         pending = collections.deque(roots.items())
         while pending and len(self._seen) < _MAX_OBJECTS:
             path, x = pending.popleft()
-            if isinstance(x, _ATOMS) or id(x) in self._seen:
+            if (
+                isinstance(x, _ATOMS)
+                or id(x) in self._seen
+                or (iterates and isinstance(x, Iterator))
+            ):
                 continue
             contents = _contents(x)
             self._seen[id(x)] = x, path, contents

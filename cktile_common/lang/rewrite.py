@@ -141,8 +141,13 @@ class _Expressions(ast.NodeTransformer):
         receiver = getattr(node.func, "value", node.func)
         self.passed_on.update((receiver, *node.args, *(each.value for each in node.keywords)))
         self.generic_visit(node)
+        for at, argument in enumerate(node.args):
+            if isinstance(argument, ast.Name) and argument.id in ("min", "max"):
+                node.args[at] = _expression(node, "_ck_.expressions.per_lane(_CK_A)", a=argument)
         if isinstance(node.func, ast.Name) and node.func.id in _SPECIAL_CALLS:
             node.func, node.args = _expression(node, "_ck_.call"), [node.func, *node.args]
+        elif len(node.args) == 1:
+            node.func = _expression(node, "_ck_.expressions.per_lane(_CK_A)", a=node.func)
         return node
 
     def condition(self, node: ast.expr) -> ast.expr:
@@ -333,6 +338,22 @@ class _Statements(_Expressions):
     def visit_Return(self, node: ast.Return) -> Any:
         value = self.visit(node.value) if node.value else _expression(node, "None")
         return _fill(node, f"{_FRAME}.return_(_CK_VALUE)", value=value)
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        scope = self.scopes[-1]
+        branch = [construct for construct in scope.constructs[-1:] if construct not in scope.loops]
+        checks = _fill(node, f"_ck_.raise_({branch[0]})") if branch else []
+        return [*checks, self.generic_visit(node)]
+
+    def visit_Try(self, node: ast.Try) -> Any:
+        self.generic_visit(node)
+        if node.orelse:
+            node.orelse = _fill(node, "if _ck_.alive():\n _CK_BODY", body=node.orelse)
+        if not node.finalbody:
+            return node
+        it = f"{RUNTIME}{next(self.numbers)}"
+        node.finalbody = _fill(node, f"{it}.enter()\n_CK_BODY\n{it}.exit()", body=node.finalbody)
+        return [*_fill(node, f"{it} = _ck_.Finally()"), node]
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         template = f"_ck_.assert_(_CK_TEST, lambda: _CK_MESSAGE, {ast.unparse(node.test)!r})"

@@ -45,7 +45,8 @@ def _guard_after(
 ) -> Callable[[], MutationGuard]:
     """Once some lanes have jumped, what exists by now must stay as they last saw it."""
     existing = names_in(frame)
-    return lambda: MutationGuard(existing, f"after a run-time {jump}", frame, rebound)
+    where, iterates = f"after a run-time {jump}", jump == "`break`"
+    return lambda: MutationGuard(existing, where, frame, rebound, iterates)
 
 
 def rebound(name: str, value: Any, *constructs: _Construct) -> Any:
@@ -193,13 +194,16 @@ class Loop(_Construct):
     def _cannot_carry(self, name: str, last: Any, before: str, after: str) -> None:
         if isinstance(self._before[name], Undefined):
             return
+        is_tile = getattr(last, "_rank", 0) > 2
+        starts = ["ck.full(distribution, 0.0)"] if is_tile else ["0.0", "ck.int64(0)"]
+        examples = " or ".join(f"`{name} = {start}`" for start in starts)
         reason = (
             last.reason
             if isinstance(last, Undefined)
             else (
                 f"`{name}` is {before} before this run-time loop, and {after} at the end of its "
                 "body. A name keeps one type across iterations: start it with that type, as in "
-                f"`{name} = 0.0` or `{name} = ck.int64(0)`, or unroll with ck.static_range"
+                f"{examples}, or unroll with ck.static_range"
             )
         )
         if name in self._live:
@@ -245,6 +249,7 @@ class Function:
             if value is not None:
                 raise KernelError("a kernel returns nothing. Write its results into a tensor")
             self._trace.emit("return")
+            self._trace.returns += 1
             self._trace.alive = False
             return
         self._exits.jump({_RESULT: value})
@@ -258,6 +263,38 @@ class Function:
         if merged and isinstance(result, Undefined):
             return Undefined(result.reason.replace(f"`{_RESULT}`", _RESULT))
         return result
+
+
+def raise_(construct: _Construct) -> None:
+    """Comes before a `raise` that stands directly in an `if`."""
+    if construct.is_runtime:
+        raise KernelError(
+            "both branches of a run-time `if` are traced, so this would always raise. Use `assert "
+            "condition, message`, which each lane checks as it runs"
+        )
+
+
+class Finally:
+    """A `finally` block, which is traced once, after a jump that all lanes take or after none."""
+
+    def __init__(self) -> None:
+        self._trace = current_trace()
+        self._outer = list(self._trace.open_exits)
+        self._jumps = self._count_jumps()
+
+    def _count_jumps(self) -> int:
+        return self._trace.returns + sum(len(exits.paths) for exits in self._outer)
+
+    def enter(self) -> None:
+        if self._count_jumps() != self._jumps:
+            raise KernelError(
+                "a run-time `return`, `break` or `continue` cannot leave a `try` that has a "
+                "`finally`. Set a flag, and jump after the statement"
+            )
+        self._was_alive, self._trace.alive = self._trace.alive, True
+
+    def exit(self) -> None:
+        self._trace.alive &= self._was_alive
 
 
 def assert_(condition: Any, message: Callable[[], Any], text: str) -> None:

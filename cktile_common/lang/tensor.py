@@ -61,6 +61,9 @@ class Tensor:
     def __iter__(self) -> Iterator[Value]:
         raise KernelError("a tensor's length is a run-time value. Loop over range(t.lengths[0])")
 
+    def __repr__(self) -> str:
+        return f"<{self.ndim}-dimensional tensor of {self.dtype}>"
+
     def __len__(self) -> int:
         raise KernelError("a tensor's length is a run-time value. Use t.lengths[0]")
 

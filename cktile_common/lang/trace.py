@@ -38,6 +38,8 @@ class Trace:
         self.alive = True
         """False after a jump, until tracing reaches a point where lanes can be again."""
         self.open_exits: list[Exits] = []
+        self.returns = 0
+        """How many `return` statements of the kernel itself have been traced."""
         self.labels = itertools.count()
         self.formatted: list[tuple[Any, str]] = []
         """The run-time values that f-strings have mentioned, with their formats."""
@@ -63,6 +65,20 @@ class Trace:
         if lacking := OPS[op.name].lacking(op, self.target):
             raise KernelError(f"{self.target} has no {lacking}")
         return op
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """If the body is refused, take back all that it traced, and carry on after it."""
+        builder = self.builder
+        depth, length, exits = len(builder.open_regions), len(builder.region), len(self.open_exits)
+        try:
+            yield
+        except KernelError:
+            while len(builder.open_regions) > depth:
+                builder.exit()
+            builder.visible.difference_update(builder.region[length:])
+            del builder.region[length:], self.open_exits[exits:]
+            self.alive = True
 
 
 def escape_error(op: Op) -> KernelError:

@@ -34,7 +34,7 @@ class Undefined:
         self._refuse()
 
     def __repr__(self) -> str:
-        return "<undefined>"
+        return f"<undefined: {self.reason}>"
 
 
 _BINARY = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift matmul"
@@ -78,7 +78,7 @@ class Tree:
     def __str__(self) -> str:
         if isinstance(self.whole, Value):
             return str(self.whole.type)
-        if is_literal(self.whole) and not self.fixed:
+        if is_number(self.whole) and is_literal(self.whole) and not self.fixed:
             return f"{literal_dtype(self.whole)} ({self.whole})"
         if isinstance(self.whole, tuple | list):
             return f"a {type(self.whole).__name__} of {len(self.whole)}"

@@ -39,7 +39,11 @@ def aligned_slots(source: TileDistribution, target: TileDistribution, role: str)
     if source.get_lengths() != target.get_lengths():
         raise KernelError(
             f"{role} must be a {target.get_lengths()} tile, not a {source.get_lengths()} one"
-            + (". Broadcast with t[:, None]" if len(source.get_lengths()) == 1 else "")
+            + (
+                ". Broadcast with t[:, None] or t[None, :]"
+                if len(source.get_lengths()) == 1
+                else ""
+            )
         )
     raise KernelError(
         f"{role} has the wrong distribution: {diff(source, target)}\n"

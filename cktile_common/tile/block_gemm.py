@@ -128,7 +128,13 @@ class BlockGemm:
                     f"{self.block_tile}, not a {lengths} one. A is (M, K) and B is (N, K)"
                 )
             given = load_tile(make_tile_window(given, layout))
-        return operand_value(given, layout, dtype, role)
+        try:
+            return operand_value(given, layout, dtype, role)
+        except KernelError as error:
+            if name != "A" or "wrong distribution" not in error.message:
+                raise
+            advice = "One GEMM's C can be the next one's A if its warp GEMM has transpose_c=True"
+            raise KernelError(f"{error.message}\n{advice}") from None
 
 
 def _split(value: lang.Value, rows: int, columns: int) -> dict[tuple[int, int], lang.Value]:

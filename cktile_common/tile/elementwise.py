@@ -9,7 +9,8 @@ from typing import Any
 from cktile_common import lang
 from cktile_common.dtypes import as_dtype, fp16, fp32
 from cktile_common.errors import KernelError
-from cktile_common.tile.tile import Tile, as_tile
+from cktile_common.lang.trace import current_trace
+from cktile_common.tile.tile import Tile, as_tile, full
 
 
 def apply_per_element(f: Callable[..., Any], *vectors: lang.Value) -> Any:
@@ -60,21 +61,35 @@ def tile_elementwise_inout(f: Callable[..., Any], *tiles: Tile) -> None:
 def set_tile_if(tile: Tile, value: Any, predicate: Callable[..., Any]) -> None:
     """Set the elements where `predicate(row, col)` holds. One parameter gets them as a tuple."""
     distribution = as_tile(tile).distribution
+    if not callable(predicate):
+        raise KernelError(
+            "set_tile_if takes a function of the coordinates, such as mask.is_out_of_bound, not "
+            f"a {type(predicate).__name__}. To choose by a tile of bools, use ck.where"
+        )
     steps = distribution.slot_offsets.T
     index = [
         lang.splat(x + lang.as_value(step), len(tile.variable))
         for x, step in zip(distribution.calculate_index(), steps, strict=True)
     ]
-    packed = len(index) > 1 and len(inspect.signature(predicate).parameters) == 1
+    packed = len(index) > 1 and not _takes(predicate, len(index))
 
     def holds(*coordinate: Any) -> Any:
         return predicate(coordinate) if packed else predicate(*coordinate)
 
-    try:
+    chosen = None
+    with current_trace().attempt():
         chosen = holds(*index)
-    except KernelError:  # It branches or reads memory, which takes one element at a time.
+    if chosen is None:  # It branches or reads memory, which takes one element at a time.
         chosen = lang.concat([holds(*coordinate) for coordinate in zip(*index, strict=True)])
-    tile.value = lang.where(chosen, tile.dtype(value), tile.value)
+    tile.value = lang.where(chosen, full(distribution, value, tile.dtype).value, tile.value)
+
+
+def _takes(f: Callable[..., Any], count: int) -> bool:
+    try:
+        inspect.signature(f).bind(*range(count))
+    except TypeError:
+        return False
+    return True
 
 
 def cast_tile(dtype: Any, tile: Tile, **options: Any) -> Tile:

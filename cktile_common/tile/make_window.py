@@ -21,12 +21,12 @@ from cktile_common.tile.view import as_view
 from cktile_common.tile.window import NullTensorView, NullTileWindow, TileWindow, as_window_lengths
 
 
-def make_tile_window(source: Any, lengths: Any = None, origin: Any = None, dstr: Any = None) -> Any:
+def make_tile_window(view: Any, lengths: Any = None, origin: Any = None, dstr: Any = None) -> Any:
     """A new window, which moves independently of any that it was made from.
 
     The forms are `(view, lengths, origin[, dstr])` and `(window[, origin][, dstr])`.
     """
-    view, lengths, origin, dstr = _parts(source, lengths, origin, dstr)
+    view, lengths, origin, dstr = _parts(view, lengths, origin, dstr)
     if isinstance(view, NullTensorView):
         return make_null_tile_window(lengths)
     if dstr is None:
@@ -35,7 +35,7 @@ def make_tile_window(source: Any, lengths: Any = None, origin: Any = None, dstr:
 
 
 def make_tile_window_linear(
-    source: Any,
+    view: Any,
     lengths: Any = None,
     origin: Any = None,
     dstr: Any = None,
@@ -48,7 +48,7 @@ def make_tile_window_linear(
     """
     if isinstance(lengths, TileDistribution) and linear_bottom_dims is None:
         origin, linear_bottom_dims = None, origin
-    view, lengths, origin, dstr = _parts(source, lengths, origin, dstr)
+    view, lengths, origin, dstr = _parts(view, lengths, origin, dstr)
     if isinstance(view, NullTensorView):
         return make_null_tile_window(lengths)
     if linear_bottom_dims is None:

@@ -48,6 +48,9 @@ class TensorView:
     def address_space(self) -> str:
         return self.data.address_space
 
+    def __repr__(self) -> str:
+        return f"<view {self.get_lengths()} of {self.dtype} in {self.address_space} memory>"
+
     def get_tensor_descriptor(self) -> TensorDescriptor:
         return self.descriptor
 

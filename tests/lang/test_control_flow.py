@@ -1,6 +1,7 @@
 """Each function gives the same as a kernel and as plain Python, thread by thread."""
 
 import dataclasses
+import functools
 from collections import namedtuple
 
 import numpy as np
@@ -70,6 +71,41 @@ def own_lists_change_after_a_return(t):
         row.append(t)
     parts.append(t)
     return sum(parts)
+
+
+@case
+def try_statements(t):
+    for i in (0, 1):
+        try:
+            if i == 1:
+                continue
+        except KeyError:
+            pass
+        else:
+            t += 1
+    try:
+        for i in range(9):
+            if i == t:
+                break
+    finally:
+        t += i
+    return t
+
+
+@case
+def generator_with_a_break(t):
+    squares, total = (n * n for n in (1, 2, 3, 4)), 0
+    for at, square in enumerate(squares):
+        if square > t:
+            break
+        total += at
+    return total
+
+
+@case
+def numpy_types_convert(t):
+    narrow = np.float16
+    return np.int32(narrow(t * 100 + 1)) + functools.reduce(max, (t % 7, t % 5, 2))
 
 
 @case

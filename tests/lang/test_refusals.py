@@ -1,5 +1,7 @@
 """Mistakes are refused while tracing, with their cause, at the line marked `here`."""
 
+import functools
+import itertools
 import math
 
 import numpy as np
@@ -347,6 +349,72 @@ def change_to_a_chosen_copy(t):
     a, b = ck.var(0), ck.var(0)
     (a if t > 3 else b).set(1)  # here
     return a.get()
+
+
+@refused("`numbers`", "is changed")
+def iterator_in_a_loop(t):
+    numbers, total = iter([1, 2, 3]), 0
+    for _ in range(3):  # here
+        total += next(numbers)
+    return total
+
+
+@refused("`numbers", "is changed")
+def wrapped_counter_in_a_loop(t):
+    numbers, total = map(abs, itertools.count()), 0
+    for _ in range(3):  # here
+        total += next(numbers)
+    return total
+
+
+@refused("`numbers`", "is changed")
+def generator_in_a_branch(t):
+    numbers = (n for n in (1, 2, 3))
+    next(numbers)
+    if t > 3:  # here
+        next(numbers)
+    return next(numbers)
+
+
+@refused("`add.func.__self__`")
+def list_behind_a_partial(t):
+    add = functools.partial([].append, 1)
+    for _ in range(t):  # here
+        add()
+    return t
+
+
+@refused("`counts`")
+def large_host_array(t):
+    counts = np.zeros(100_000)
+    for _ in range(t):  # here
+        counts[5] += 1
+    return t
+
+
+@refused("`finally`")
+def continue_past_finally(t):
+    for i in range(3):
+        try:  # here
+            if t == i:
+                continue
+        finally:
+            t += 1
+    return t
+
+
+@refused("always raise", "assert")
+def raise_in_a_branch(t):
+    if t > 1000:
+        raise ValueError  # here
+    return t
+
+
+@refused("`window`", "only some paths")
+def window_from_one_branch(t):
+    if t > 3:
+        window = ck.make_null_tile_window((4,))
+    return ck.load_tile(window)  # here
 
 
 @pytest.mark.parametrize(("function", "words"), CASES)
