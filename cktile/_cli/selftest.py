@@ -102,10 +102,9 @@ def command(
         return not only or any(fnmatch.fnmatchcase(n, each) for each in only for n in names)
 
     identity, target = Identity.of(on), on.target
-    options = {"divergent_wave_ops": not getattr(on, "refuses_divergent_wave_ops", False)}
-    chosen = [*cases.op_cases(target, **options), *cases.kernel_cases(target)]
+    chosen = [*cases.op_cases(target), *cases.kernel_cases(target)]
     chosen += [case for path in paths for case in cases.file_cases(path, target)]
-    chosen += cases.random_cases(target, range(seed, seed + count), **options)
+    chosen += cases.random_cases(target, range(seed, seed + count))
     # Another maker's GPU cannot answer questions about AMD's, and faults on some of them.
     if getattr(on, "platform", "hip") == "hip":
         chosen += question_cases(target, risky=risky)

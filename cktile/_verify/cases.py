@@ -39,9 +39,9 @@ class Case:
         return f"{self.group}/{self.name}"
 
 
-def _op_program(name: str, target: Target, **options: Any) -> Launch | None:
+def _op_program(name: str, target: Target) -> Launch | None:
     """Where an op gives no value, what is compared is that every thread gets past it."""
-    launch = edge_program(name, target, None, **options)
+    launch = edge_program(name, target)
     if launch is None or written_parameters(launch.kernel):
         return launch
     e, threads = Editor(launch), launch.kernel.block_size
@@ -55,9 +55,9 @@ def _op_program(name: str, target: Target, **options: Any) -> Launch | None:
     return e.finish(mark, keep=tuple(OPS))
 
 
-def op_cases(target: Target, **options: Any) -> Iterator[Case]:
+def op_cases(target: Target) -> Iterator[Case]:
     for name in edge_cases(target):
-        build = functools.partial(_op_program, name, target, **options)
+        build = functools.partial(_op_program, name, target)
         yield Case("op" if name in OPS else "mfma", name, build)
 
 

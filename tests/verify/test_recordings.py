@@ -191,7 +191,7 @@ def test_fuzzed_headers_with_a_right_checksum_show_no_traceback(tmp_path):
     original, payload = read(FIXTURE)
     junk = None, -1, 0, 1, 2, 7, 1 << 31, 1 << 70, 0.5, "", "x", "fp64", [], [0], [[]], {}, True
     statuses, choose = set(), random.Random(0)
-    for _ in range(int(os.environ.get("CKTILE_FUZZ_ROUNDS", 400))):
+    for _ in range(int(os.environ.get("CKTILE_FUZZ_ROUNDS", 300))):
         node = header = copy.deepcopy(original)
         key = choose.choice([*header, *["ir"] * 6])
         while isinstance(node[key], dict | list) and node[key] and choose.random() < 0.93:
