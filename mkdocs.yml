@@ -29,6 +29,7 @@ nav:
       - compiled-code.md
       - cuda.md
       - crosscheck.md
+      - recordings.md
       - cli.md
   - Porting from CK:
       - ck-names.md
