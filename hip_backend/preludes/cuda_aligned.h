@@ -8,11 +8,12 @@ namespace ck {
 constexpr i32 exponent_of_zero = -2000, exponent_of_non_finite = 8000;
 constexpr i32 no_product = exponent_of_zero / 2;
 
+CK_FN i32 exponent_of(f32 x) { return i32(2 * bits(x) >> 24) - 127; }
+
 // Subnormals are not normalised: they have the least exponent of their own format.
 template <class T> CK_FN i32 nominal_exponent(f32 x) {
-  const i32 field = bits(x) >> 23 & 0xff;
-  const i32 exponent = scalar::max(field - 127, format<T>::least_exponent);
-  return x == 0 ? exponent_of_zero : field == 0xff ? exponent_of_non_finite : exponent;
+  const i32 exponent = scalar::max(exponent_of(x), format<T>::least_exponent);
+  return x == 0 ? exponent_of_zero : is_finite(x) ? exponent : exponent_of_non_finite;
 }
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) run_of {
@@ -27,6 +28,19 @@ template <int Count> struct factors {
   CK_FN f32 operator[](int k) const { return values.item[k]; }
   CK_FN i32 exponent(int k) const { return i16(exponent_pairs.item[k / 2] >> k % 2 * 16); }
 };
+
+// The same for two 16-bit floats in a word. Only a zero's stand-in must be far below the rest,
+// and a non-finite's far above, so they are added to the exponent field.
+template <class T> CK_FN u32 nominal_exponents(u32 word) {
+  using F = format<T>;
+  constexpr u32 both = 0x10001, all_ones = (F::sign - 1) >> F::fraction;
+  const u32 size = word & (F::sign - 1) * both, field = size >> F::fraction & all_ones * both;
+  const u32 is_not_zero = __vimin3_u16x2(size, both, both);
+  const u32 above_if_non_finite = (field + both) & (all_ones + 1) * both;
+  const u32 raised = __vimax3_u16x2(field, both, both) + is_not_zero * -exponent_of_zero +
+                     above_if_non_finite * (exponent_of_non_finite / (all_ones + 1));
+  return __viaddmax_s16x2(raised, u16(exponent_of_zero - F::bias) * both, 0x8000 * both);
+}
 
 CK_FN i64 shift_down(i64 x, i32 count) { return x >> scalar::min(count, 63); }
 
@@ -55,7 +69,7 @@ CK_FN f32 aligned_step(const factors<Count>& a, const factors<Count>& b, f32 c) 
     sum += shift_down(units, top - largest[set]);
   }
 
-  const i32 c_exponent = scalar::max(i32(bits(c) >> 23 & 0xff), 1) - 127;
+  const i32 c_exponent = scalar::max(exponent_of(c), -126);
   const i32 grid = scalar::max(top, c_exponent);
   const bool is_far = Sets == 2 && c_exponent < grid - 25;
   const i64 c_units = is_far ? 0 : __double2int_rd(c * wide_power_of_two(24 - grid));
@@ -74,18 +88,14 @@ constexpr i32 lowest_ordinary = -80, highest_ordinary = 100;
 struct oddities {
   i32 highest = 0;
   u32 least_addend = ~0u, tiny_product = ~0u;
-  f32 zero_if_finite = 0;
 
-  CK_FN void see_addend(f32 c) {
+  template <bool MayBeTiny> CK_FN void see(f32 c, i32 largest) {
     least_addend = scalar::min(least_addend, 2 * bits(c) - 1);
-    zero_if_finite = __fmaf_rn(c, 0, zero_if_finite);
-  }
-  template <bool MayBeTiny> CK_FN void see_exponent(i32 largest) {
-    highest = scalar::max(highest, largest);
+    highest = scalar::max(highest, scalar::max(largest, exponent_of(c)));
     if constexpr (MayBeTiny) tiny_product = scalar::min(tiny_product, u32(largest - no_product));
   }
   CK_FN bool any() const {
-    return highest > highest_ordinary || zero_if_finite != 0 ||
+    return highest > highest_ordinary ||
            least_addend < (u32(127 + lowest_ordinary) << 24) - 1 ||
            tiny_product < lowest_ordinary - no_product;
   }
@@ -104,7 +114,7 @@ CK_FN i32 sum_in_units(const factors<Count>& a, const factors<Count>& b, i32 lar
 
 // c + sum * 2^(largest - 24), in 32-bit arithmetic.
 template <bool DropsFarAddend> CK_FN f32 add_and_round(f32 c, i32 sum, i32 largest) {
-  const i32 c_exponent = i32(2 * bits(c) >> 24) - 127, grid = scalar::max(largest, c_exponent);
+  const i32 c_exponent = exponent_of(c), grid = scalar::max(largest, c_exponent);
   if (DropsFarAddend && c_exponent < grid - 25) c = 0;
   const i32 c_units = __float2int_rd(__fmul_rd(c, power_of_two(24 - grid)));
   // The total is `whole` units of 2^(grid - 24), and eight bits of a fraction.
@@ -120,14 +130,13 @@ template <bool DropsFarAddend> CK_FN f32 add_and_round(f32 c, i32 sum, i32 large
 template <int Sets, bool MayBeTiny, int Count>
 CK_FN f32 quick_aligned_step(const factors<Count>& a, const factors<Count>& b, f32 c,
                              oddities& seen) {
-  constexpr u32 least = u16(MayBeTiny ? 2 * exponent_of_zero : lowest_ordinary);
+  constexpr u32 least = u16(MayBeTiny ? exponent_of_zero : lowest_ordinary);
   u32 pair = least << 16 | least;
 #pragma unroll
   for (int i = 0; i < Count / 2; ++i)
     pair = __viaddmax_s16x2(a.exponent_pairs.item[i], b.exponent_pairs.item[i], pair);
   i32 largest = scalar::max(i32(pair), i32(pair << 16)) >> 16;
-  seen.see_addend(c);
-  seen.template see_exponent<MayBeTiny>(largest);
+  seen.template see<MayBeTiny>(c, largest);
   if constexpr (MayBeTiny) largest = scalar::max(largest, lowest_ordinary);
   if constexpr (Sets == 1) {
     return add_and_round<false>(c, sum_in_units<0, 1>(a, b, largest), largest);

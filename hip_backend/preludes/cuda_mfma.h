@@ -135,7 +135,10 @@ template <class Shape> struct aligned_panel {
     };
     const auto exponent = [&](int i) { return nominal_exponent<T>(value(i)); };
     values.fill(value);
-    exponent_pairs.fill([&](int i) { return __byte_perm(exponent(2 * i), exponent(2 * i + 1), 0x5410); });
+    exponent_pairs.fill([&](int i) {
+      if constexpr (sizeof(T) == 2) return nominal_exponents<T>(word_at(v, i));
+      else return __byte_perm(exponent(2 * i), exponent(2 * i + 1), 0x5410);
+    });
   }
   CK_FN factors<Shape::step> read(i32 line, int k) const {
     return {values.template read<Shape::step>(line, k),

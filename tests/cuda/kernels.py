@@ -64,6 +64,13 @@ def all_of_the_lds(out: ck.Tensor):
     out[t] = cells[16320 + t]
 
 
+@ck.kernel(block_size=128)
+def mfma_below(out: ck.Tensor, limit: ck.int32):
+    t = ck.get_thread_id()
+    if t < limit:
+        out[t] = ck.mfma("v_mfma_f32_16x16x4_f32", 1.0, 2.0, 0.0)[0]
+
+
 @ck.kernel(block_size=64)
 def one_mfma(a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, *, name):
     """The arrays are [block, lane, element], and c becomes D."""

@@ -47,7 +47,7 @@ def test_scenario(gpu, scenario):
     scenario(gpu)
 
 
-@pytest.mark.parametrize("call", kernels.calls())
+@pytest.mark.parametrize("call", list(kernels.calls()))
 def test_waves_act_as_one(gpu, call):
     assert ck.crosscheck(call, ck.Emulator(), gpu).exact
 
@@ -122,17 +122,11 @@ def test_crosscheck_names_a_fault_in_the_prelude(gpu, right, wrong, op, line):
 
 
 def test_mfma_on_part_of_a_wave_is_refused_at_its_line(gpu):
-    @ck.kernel(block_size=128)
-    def some(out: ck.Tensor, limit: ck.int32):
-        t = ck.get_thread_id()
-        if t < limit:
-            out[t] = ck.mfma("v_mfma_f32_16x16x4_f32", 1.0, 2.0, 0.0)[0]
-
     out = np.zeros(128, np.float32)
-    some.launch(out, 64, on=gpu)
+    kernels.mfma_below.launch(out, 64, on=gpu)
     assert_array_equal(out, [8] * 64 + [0] * 64)
     with pytest.raises(ck.KernelError, match="without all 64 lanes") as raised:
-        some.launch(out, 100, on=gpu)
+        kernels.mfma_below.launch(out, 100, on=gpu)
     assert "ck.mfma(" in raised.value.locations[0].text
 
 
@@ -193,7 +187,7 @@ def test_ready_kernels_take_device_arrays(gpu, torch, library, op, shapes):
     move = pytest.importorskip("cupy").asarray if library == "cupy" else torch.as_tensor
     moved = [move(x) if library == "cupy" else move(x, device="cuda") for x in inputs]
     assert_array_equal(op(*moved, on=gpu).view("u2"), op(*inputs).view("u2"))
-    with pytest.raises(ck.Error, match="host|CPU"):
+    with pytest.raises(ck.Error, match=r"host|CPU"):
         op(*moved)
 
 
