@@ -85,6 +85,11 @@ class _Scope:
     constructs: list[str] = field(default_factory=list)
     """The `if` statements and loops around the statement being rewritten."""
 
+    @property
+    def branch(self) -> str | None:
+        """The innermost construct, if that is an `if`."""
+        return next((each for each in self.constructs[-1:] if each not in self.loops), None)
+
 
 class _Expressions(ast.NodeTransformer):
     """Operators that Python does not let a class overload."""
@@ -340,10 +345,7 @@ class _Statements(_Expressions):
         return _fill(node, f"{_FRAME}.return_(_CK_VALUE)", value=value)
 
     def visit_Raise(self, node: ast.Raise) -> Any:
-        scope = self.scopes[-1]
-        branch = [construct for construct in scope.constructs[-1:] if construct not in scope.loops]
-        checks = _fill(node, f"_ck_.raise_({branch[0]})") if branch else []
-        return [*checks, self.generic_visit(node)]
+        return [*_fill(node, f"_ck_.raise_({self.scopes[-1].branch})"), self.generic_visit(node)]
 
     def visit_Try(self, node: ast.Try) -> Any:
         self.generic_visit(node)
@@ -356,7 +358,8 @@ class _Statements(_Expressions):
         return [*_fill(node, f"{it} = _ck_.Finally()"), node]
 
     def visit_Assert(self, node: ast.Assert) -> Any:
-        template = f"_ck_.assert_(_CK_TEST, lambda: _CK_MESSAGE, {ast.unparse(node.test)!r})"
+        text, branch = ast.unparse(node.test), self.scopes[-1].branch
+        template = f"_ck_.assert_(_CK_TEST, lambda: _CK_MESSAGE, {text!r}, {branch})"
         message = self.visit(node.msg) if node.msg else _expression(node, "None")
         return _fill(node, template, test=self.condition(node.test), message=message)
 

@@ -23,7 +23,7 @@ from cktile_common.lang.loops import Counter, RuntimeRange
 from cktile_common.lang.mutation_guard import MutationGuard, names_in
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot
-from cktile_common.lang.value import is_static
+from cktile_common.lang.value import as_value, is_static
 from cktile_common.source import is_library_object
 
 PREFIX = "_ck_"
@@ -265,9 +265,9 @@ class Function:
         return result
 
 
-def raise_(construct: _Construct) -> None:
-    """Comes before a `raise` that stands directly in an `if`."""
-    if construct.is_runtime:
+def raise_(branch: If | None) -> None:
+    """Comes before a `raise`. `branch` is the `if` in which that stands directly."""
+    if branch and branch.is_runtime:
         raise KernelError(
             "both branches of a run-time `if` are traced, so this would always raise. Use `assert "
             "condition, message`, which each lane checks as it runs"
@@ -297,10 +297,11 @@ class Finally:
         self._trace.alive &= self._was_alive
 
 
-def assert_(condition: Any, message: Callable[[], Any], text: str) -> None:
-    if isinstance(condition, Elementwise):
+def assert_(condition: Any, message: Callable[[], Any], text: str, branch: If | None) -> None:
+    if isinstance(condition, Elementwise) or (branch and branch.is_runtime and not condition):
         given = message()
-        debugging.device_assert(condition, text if given is None else str(given))
+        holds = condition if isinstance(condition, Elementwise) else as_value(False)
+        debugging.device_assert(holds, text if given is None else str(given))
     elif not condition:
         raise AssertionError(text if (given := message()) is None else given)
 

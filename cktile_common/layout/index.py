@@ -10,6 +10,7 @@ import numpy as np
 from cktile_common import lang
 from cktile_common.dtypes import int32, int64
 from cktile_common.errors import KernelError
+from cktile_common.lang.value import fits
 
 Index: TypeAlias = Any
 """An int, an array of ints, a traced integer or a `Stepped`."""
@@ -101,10 +102,19 @@ def product(values: Iterable[Index]) -> Index:
     return result
 
 
+def _sum(a: Index, b: Index) -> Index:
+    """a + b. A static part past int32 wraps in the kernel, where the overflow check sees it."""
+    for static, traced in ((a, b), (b, a)):
+        if isinstance(static, int) and isinstance(traced, lang.Value) and traced.dtype is int32:
+            if not fits(static, int32):
+                return traced + lang.cast(int32, lang.as_value(static))
+    return a + b
+
+
 def dot(left: Iterable[Index], right: Iterable[Index]) -> Index:
     result: Index = 0
     for a, b in zip(left, right, strict=True):
-        result = result + a * b
+        result = _sum(result, a * b)
     return result
 
 
@@ -116,7 +126,7 @@ def flatten(digits: Sequence[Index], lengths: Sequence[Index]) -> Index:
     """The row-major number of `digits`."""
     result: Index = digits[0] if digits else 0
     for digit, length in zip(digits[1:], lengths[1:], strict=True):
-        result = result * length + digit
+        result = _sum(result * length, digit)
     return result
 
 

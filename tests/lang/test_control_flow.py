@@ -411,6 +411,17 @@ def test_explicit_blocks_may_reuse_a_temporary():
     assert per_thread(explicit).tolist() == [t * (t - 1) + 15 for t in range(THREADS)]
 
 
+def test_assert_false_fails_only_where_it_is_reached():
+    def checked(x):
+        if x > 5:
+            assert False, "too large"  # noqa: B011
+        return x
+
+    assert per_thread(checked, np.arange(6, dtype=np.int32)).tolist() == list(range(6))
+    with pytest.raises(ck.CheckError, match="too large"):
+        per_thread(checked, np.arange(7, dtype=np.int32))
+
+
 def test_any_stops_at_the_deciding_item():
     @ck.kernel(block_size=1)
     def search(x: ck.Tensor, out: ck.Tensor):

@@ -56,7 +56,8 @@ def test_notebook():
     cells = [nbformat.v4.new_code_cell(text) for text in (BRANCHING, LAUNCH)]
     notebook = nbformat.v4.new_notebook(cells=cells)
     NotebookClient(notebook, resources={"metadata": {"path": ROOT}}).execute()
-    assert notebook.cells[1].outputs[-1].text == "[0 1 0 1]\n"
+    printed = [output.text for output in notebook.cells[1].outputs if output.name == "stdout"]
+    assert printed == ["[0 1 0 1]\n"]
 
 
 def test_a_redefined_helper_is_seen():

@@ -119,6 +119,22 @@ def test_an_element_space_past_int32_is_an_overflow(static):
     assert "overflow" in [finding.kind for finding in run.findings]
 
 
+@pytest.mark.parametrize("row", [4_200_000, 8_401_238])
+@pytest.mark.parametrize("strided", [False, True])
+def test_a_static_row_past_int32_is_an_overflow(row, strided):
+    shape = (8_401_239, 8, 64)
+    packed = ck.make_naive_tensor_descriptor_packed(shape)
+    desc = ck.make_naive_tensor_descriptor(shape, (512, 64, 1)) if strided else packed
+
+    @ck.kernel(block_size=64)
+    def kernel(x: ck.Tensor, out: ck.Tensor):
+        out[ck.get_thread_id()] = x.data[desc.calculate_offset((row, 7, ck.get_thread_id()))]
+
+    x, out = ck.sparse_buffer(shape, ck.bf16), np.zeros(64, np.float32)
+    run = kernel.launch(x, out, on=ck.Emulator(on_error="collect"))
+    assert "overflow" in [finding.kind for finding in run.findings]
+
+
 @ck.kernel(block_size=ragged.THREADS)
 def widest_by_branch(x: ck.Tensor, y: ck.Tensor):
     if x.lengths[1] % 4 == 0:

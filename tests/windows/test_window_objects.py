@@ -125,7 +125,8 @@ def test_getters():
         assert window.get_window_adaptor_ys_safe_vector_length_strides() == ((-1, 2), (-1, 1))
         assert window.get_bottom_tensor_view().get_lengths() == (48, 32)
         window.move((1, 2))
-        y[0, 0], y[0, 1] = map(ck.fp32, window.get_window_origin())
+        with ck.if_(ck.get_thread_id() == 0):
+            y[0, 0], y[0, 1] = map(ck.fp32, window.get_window_origin())
 
     assert launch(body)[1][0, :2].tolist() == [4, 10]
 
