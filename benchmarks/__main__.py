@@ -74,7 +74,8 @@ def main(sections: tuple[str, ...], json_file: TextIO | None, update_docs: bool)
     click.echo(_machine())
     for name in sections or SECTIONS:
         lines = _measure(name, figures)
-        if update_docs:
+        # A machine without a GPU keeps the figures of the last one that had one.
+        if update_docs and not (name == "cuda" and figures[-1].value is None):
             _replace_in_docs(lines)
     missed = [figure.name for figure in figures if figure.is_missed]
     click.echo(f"\nMissed: {'; '.join(missed)}" if missed else "\nNo measured target is missed.")

@@ -1,5 +1,5 @@
-"""NVIDIA GPU: kernel time on `ck.Cuda` by the device's events, the median of 5 runs on N(0,1)
-inputs, beside one thread of the CPU emulator on sampled blocks, which must be equal in every bit"""
+"""NVIDIA GPU: kernel time on `ck.Cuda` by the device's events, as the median of 5 runs. The CPU
+emulator runs 8 evenly spaced blocks on one thread, and they must be equal in every bit"""
 
 from __future__ import annotations
 

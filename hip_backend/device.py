@@ -25,12 +25,16 @@ OnError = Literal["raise", "collect"]
 _NOTHING = Observed((), {}, "")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DeviceRun(Run):
     """A run on a GPU. No checks ran, so its only findings are failed assertions."""
 
     kernel_ms: float = 0.0
     """The kernel's own time by the device's events, without compiling and copying."""
+
+    def __repr__(self) -> str:
+        failed = f", and {len(self.findings)} of its assertions failed" * bool(self.findings)
+        return f"<run of {self.kernel} on {self.backend}: no checks ran{failed}>"
 
 
 class DeviceBackend(Backend):

@@ -151,11 +151,8 @@ template <class Shape, int Sets> CK_CALLED f32 careful_step(i32 a_line, i32 b_li
   return aligned_step<Sets>(panels[0].read(a_line, k), panels[1].read(b_line, k), c);
 }
 
-#ifndef CK_AT_ONCE
-#define CK_AT_ONCE 8
-#endif
 // How many outputs a lane computes before it asks whether they were ordinary.
-constexpr int outputs_at_once = CK_AT_ONCE;
+constexpr int outputs_at_once = 8;
 
 template <class Shape, int Cbsz, int Abid, int Sets, class A, class B, class C>
 CK_FN C multiply(aligned_sets<Sets>, const A& a, const B& b, C c) {

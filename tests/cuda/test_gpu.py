@@ -134,13 +134,16 @@ def test_limits_of_the_device(gpu):
     x = np.ones((1, 1), np.float32)
     with pytest.raises(ck.BackendError, match="largest grid"):
         axpy.launch(x, x, 1.0, grid=(1, 1 << 16), on=gpu)
+    huge = ck.sparse_buffer((1, 1 << 38), ck.fp32)
+    with pytest.raises(ck.BackendError, match="OUT_OF_MEMORY"):
+        axpy.launch(x, huge, 1.0, on=gpu)
     with pytest.raises(ck.BackendError, match="no CUDA device 99"):
         axpy.launch(x, x, 1.0, on=ck.Cuda(index=99))
 
 
 def test_it_does_not_pass_for_amd_hardware(gpu):
     run = axpy.launch(np.ones((1, 1), "f4"), np.ones((1, 1), "f4"), 1.0, on="cuda:gfx90a")
-    assert run.backend == "cuda:gfx90a"
+    assert repr(run) == "<run of axpy on cuda:gfx90a: no checks ran>"
     assert "NVIDIA" in run.device and "emulating gfx90a with no checks" in run.device
 
 
@@ -184,8 +187,10 @@ def test_cupy_arrays_are_updated_in_place(gpu):
 def test_ready_kernels_take_device_arrays(gpu, torch, library, op, shapes):
     random = np.random.default_rng(0)
     inputs = [random.standard_normal(shape).astype(np.float16) for shape in shapes]
-    move = pytest.importorskip("cupy").asarray if library == "cupy" else torch.as_tensor
-    moved = [move(x) if library == "cupy" else move(x, device="cuda") for x in inputs]
+    if library == "cupy":
+        moved = list(map(pytest.importorskip("cupy").asarray, inputs))
+    else:
+        moved = [torch.as_tensor(x, device="cuda") for x in inputs]
     assert_array_equal(op(*moved, on=gpu).view("u2"), op(*inputs).view("u2"))
     with pytest.raises(ck.Error, match=r"host|CPU"):
         op(*moved)

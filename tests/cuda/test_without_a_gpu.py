@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import cktile as ck
+from benchmarks import __main__ as benchmarks
+from benchmarks.measure import Figure
 from cktile_common.cache import on_compile
 from cktile_common.ir.nodes import walk
 from cktile_common.ir.ops import OPS
@@ -82,7 +85,7 @@ def test_a_source_is_compiled_once(compiler, tmp_path, monkeypatch):
     ids=["no bindings", "no GPU"],
 )
 def test_what_is_missing_is_named(compiler, before, cure):
-    code = f"import sys; {before}; from cktile._cli import main; main()"
+    code = f"import sys; {before}; from cktile._cli import main; sys.exit(main())"
     done = subprocess.run(
         [sys.executable, "-c", code, "selftest", "--on", "cuda", "--no-save"],
         cwd=ROOT,
@@ -101,3 +104,12 @@ def test_options():
         ck.Cuda(index=-1)
     with pytest.raises(ck.BackendError, match="emulate_mfma"):
         ck.Cuda("gfx908")
+
+
+def test_the_documented_figures_outlast_a_run_without_a_gpu(tmp_path, monkeypatch):
+    page = tmp_path / "page.md"
+    page.write_text(measured := "## NVIDIA GPU\n\nmeasured\n")
+    monkeypatch.setattr(benchmarks, "DOCS", page)
+    monkeypatch.setattr("benchmarks.cuda.figures", lambda: [Figure("every case", None)])
+    assert CliRunner().invoke(benchmarks.main, ["cuda", "--update-docs"]).exit_code == 0
+    assert page.read_text() == measured
