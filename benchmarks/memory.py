@@ -32,6 +32,18 @@ def copy(x: ck.Tensor, y: ck.Tensor, stride: ck.int64) -> None:
     y.data[ck.int64(ck.block_idx.x) * stride + ck.get_thread_id()] = x[i]
 
 
+@ck.kernel(block_size=256)
+def increment(x: ck.Tensor) -> None:
+    i = ck.block_idx.x * 256 + ck.get_thread_id()
+    if i < x.lengths[0]:
+        x[i] += 1
+
+
+def _increment(count: int) -> int:
+    increment.launch(np.ones(count, np.int8), grid=ck.integer_divide_ceil(count, 256))
+    return count
+
+
 def _gemm(m: int, n: int, k: int) -> int:
     a, b = filled(m, k), filled(k, n)
     return a.nbytes + b.nbytes + ck.ops.gemm(a, b).nbytes
@@ -54,6 +66,7 @@ CASES = {
     "GEMM 8192x8192x32": lambda: _gemm(8192, 8192, 32),
     "attention, 8 heads of 1024 tokens": _attention,
     "copy of 2^27 fp16": lambda: _copy(2**27, 256),
+    "2^27 + 3 int8 updated in place, a byte per lane": lambda: _increment(2**27 + 3),
     "1024 rows scattered over a 16 GiB sparse buffer": lambda: _copy(2**18, 2**23),
 }
 

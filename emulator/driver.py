@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -12,7 +13,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from cktile_common.errors import CheckError, CheckWarning
+from cktile_common.errors import BackendError, CheckError, CheckWarning
 from cktile_common.launch import Grid
 from cktile_common.results import Finding, LineCounters, Run
 from cktile_common.source import user_stack_level
@@ -21,7 +22,7 @@ from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore
 from emulator.checks.scene import is_error
 from emulator.checks.summaries import line_counters, unwritten_outputs
 from emulator.machine.address_space import AddressSpace
-from emulator.machine.pages import Pages
+from emulator.machine.pages import Pages, has_room_for
 from emulator.machine.program import Program, Site
 from emulator.machine.state import Dispatch, Fault, Origin, Status
 from emulator.options import Options
@@ -32,6 +33,8 @@ _STEPS_BETWEEN_PAUSES = 1 << 22
 """Some tens of milliseconds. Ctrl-C and progress wait for a pause."""
 _MOST_SHOWN_FINDINGS = 10
 _MOST_RESTORED_BYTES = 1 << 30
+_THREAD_BYTES = 1 << 28
+"""Address space for a helper: its worker, its stack and the allocator's arena."""
 
 
 class Host(Protocol):
@@ -77,12 +80,16 @@ class _Pass:
         dispatch.regions = ctypes.addressof(self.space.regions)
         dispatch.region_count = len(self.space.regions)
         self.threads = min(self.threads, dispatch.blocks)
+        self.unwatched: list[str] = []
         if self.options.checks:
-            self.space.watch_for_races(self.program.smallest_access, saves=self.threads > 1)
             wanted = 8 * EXACT_ACCESSORS + 4 * dispatch.blocks * self.program.waves
             dispatch.accessor_capacity = min(wanted, MAX_ACCESSORS)
             self._accessors = Pages(dispatch.accessor_capacity * Origin.SIZE)
             dispatch.accessors = self._accessors.address
+            smallest = self.program.smallest_access
+            self.unwatched = self.space.watch_for_races(smallest, saves=self.threads > 1)
+            if self.unwatched:  # It could not be restored.
+                self.threads = 1
         self.workers: list[HostWorker] = []
         self._abandoned = False
         self._failure: BaseException | None = None
@@ -111,6 +118,15 @@ class _Pass:
         except BaseException as failure:
             self._failure, self._abandoned = failure, True
 
+    def _start_helper(self) -> threading.Thread | None:
+        """None if the system has no address space or thread to spare."""
+        with contextlib.suppress(RuntimeError, BackendError):
+            if has_room_for(_THREAD_BYTES):
+                helper = threading.Thread(target=self._help, args=(self._new_worker(),))
+                helper.start()
+                return helper
+        return None
+
     def _tell_progress(self) -> None:
         if self.options.progress:
             self.options.progress(self.dispatch.finished, self.dispatch.blocks)
@@ -133,13 +149,10 @@ class _Pass:
                 self._tell_progress()
                 steps = _STEPS_BETWEEN_PAUSES
                 while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
-                    helper = threading.Thread(target=self._help, args=(self._new_worker(),))
-                    try:
-                        helper.start()
-                    except RuntimeError:  # The system has no thread to spare.
+                    if helper := self._start_helper():
+                        helpers.append(helper)
+                    else:
                         threads = 1
-                        break
-                    helpers.append(helper)
             for helper in helpers:
                 helper.join()
         finally:
@@ -174,6 +187,10 @@ def _threads_for(program: Program, space: AddressSpace, options: Options) -> int
     return options.threads or _usable_cores()
 
 
+def _warn(text: str) -> None:
+    warnings.warn(text, CheckWarning, stacklevel=user_stack_level())
+
+
 def run_program(
     program: Program,
     space: AddressSpace,
@@ -199,10 +216,15 @@ def run_program(
     counters: tuple[LineCounters, ...] = ()
     if options.checks:
         counters = line_counters(program, attempt.workers)
+        if attempt.unwatched:
+            _warn(
+                f"{program.name} was not checked for races or holes in "
+                f"{', '.join(attempt.unwatched)}, for want of address space. Raise `ulimit -v`"
+            )
         if not attempt.saw_every_access:
-            text = f"{program.name} is so long that its end was not checked for global races"
-            warnings.warn(
-                f"{text}. Run it in parts, with blocks=", CheckWarning, user_stack_level()
+            _warn(
+                f"{program.name} is so long that its end was not checked for global races. "
+                "Run it in parts, with blocks="
             )
         elif options.blocks is None and not attempt.dispatch.halted:
             findings += unwritten_outputs(space, attempt.site_of_accessor)
@@ -222,5 +244,5 @@ def raise_on_error(run: Run, options: Options) -> Run:
             texts.append(f"and {len(errors) - len(texts)} more, in this error's .findings")
         raise CheckError(f"{heading}: " + "\n\n".join(texts), run)
     for finding in run.findings[:_MOST_SHOWN_FINDINGS]:
-        warnings.warn(f"{heading}: {finding}", CheckWarning, stacklevel=user_stack_level())
+        _warn(f"{heading}: {finding}")
     return run

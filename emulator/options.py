@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from cktile_common.launch import Grid
 
 DEFAULT_MAX_STEPS = 1_000_000_000
 MAX_THREADS = 1024
+MAX_CHOSEN_BLOCKS = 1 << 22
 _MOST_STEPS = 1 << 62
 
 
@@ -59,6 +61,11 @@ class Options:
             settle("threads", _positive("threads", self.threads, MAX_THREADS))
         if self.blocks is not None:
             chosen = self.blocks if isinstance(self.blocks, Iterable) else [self.blocks]
+            chosen = list(itertools.islice(chosen, MAX_CHOSEN_BLOCKS + 1))
+            if len(chosen) > MAX_CHOSEN_BLOCKS:
+                raise InputError(
+                    f"blocks may name at most {MAX_CHOSEN_BLOCKS:,} blocks. Omit it to run them all"
+                )
             try:
                 settle("blocks", tuple(map(_as_block, chosen)))
             except TypeError:

@@ -6,11 +6,13 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.errors import KernelError
+from cktile_common.ir.builder import check_vector_length
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.targets import WAVE_SIZE
 
 
 def check_fits_block(distribution: TileDistribution) -> None:
+    check_vector_length(distribution.thread_buffer_size)
     threads = lang.get_block_size()
     warps, lanes = distribution.num_warps, distribution.num_lanes
     if lanes != min(threads, WAVE_SIZE) and lanes != WAVE_SIZE:

@@ -18,7 +18,7 @@ from cktile_common.arguments import (
     host_allocations,
 )
 from cktile_common.errors import KernelError
-from emulator.machine.pages import Layout, Pages
+from emulator.machine.pages import Layout, Pages, has_room_for
 from emulator.machine.records import round_up
 from emulator.machine.state import MAX_ACCESS_BYTES, MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
 
@@ -34,6 +34,7 @@ LANE_BITS = 6
 WRITTEN = 1 << 31
 """A cell holds a stamp: this bit for a store, the number of an accessor, and a lane."""
 _MOST_SCANNED_CELLS = 1 << 30
+_MOST_BYTES_TAKEN_UNASKED = 1 << 27
 
 
 def accessor_of(stamp: Any) -> Any:
@@ -128,9 +129,14 @@ class AddressSpace:
         region = self.regions[index + 1]
         return int(region.start + address_of(self.bindings[index].array) - region.memory)
 
-    def watch_for_races(self, smallest_access: int, saves: bool) -> None:
-        """Give fresh shadows to all memory that may be written. `saves` keeps what it held."""
-        self.shadows = {}
+    def watch_for_races(self, smallest_access: int, saves: bool) -> list[str]:
+        """Give fresh shadows to all memory that may be written. `saves` keeps what it held.
+
+        Gives the names of the bindings for whose shadow there is no address space.
+        """
+        self.shadows, unwatched = {}, []
+        for region in self.regions:
+            region.shadow = 0
         for group in self.groups:
             members = [self.bindings[index] for index in group.members]
             if not any(member.is_writable for member in members):
@@ -148,6 +154,9 @@ class AddressSpace:
                 second_readers=size,
                 saved=group.nbytes * saves,
             )
+            if layout.size > _MOST_BYTES_TAKEN_UNASKED and not has_room_for(layout.size):
+                unwatched += [member.name for member in members]
+                continue
             shadow = Shadow.host()
             pages = Pages(layout.size)
             layout.assign(shadow, pages.address)
@@ -159,6 +168,7 @@ class AddressSpace:
             self.shadows[ctypes.addressof(shadow)] = shadow, pages
             for index in group.members:
                 self.regions[index + 1].shadow = ctypes.addressof(shadow)
+        return unwatched
 
     def coverage(self, index: int) -> Coverage | None:
         """How much of a binding was written, if plain stores wrote some of it and not all."""
@@ -176,25 +186,25 @@ class AddressSpace:
         else:
             first = (start + address_of(array) - region.memory) // cell * CELL_BYTES
             strides = [stride // cell * CELL_BYTES for stride in array.strides]
-            stamps = np.ndarray(array.shape, np.uint32, stamps, first, strides)
+            shape = [n if stride else 1 for n, stride in zip(array.shape, strides, strict=True)]
+            stamps = np.ndarray(shape, np.uint32, stamps, first, strides)
         if stamps.size > _MOST_SCANNED_CELLS:
             return None
         spans_all = not array.flags.forc or stamps.size * cell >= array.nbytes
         if spans_all and stamps.min() >= WRITTEN:  # The usual case, with no array of flags.
             return None
         is_written = stamps >= WRITTEN
-        count = written = int(np.count_nonzero(is_written))
-        if array.flags.forc and written:
-            overhang = max((first + stamps.size) * cell - start - array.nbytes, 0)
-            count = (written * cell - overhang * bool(is_written[-1])) // array.itemsize
-        if not written or count == array.size:
+        if not (written := int(np.count_nonzero(is_written))):
             return None
         gap = int(is_written.argmin()) if written < stamps.size else written
         if array.flags.forc:
+            overhang = max((first + stamps.size) * cell - start - array.nbytes, 0)
+            count = (written * cell - overhang * bool(is_written[-1])) // array.itemsize
             distance = (first + gap) * cell - start if first * cell == start else 0
             hole = element_at(array, distance) or ()
         else:
-            hole = tuple(map(int, np.unravel_index(gap, array.shape)))
+            count = written * (array.size // stamps.size)
+            hole = tuple(map(int, np.unravel_index(gap, stamps.shape)))
         return Coverage(count, hole, accessor_of(int(stamps.max())))
 
     def owner(self, address: int) -> tuple[Binding, int] | None:

@@ -17,6 +17,7 @@ from emulator.native import (
     if_,
     load,
     loop,
+    maximum,
     minimum,
     select,
     store,
@@ -59,7 +60,8 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
         offsets = addresses - region.start
         store(worker.offsets, offsets)
         # The sign bit is set if the access starts before the region or ends after it.
-        beyond = offsets | region.size - size - offsets
+        last_start = maximum((region.size - size).view(i64), -1)  # Any less could wrap below.
+        beyond = offsets | last_start.view(u64) - offsets
         inside, settled = Local(left.get()), Local(left.get())
         with if_(beyond.reduce("or").view(i64) < 0):
             settled.set(left.get() & ballot(addresses >> REGION_BITS == number))

@@ -227,7 +227,7 @@ def elementwise(
 
 def _taint_overflow(wave: Wave, name: str, target: Vec, values: Sequence[Vec]) -> None:
     lanes = ballot(_overflows(name, wave.read(target).view(i32), *values)) & wave.exec
-    with if_(lanes != 0):
+    with if_((lanes != 0) & (wave.worker.tracks_values != 0)):
         fresh = new_taints(wave, Taint.OVERFLOW, *values)
         inherited = load(REGISTER, wave.taint(target))
         store(wave.taint(target), select(spread(lanes) & (inherited == 0), fresh, inherited))

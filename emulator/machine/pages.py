@@ -12,6 +12,9 @@ from cktile_common.arguments import reserve_pages
 from cktile_common.errors import BackendError
 from emulator.machine.records import CACHE_LINE, round_up
 
+_HEADROOM = 1 << 29
+"""For Python, and for LLVM, which aborts when it runs out."""
+
 
 class Layout:
     """Hands out offsets for named parts, each with a spare cache line for reads past its end."""
@@ -30,6 +33,15 @@ class Layout:
                 setattr(record, name, base + offset)
 
 
+def has_room_for(size: int) -> bool:
+    """Whether so much address space is left, as it may not be under `ulimit -v`."""
+    try:
+        reserve_pages(size + _HEADROOM).close()
+    except (OSError, OverflowError):
+        return False
+    return True
+
+
 class Pages:
     def __init__(self, size: int) -> None:
         try:
@@ -37,7 +49,7 @@ class Pages:
         except (OSError, OverflowError) as error:
             raise BackendError(
                 f"the emulator cannot reserve {size} bytes of address space ({error}). "
-                "Raise the limit on virtual memory, or pass checks=False"
+                "Raise the limit on virtual memory"
             ) from None
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
 

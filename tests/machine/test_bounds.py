@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cktile as ck
+from emulator.machine.address_space import AddressSpace, Binding
 from tests.machine.running import clean, findings, ints, marks, only
 
 UNCHECKED = ck.Emulator(checks=False, on_error="collect")
@@ -135,3 +136,17 @@ def test_a_round_distance_does_not_reach_another_argument(distance, dtype):
     x, y, z = (np.zeros(1, dtype) for _ in range(3))
     only("out-of-bounds", far_off, x, y, z, distance)
     assert (x[0], y[0], z[0]) == (1, 0, 1)
+
+
+@ck.kernel(block_size=1)
+def at_the_top(x: ck.Tensor, distance: ck.int64):
+    ck.insert_dummy_dep(x.data.load(distance, 16))
+
+
+@pytest.mark.parametrize("checks", [True, False])
+@pytest.mark.parametrize("length", [0, 3, 16])
+def test_an_access_that_ends_past_the_largest_int64(length, checks):
+    on, x = ck.Emulator(checks=checks, on_error="collect"), np.zeros(length, np.uint8)
+    start = AddressSpace([Binding("x", x)]).address(0)
+    for distance in (2**63 - 4, 2**63 - 4 - start):
+        only("out-of-bounds", at_the_top, x, distance, on=on)

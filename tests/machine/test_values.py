@@ -157,6 +157,12 @@ def test_a_product_that_wraps_into_an_address():
     assert out[0] == 9
 
 
+def test_a_wrap_with_checks_off_is_only_out_of_bounds():
+    on = ck.Emulator(on_error="collect", blocks=[2143], checks=False)
+    arguments = ints(64), ints(64), 1_002_240
+    only("out-of-bounds", strided_block, *arguments, grid=2144, on=on, index=ck.int32)
+
+
 @ck.kernel(block_size=64)
 def first_row(kv: ck.Tensor, out: ck.Tensor, tokens: ck.int32):
     view = ck.make_naive_tensor_view_packed(kv.data, (tokens, 8, 64))
