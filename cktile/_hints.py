@@ -72,7 +72,6 @@ _TYPE_ERRORS = {
         f"numpy cannot take run-time values: use ck.sqrt, ck.exp and their like. {_REDUCE}"
     ),
     r"^get_(block_id|grid_size)\(\) ": _BLOCK,
-    r"^block_tile_reduce\(\) ": "It takes (tile, dims, reduce_f, init), all by position",
 }
 
 

@@ -59,11 +59,10 @@ def _contents(x: Any) -> dict[Hashable, Any]:
         return {".func": x.func, ".args": x.args, ".keywords": x.keywords}
     if isinstance(x, GeneratorType):
         frame = x.gi_frame
-        return {frame.f_lasti: None, **frame.f_locals} if frame else {}
+        return dict([(frame.f_lasti, None), *frame.f_locals.items()]) if frame else {}
     if type(x).__module__ in ("builtins", "itertools") and isinstance(x, Iterator):
         # Only a few show their position: by what is left, by their text, or by what they wrap.
-        wrapped = {(at,): part for at, part in enumerate(gc.get_referents(x))}
-        return {(operator.length_hint(x), repr(x)): None, **wrapped}
+        return dict([((operator.length_hint(x), repr(x)), None), *enumerate(gc.get_referents(x))])
     if isinstance(x, FunctionType):
         return {} if _is_installed(x.__module__ or "") else dict(_names_of(x))
     if isinstance(x, type):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
@@ -22,28 +23,38 @@ Reducer = Callable[[Any, Any], Any]
 
 @overload
 def block_tile_reduce(
-    tile: Tile, dims: Sequence[int], reduce_f: Reducer, init: Any, /, *, dtype: Any = None
+    tile: Tile, dims: Sequence[int], reduce_f: Reducer, init: Any, *, dtype: Any = None
 ) -> Tile: ...
 @overload
-def block_tile_reduce(acc: Tile, tile: Tile, dims: Sequence[int], reduce_f: Reducer, /) -> Tile: ...
-def block_tile_reduce(
-    first: Any, second: Any, third: Any, fourth: Any, /, *, dtype: Any = None
-) -> Tile:
+def block_tile_reduce(acc: Tile, tile: Tile, dims: Sequence[int], reduce_f: Reducer) -> Tile: ...
+def block_tile_reduce(*arguments: Any, **options: Any) -> Tile:
     """Fold each thread's own elements along `dims`, in span order.
 
     `(tile, dims, reduce_f, init)` starts from `init`, in `dtype` or else the tile's type.
     `(acc, tile, dims, reduce_f)` goes on from `acc`, in place. Threads are left with partial
     results, which `block_tile_reduce_sync` combines.
     """
-    if isinstance(second, Tile):
-        return _fold(as_tile(first), second, third, fourth)
-    tile = as_tile(first)
-    acc = full(tile.distribution.reduce(second), fourth, tile.dtype if dtype is None else dtype)
-    return _fold(acc, tile, second, third)
+    leading = [*arguments, *(options[name] for name in ("acc", "tile") if name in options)][:2]
+    form: Callable[..., Tile] = _fold if sum(isinstance(x, Tile) for x in leading) == 2 else _start
+    try:
+        inspect.signature(form).bind(*arguments, **options)
+    except TypeError as error:
+        raise KernelError(
+            "block_tile_reduce takes (tile, dims, reduce_f, init) or (acc, tile, dims, reduce_f): "
+            f"{error}"
+        ) from None
+    return form(*arguments, **options)
+
+
+def _start(
+    tile: Tile, dims: Sequence[int], reduce_f: Reducer, init: Any, *, dtype: Any = None
+) -> Tile:
+    dtype = as_tile(tile).dtype if dtype is None else dtype
+    return _fold(full(as_tile(tile).distribution.reduce(dims), init, dtype), tile, dims, reduce_f)
 
 
 def _fold(acc: Tile, tile: Tile, dims: Sequence[int], reduce_f: Reducer) -> Tile:
-    source = tile.distribution
+    acc, source = as_tile(acc), as_tile(tile).distribution
     dims = as_dims(dims, source.get_num_of_dimension_x())
     reduced = source.reduce(dims)
     # One row per step of the fold, holding a source slot for each slot of the result.

@@ -34,7 +34,6 @@ def failure_of(mistake):
         (lambda x, t: ck.sum(t, 1), "ck.block_tile_reduce"),
         (lambda x, t: ck.max(t, axis=1), "ck.block_tile_reduce"),
         (lambda x, t: ck.min(t), "ck.block_tile_reduce"),
-        (lambda x, t: ck.block_tile_reduce(t, (1,), ck.add), "reduce_f, init)"),
         (lambda x, t: np.sqrt(t), "ck.sqrt"),
         (lambda x, t: np.exp(x[0]), "ck.exp"),
         (lambda x, t: t @ t, "block GEMM"),

@@ -40,6 +40,17 @@ def test_set_tile_if_takes_any_predicate_and_a_tile(below):
     np.testing.assert_array_equal(tile_result(function, (X, DSTR)), np.where(ROW > COLUMN, -X, X))
 
 
+def test_reductions_by_keyword():
+    def function(tile):
+        acc = ck.block_tile_reduce(tile=tile, dims=[1], reduce_f=ck.add, init=0.0)
+        ck.block_tile_reduce(acc, tile=tile, dims=[1], reduce_f=ck.add)
+        with pytest.raises(ck.KernelError, match="'init'"):
+            ck.block_tile_reduce(tile, [1], ck.add)
+        return ck.block_tile_reduce_sync(acc, ck.add)
+
+    np.testing.assert_array_equal(tile_result(function, (X, DSTR), shape=(32,)), 2 * X.sum(1))
+
+
 def test_tiles_as_keyword_operands():
     found = tile_result(lambda tile: ck.where(tile > 9, a=ck.sqrt(x=tile), b=0.0), (X, DSTR))
     np.testing.assert_array_equal(found, np.where(X > 9, np.sqrt(X), 0))
