@@ -9,7 +9,7 @@ from typing import Any
 from cktile_common.ir.nodes import Op, Region, walk
 from cktile_common.lang.mutation_guard import MutationGuard
 from cktile_common.lang.trace import Trace, current_trace
-from cktile_common.lang.trees import Merge, Mismatch, Tree, Unbound, Undefined, snapshot
+from cktile_common.lang.trees import Merge, Mismatch, Tree, Unbound, Undefined, snapshot, storage_of
 from cktile_common.source import current_call_chain
 
 Bindings = dict[str, Any]
@@ -42,6 +42,8 @@ def join(owner: Op, paths: Sequence[Path], before: Mapping[str, Any], what: str)
             )
         elif name in before and all(tree.whole is before[name] for tree in trees):
             result[name] = before[name]
+        elif _is_one_storage(trees):
+            result[name] = trees[0].whole
         elif undefined:
             result[name] = undefined[0]
         else:
@@ -67,6 +69,25 @@ def join(owner: Op, paths: Sequence[Path], before: Mapping[str, Any], what: str)
         else:
             path.end.extend(writes)
     return result | {name: merge.result() for name, merge in merges.items()}
+
+
+def _is_one_storage(trees: Sequence[Tree]) -> bool:
+    """Whether every path brings the same tile or window, and it outlives them."""
+    first = trees[0].whole
+    variables = storage_of(first)
+    outlives = bool(variables) and current_trace().builder.visible.issuperset(variables)
+    return outlives and all(tree.whole is first for tree in trees)
+
+
+def share_storage(body: Region, copy: Any, original: Any) -> None:
+    """Make the ops of a loop's body use `original` in place of the copy made at its top."""
+    replaced = dict(zip(storage_of(copy), storage_of(original), strict=True))
+    first_writes = {op.operands[0]: op for op in reversed(body) if op.name == "write"}
+    copying = {*replaced, *(first_writes[variable] for variable in replaced)}
+    body[:] = [op for op in body if op not in copying]
+    for op in walk(body):
+        if op.operands and op.operands[0] in replaced:
+            op.operands = (replaced[op.operands[0]], *op.operands[1:])
 
 
 class Exits:

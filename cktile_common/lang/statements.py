@@ -18,11 +18,11 @@ from cktile_common.lang import breakpoints, debugging
 from cktile_common.lang import expressions as expressions
 from cktile_common.lang.control import leave_unless, next_index, open_if, open_loop
 from cktile_common.lang.elementwise import Elementwise, Storage
-from cktile_common.lang.exits import Bindings, Exits, Path, join
+from cktile_common.lang.exits import Bindings, Exits, Path, join, share_storage
 from cktile_common.lang.loops import Counter, RuntimeRange
 from cktile_common.lang.mutation_guard import MutationGuard, names_in
 from cktile_common.lang.trace import current_trace
-from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot
+from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot, storage_of
 from cktile_common.lang.value import as_value, is_static
 from cktile_common.source import is_library_object
 
@@ -150,7 +150,8 @@ class Loop(_Construct):
         self.rebinds = False
         self._items = items
         self._live = live
-        self._lost: Bindings = {}
+        self._settled: Bindings = {}
+        """What some names hold after the loop, whichever way lanes leave it."""
         self._before = self._start()
 
     def __iter__(self) -> Iterator[Any]:
@@ -189,7 +190,17 @@ class Loop(_Construct):
                     storage.write(ends[name])
                 except Mismatch as mismatch:
                     self._cannot_carry(name, ends[name].whole, *mismatch.args)
+        self._keep_aliases(top)
         self.trace.builder.exit()
+
+    def _keep_aliases(self, top: Bindings) -> None:
+        """A name that kept its tile after all, as in `acc = gemm(acc, a, b)`, needs no copy."""
+        last = self._bindings() if self.trace.alive else top
+        for name, copy in top.items():
+            kept = all(path.trees[name].whole is copy for path in self._exits.paths)
+            if kept and last[name] is copy and storage_of(copy) and storage_of(self._before[name]):
+                share_storage(self.trace.builder.region, copy, self._before[name])
+                self._settled[name] = self._before[name]
 
     def _cannot_carry(self, name: str, last: Any, before: str, after: str) -> None:
         if isinstance(self._before[name], Undefined):
@@ -208,7 +219,7 @@ class Loop(_Construct):
         )
         if name in self._live:
             raise KernelError(reason)
-        self._lost[name] = Undefined(reason)
+        self._settled[name] = Undefined(reason)
 
     def test(self, condition: Any) -> bool:
         """A `while` loop's condition."""
@@ -229,7 +240,7 @@ class Loop(_Construct):
 
     def finish(self) -> bool:
         after = self._exits.close(self._bindings())
-        return self._rebind(after and after | self._lost)
+        return self._rebind(after and after | self._settled)
 
 
 class Function:

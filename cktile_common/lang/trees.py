@@ -111,6 +111,13 @@ def flatten(x: Any, fixed: bool = False, depth: int = 0) -> Tree:
     return Tree(x, fixed=True) if (fixed or in_library) and tree.is_static else tree
 
 
+def storage_of(x: Any) -> list[Op]:
+    """The `declare` ops in which a tile, window or other mutable object keeps its state."""
+    return (
+        [each.op for each in x.__ck_variables__()] if hasattr(type(x), "__ck_variables__") else []
+    )
+
+
 def _replace(original: Any, fields: dict[str, Any]) -> Any:
     """Unlike dataclasses.replace, this runs no constructor, and forgets cached properties."""
     changed = copy.copy(original)

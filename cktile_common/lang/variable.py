@@ -105,6 +105,9 @@ class Variable(Storage):
     def __ck_observe__(self) -> tuple[Value, None]:
         return self.get(), None
 
+    def __ck_variables__(self) -> tuple[Any, ...]:
+        return (self,)
+
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
         return (self.get(),), None
 

@@ -21,6 +21,10 @@ class MovingIndex:
         self._in_kernel = lang.is_tracing()
         self._cells: list[Any] = [lang.var(x) if self._in_kernel else x for x in index]
 
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        return tuple(self._cells) if self._in_kernel else ()
+
     def get(self) -> Indices:
         return tuple(map(self._get, range(len(self._cells))))
 
@@ -78,6 +82,9 @@ class TensorCoordinate:
 
     def __deepcopy__(self, memo: Any) -> TensorCoordinate:
         return self.copy()
+
+    def __ck_variables__(self) -> tuple[Any, ...]:
+        return self._index.variables
 
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
         return (self.adaptor, self.get_index()), None

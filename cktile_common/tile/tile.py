@@ -157,6 +157,9 @@ class Tile(lang.Storage):
     def __ck_observe__(self) -> tuple[lang.Value, Any]:
         return TilePart(self, _ranges((), self.get_lengths())).__ck_observe__()
 
+    def __ck_variables__(self) -> tuple[Any, ...]:
+        return (self.variable,)
+
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
         return (self.value,), self.distribution
 

@@ -65,13 +65,13 @@ class _MovingPointer:
 
     def __init__(self, pointer: lang.Pointer) -> None:
         self._like = pointer
-        self._address = lang.var(pointer.address)
+        self.address = lang.var(pointer.address)
 
     def get(self) -> lang.Pointer:
-        return dataclasses.replace(self._like, address=self._address.get())
+        return dataclasses.replace(self._like, address=self.address.get())
 
     def set(self, pointer: lang.Pointer) -> None:
-        self._address.set(pointer.address)
+        self.address.set(pointer.address)
         old = self._like.buffers
         if old is None:
             return
@@ -105,6 +105,9 @@ class TileWindow(Pictured, draws="window"):
     def _fixed_state(self) -> dict[str, Any]:
         moving = ("_view", "_origin", "_pointer")
         return {name: value for name, value in vars(self).items() if name not in moving}
+
+    def __ck_variables__(self) -> tuple[Any, ...]:
+        return (*self._origin.variables, self._pointer.address)
 
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
         return (self.get_bottom_tensor_view(), self.get_window_origin()), self._fixed_state()

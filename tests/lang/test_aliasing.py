@@ -43,6 +43,46 @@ def test_rebinding_a_window_in_a_branch_copies_at_once():
     assert per_thread(body).tolist() == [10111 if t % 2 else 201 for t in range(THREADS)]
 
 
+def test_a_name_that_keeps_its_object_keeps_its_aliases():
+    def add(tile, x):
+        tile += x
+        return tile
+
+    def body(t):
+        def walk(acc, window, restarts=False):
+            for _ in range(t % 5):
+                if restarts:
+                    window = window_at(0)
+                for j in range(3):
+                    if j == t % 4:
+                        break
+                    acc = add(acc, total.thread_buffer[0] + 1)
+                window.move((2,))
+
+        total, cursor = ck.full(LANES, 0), window_at(1)
+        walk(total, cursor)
+        return total.thread_buffer[0] * 100 + origin(cursor)
+
+    expected = [(2 ** (t % 5 * (t % 4)) - 1) * 100 + 1 + t % 5 * 2 for t in range(THREADS)]
+    assert per_thread(body).tolist() == expected
+
+
+def test_a_helper_that_always_returns_its_argument_returns_no_copy():
+    def body(t):
+        def bumped(tile):
+            if t % 2:
+                return tile
+            tile += 1
+            return tile
+
+        tile = ck.full(LANES, 0)
+        same = bumped(tile)
+        same += 10
+        return tile.thread_buffer[0]
+
+    assert per_thread(body).tolist() == [11 - t % 2 for t in range(THREADS)]
+
+
 def test_other_assignments_alias():
     def body(t):
         a, b = ck.full(LANES, 0), ck.full(LANES, 0)
