@@ -304,8 +304,8 @@ def _name_the_racers(wave: Wave) -> None:
             store(worker.lds_conflicts + offset, u64(0))
             fill(worker.lds_owners + offset * 8 * OWNER_BYTES, u64.bits * OWNER_BYTES)
             with if_((worker.lds_log_is_partial != 0) & (worker.replicated_stores == 0)):
-                last = LoggedAccess.at(worker.lds_log, worker.lds_log_count - 1).origin
-                report(wave, Fault.UNNAMED_LDS_RACE, 0, (offset * 8 + first_lane(bits),), here=last)
+                end = LoggedAccess.at(worker.lds_log, worker.lds_log_count - 1).origin
+                report(wave, Fault.UNNAMED_LDS_RACE, 0, (offset * 8 + first_lane(bits),), here=end)
 
 
 @service

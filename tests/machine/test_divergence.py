@@ -171,3 +171,24 @@ def test_collect_runs_to_the_end_and_raise_does_not():
         several_faults.launch(out, grid=1)
     assert [finding.kind for finding in raised.value.findings] == ["lds-race"]
     assert not out.any()
+
+
+@ck.kernel(block_size=100)
+def every_fault(out: ck.Tensor, stride: ck.int32):
+    t, shared, unwritten = ck.get_thread_id(), ck.shared(ck.int32, 100), ck.shared(ck.int32, 100)
+    shared[t] = t
+    out[t] = shared[99 - t] + unwritten[t] + out[stride * stride + t + 1]
+    if t < 10:
+        ck.block_sync_lds()
+        ck.warp_shuffle(t, 20)
+    assert t < 5
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_collect_reports_every_kind_that_applies(threads):
+    on = ck.Emulator(on_error="collect", threads=threads)
+    found = every_fault.launch(ints(100), 1 << 16, grid=3, on=on).findings
+    assert {finding.kind for finding in found} == {
+        *("lds-race", "global-race", "uninitialized", "overflow", "out-of-bounds"),
+        *("divergent-barrier", "inactive-lane", "assertion"),
+    }

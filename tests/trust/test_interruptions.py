@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import cktile as ck
+from cktile_common.cache import on_compile
 from emulator.machine.handlers import Handler
+from emulator.native import i32, native
 from tests.machine.running import ints
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
@@ -62,6 +64,17 @@ def test_a_launch_works_wherever_the_last_one_was_interrupted():
         with pytest.raises(ck.KernelError):
             ck.get_thread_id()  # No trace is left open.
     assert interrupted > 50
+
+
+def test_ctrl_c_waits_for_the_function_that_is_being_compiled(tmp_path, monkeypatch):
+    monkeypatch.setenv("CKTILE_CACHE_DIR", str(tmp_path))
+    triple, handler = native(i32, i32)(lambda x: x * 3), signal.getsignal(signal.SIGINT)
+    with on_compile(lambda _: signal.raise_signal(signal.SIGINT)):
+        with pytest.raises(KeyboardInterrupt):
+            triple.address()
+    with on_compile(pytest.fail):
+        assert triple.callable()(5) == 15
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")
