@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 
 MOST_PRINTED_LINES = 10_000
+MOST_PRINTED_BYTES = 1 << 26
+"""Of text, and of the values that are kept to be formatted."""
 MOST_PROBED_BYTES = 1 << 30
 _SAMPLE_OVERHEAD_BYTES = 1 << 10
 
@@ -51,6 +53,8 @@ class Observer:
         self._printed: list[Samples] = []
         self._prints_by_wave: Counter[int] = Counter()
         self._lines_left, self._bytes_left = MOST_PRINTED_LINES, MOST_PROBED_BYTES
+        self._printable_bytes = MOST_PRINTED_BYTES
+        self._is_cut = False
         self._clock = 0
 
     @functools.cached_property
@@ -73,9 +77,9 @@ class Observer:
             self._probe(self._sample(op, block, wave))
         elif op.name == "print":
             # One more than can be shown, so that the cut is noticed.
-            if self._prints_by_wave[wave.record.index] <= self._lines_left:
+            if self._prints_by_wave[wave.record.index] <= self._lines_left and not self._is_cut:
                 self._prints_by_wave[wave.record.index] += 1
-                self._printed.append(self._sample(op, block, wave))
+                self._print(self._sample(op, block, wave))
         elif self._scope_to_stop_in(worker, wave):
             wave.record.state = WaveState.PARKED
             return
@@ -87,6 +91,24 @@ class Observer:
         blocks, times = (np.broadcast_to(number, lanes.shape) for number in (block, self._clock))
         threads, values = lanes + WAVE_SIZE * wave.record.index, _operand_values(wave, op, lanes)
         return Samples(op, blocks, threads, times, tuple(values))
+
+    def _print(self, samples: Samples) -> None:
+        for part in samples.op.attrs["parts"]:
+            size = len(part) if isinstance(part, str) else samples.values[part[0]].nbytes
+            self._printable_bytes -= size
+        if self._printable_bytes >= 0:
+            self._printed.append(samples)
+            return
+        self.flush()
+        self._cut(f"{MOST_PRINTED_BYTES >> 20} MiB of text and values")
+
+    def _cut(self, limit: str) -> None:
+        if not self._is_cut:
+            sys.stdout.write(
+                f"[cktile: a launch prints at most {limit}. Print under an `if`, choose blocks "
+                "with ck.Emulator(blocks=[...]), or use ck.probe]\n"
+            )
+        self._is_cut = True
 
     def _probe(self, samples: Samples) -> None:
         self._bytes_left -= samples.values[0].nbytes + _SAMPLE_OVERHEAD_BYTES
@@ -141,10 +163,7 @@ class Observer:
         sys.stdout.write("".join(lines[: self._lines_left]))
         self._lines_left -= len(lines)
         if self._lines_left < 0:
-            sys.stdout.write(
-                f"[cktile: a launch prints at most {MOST_PRINTED_LINES:,} lines. Print under an "
-                "`if`, choose blocks with ck.Emulator(blocks=[...]), or use ck.probe]\n"
-            )
+            self._cut(f"{MOST_PRINTED_LINES:,} lines")
 
     def probes(self) -> dict[str, Any]:
         return collect_probes(self._launch.kernel, self._launch.grid, self._probed)

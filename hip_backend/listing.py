@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from cktile_common.source import Location
 from hip_backend.text import comment, string_literal
 
+_LAST_LINE = 2**31 - 1
+
 
 class Listing:
     """With `line_directives`, the compiler also takes each line to be its Python line."""
@@ -25,7 +27,8 @@ class Listing:
             self._shown = location
             self.lines.append(indent + comment(f"{location}  {location.text}"))
         if location and self._line_directives:
-            self.lines.append(f"#line {max(location.line, 1)} {string_literal(location.file)}")
+            number = min(max(location.line, 1), _LAST_LINE)
+            self.lines.append(f"#line {number} {string_literal(location.file)}")
         self.lines.append(indent + text)
 
     @contextlib.contextmanager

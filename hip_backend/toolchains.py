@@ -84,8 +84,10 @@ class ZigClang(Compiler):
 
     def _commands(self, target: Target, flags: list[str]) -> list[list[str]]:
         assemble = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", _OBJECT_VERSION, "-w"]
+        # A listing's comments quote file names as they are, and a line break would end one early.
+        listing = ["-S", "-fno-verbose-asm"]
         return [
-            [self.program, "clang", *DEVICE_ONLY, *flags, "-S", SOURCE_NAME, "-o", "kernel.s"],
+            [self.program, "clang", *DEVICE_ONLY, *flags, *listing, SOURCE_NAME, "-o", "kernel.s"],
             [self.program, "clang", *assemble, "-c", "kernel.s", "-o", "kernel.o"],
             [self.program, "ld.lld", "-shared", "--no-undefined", "kernel.o", "-o", OBJECT_NAME],
         ]

@@ -10,7 +10,7 @@ import click
 
 from cktile._cli._files import replacing
 from cktile._cli._report import Report, json_option
-from cktile._cli.show import define_option, load_encoding, page_for
+from cktile._cli.show import check_is_not_input, define_option, load_encoding, page_for
 from cktile_common.cache import cache_root, digest
 
 
@@ -34,6 +34,7 @@ def command(
 
     It is one HTML file that needs no server and no network. ENCODING is as for `cktile show`.
     """
+    check_is_not_input(output, encoding)
     page = page_for(None if encoding is None else load_encoding(encoding, defines)).encode()
     path = Path(output) if output else _kept_pages() / f"{digest(page)[:12]}.html"
     with replacing(output or path) as file:

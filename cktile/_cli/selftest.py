@@ -21,7 +21,7 @@ from cktile._verify.running import Identity
 from cktile._verify.selftest import Selftest, Status, Verdict
 from cktile_common.errors import InputError
 from cktile_common.launch import Backend
-from cktile_common.reports.stored import strict
+from cktile_common.reports.stored import SELFTEST_FORMAT, VERSION, strict
 from emulator.backend import Emulator
 
 _SUMMARY = "summary.json"
@@ -111,11 +111,11 @@ def command(
     chosen = list(filter(is_wanted, chosen))
     # Apart by backend, so that an emulator's run does not replace a GPU's.
     folder = folder or Path("cktile-selftest", on.name.replace(":", "-"))
+    selftest = Selftest(on, None if no_save else folder, jobs or os.cpu_count() or 1)
     if not no_save:
         folder.mkdir(parents=True, exist_ok=True)
         check_writable(folder / _SUMMARY)
     report.say(f"{identity}\nagainst {Emulator(target).device}")
-    selftest = Selftest(on, None if no_save else folder, jobs or os.cpu_count() or 1)
     with compile_notice(), progress_bar("selftest") as update:
         answers, verdicts = list(selftest.ask(is_wanted)), []
         for verdict in selftest.run(chosen):
@@ -131,7 +131,7 @@ def command(
     report.say("\n" + "\n".join(_table(verdicts)) + "\n")
     if not no_save:
         with replacing(folder / _SUMMARY) as file:
-            head = {"format": "cktile-selftest", "version": 1}
+            head = {"format": SELFTEST_FORMAT, "version": VERSION}
             file.write(json.dumps(strict(head | summary), indent=1).encode())
         report.say(f"{sum(len(each.recordings) for each in verdicts)} recordings are in {folder}")
     outcome = f"FAILED: {counts['failed']} of {ran}" if counts["failed"] else f"passed: all {ran}"

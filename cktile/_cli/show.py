@@ -65,6 +65,12 @@ def load_encoding(argument: str, defines: tuple[str, ...]) -> TileDistributionEn
     return read_encoding(text, constants, how_to_give="-D '{name}=4'")
 
 
+def check_is_not_input(output: str | None, encoding: str | None) -> None:
+    paths = [path for path in (output, encoding) if path and os.path.isfile(path)]
+    if len(paths) == 2 and os.path.samefile(*paths):
+        raise InputError(f"{output} holds the encoding, which would be lost. Choose another name")
+
+
 def page_for(encoding: TileDistributionEncoding | None) -> str:
     from cktile._explorer import build_page  # Its presets load the whole language.
 
@@ -100,6 +106,7 @@ def command(
     suffix = Path(output).suffix.lower() if output else ""
     if output is not None and suffix not in (".html", ".htm", ".svg", ".txt"):
         raise InputError(f"cannot tell the format of {output}: end it in .html, .svg or .txt")
+    check_is_not_input(output, encoding)
     found = load_encoding(encoding, defines)
     if output is None:
         report.say(repr(found.show(**options)))

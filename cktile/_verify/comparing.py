@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 
 from cktile._verify.adopting import adopt, approximate_ops, stated_error
-from cktile._verify.differences import Allowance, Difference, compare
-from cktile._verify.divergence import MOST_WINDOWS, Divergence, Search, have_same_ops
+from cktile._verify.differences import Allowance, Difference, are_same, compare
+from cktile._verify.divergence import (
+    MOST_WINDOWS,
+    Divergence,
+    Search,
+    have_same_constants,
+    have_same_ops,
+)
 from cktile._verify.editing import touches_global
+from cktile._verify.memory import BLANK
 from cktile._verify.recording import Recording
 from cktile._verify.result import Comparison
 from cktile._verify.running import Probes, Side, run_instrumented
@@ -75,6 +82,7 @@ class Comparer:
                 divergence = self._explain()
         except Error as error:  # The mismatch itself must still be reported.
             self._notes.append(f"a rerun failed, so the cause is not known: {error}")
+        self._notes += self._remarks_on_starts()
         return Comparison(
             self._a.run.identity,
             self._b.run.identity,
@@ -86,12 +94,29 @@ class Comparer:
             self._arrays,
         )
 
+    def _remarks_on_starts(self) -> Iterator[str]:
+        for each in self._differing_outputs():
+            runs = self._a.run, self._b.run
+            starts: Any = [run.before.tensors[each.name] for run in runs]
+            if not are_same(*starts):
+                yield f"the two started with different {each.name}, which shows where unwritten"
+            for run in runs:
+                ends: Any = run.before.tensors[each.name], run.after.tensors[each.name]
+                if all(set(array[*each.first, ...].tobytes()) == {BLANK} for array in ends):
+                    yield (
+                        f"{run.identity.label} seems not to have written {each.name}"
+                        f"{list(each.first)}: outputs start as bytes of {BLANK:#x}"
+                    )
+
     def _omissions(self) -> Iterator[str]:
         a, b = self._a.run, self._b.run
         for name in self._names:
             idle = [run for run in (a, b) if name in run.unwritten or name not in run.outputs]
             if len(idle) == 2:
-                yield f"{name}: neither backend wrote it, so it shows nothing. Check the grid"
+                yield (
+                    f"{name}: neither backend wrote it, so it shows nothing. Give a grid and "
+                    "inputs that reach its stores"
+                )
             elif idle and a.before.tensors[name].size:
                 yield f"{name}: {idle[0].identity.label} never wrote it"
         if not (a.probes or b.probes or any(a.before.tensors[name].size for name in self._names)):
@@ -226,6 +251,8 @@ class Comparer:
             self._notes.append(
                 f"{traced} in {MOST_WINDOWS} reruns. Try a problem with shorter loops"
             )
+        elif not have_same_constants(self._kernel, second.launch.kernel):
+            self._notes.append(f"{traced}, but the two targets trace to different constants")
         elif search.reproduced:
             line = "".join(f" ({at}  {at.text})" for s in stores[:1] for at in s.op.source[:1])
             self._notes.append(f"{traced}: suspect a store{line}, its address, or another block")

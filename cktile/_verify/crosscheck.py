@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
@@ -12,16 +13,17 @@ from cktile._kernel import Call
 from cktile._verify.comparing import Comparer, Party
 from cktile._verify.differences import are_same
 from cktile._verify.editing import read_parameters
-from cktile._verify.memory import assign, copy_of, on_host
+from cktile._verify.memory import BLANK, assign, bits_of, copy_of, on_host
 from cktile._verify.recording import Recording, observe
 from cktile._verify.result import Crosscheck
 from cktile._verify.running import Side
-from cktile_common.arguments import host_allocations
+from cktile_common.arguments import SparseBuffer, host_allocations
 from cktile_common.errors import InputError
 from cktile_common.launch import Backend, Launch
 from cktile_common.mfma import Evidence
 from cktile_common.targets import Target
-from emulator.backend import Emulator
+
+_MOST_BLANKED_BYTES = 1 << 28
 
 
 def crosscheck(call: Call, *participants: Backend | str | Recording) -> Crosscheck:
@@ -39,6 +41,9 @@ def crosscheck(call: Call, *participants: Backend | str | Recording) -> Crossche
             "crosscheck needs two or more backends or recordings, as in "
             "ck.crosscheck(call, ck.Emulator(), ck.Hip())"
         )
+    for each in participants:
+        if isinstance(each, str | os.PathLike) and str(each).endswith(".ckrun"):
+            raise InputError(f"open the file first, with ck.load_recording({str(each)!r})")
     chosen = [each if isinstance(each, Recording) else as_backend(each) for each in participants]
     return compare_all(call.launch_for, chosen)
 
@@ -50,14 +55,17 @@ def compare_all(
     recordings = [each for each in participants if isinstance(each, Recording)]
     for recording in recordings:
         _check_inputs(on_host(launch_for(recording.before.kernel.target), backends), recording)
+    launches = {each.target: on_host(launch_for(each.target), backends) for each in backends}
     parties = []
     for each in participants:
         if isinstance(each, Recording):
             parties.append(Party(each))
             continue
-        launch = on_host(launch_for(each.target), backends)
+        launch = launches[each.target]
         if recordings:
             launch = _started_like(launch, recordings[0])
+        else:
+            launch = _blanked(launch, set.intersection(*map(_only_written, launches.values())))
         parties.append(Party(observe(Side(each, launch)), each))
     return summarize(parties)
 
@@ -110,6 +118,16 @@ def _check_inputs(launch: Launch, recording: Recording) -> None:
             raise refuse(f"the values of {name} differ")
 
 
+def _blanked(launch: Launch, free: set[int]) -> Launch:
+    """An output may hold the answer already, from an earlier run, and so hide a missing store."""
+    copy = copy_of(launch)
+    arrays: Any = copy.arguments
+    for array in (arrays[index] for index in free):
+        if not isinstance(array, SparseBuffer) and array.nbytes <= _MOST_BLANKED_BYTES:
+            bits_of(array)[...] = int.from_bytes(bytes([BLANK] * array.itemsize))
+    return copy
+
+
 def _started_like(launch: Launch, recording: Recording) -> Launch:
     """Outputs start as they did in the recording, so that elements left unwritten agree."""
     copy = copy_of(launch)
@@ -120,9 +138,9 @@ def _started_like(launch: Launch, recording: Recording) -> Launch:
     return copy
 
 
-def replay(recording: Recording, on: Backend | None = None) -> Crosscheck:
-    """Run the recorded IR on the recorded inputs, by default on the emulator of its target."""
-    backend, launch = on or Emulator(recording.target), recording.before
+def replay(recording: Recording, backend: Backend) -> Crosscheck:
+    """Run the recorded IR on the recorded inputs."""
+    launch = recording.before
     if backend.target is not launch.kernel.target:
         raise InputError(
             f"the recording holds IR for {recording.target}, and {backend.name} runs "

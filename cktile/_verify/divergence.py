@@ -8,7 +8,7 @@ block are arguments: each backend compiles once.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,7 @@ from cktile_common.targets import WAVE_SIZE
 
 WORDS_PER_WINDOW = 1 << 24
 MOST_WINDOWS = 64
+OTHER_CONSTANT = "the kernel gives this op a different constant on each target"
 _RECORD_WORDS = 8
 _LAST_ITERATION = "last"
 _COMPUTED, _FETCHED, _EXCHANGED, _UNORDERED, _POISON = range(5)
@@ -77,6 +78,15 @@ def have_same_ops(a: Kernel, b: Kernel) -> bool:
         return [(op.name, op.type, [numbers[x] for x in op.operands]) for op in numbers]
 
     return a is b or (a.block_size == b.block_size and outline(a) == outline(b))
+
+
+def have_same_constants(a: Kernel, b: Kernel) -> bool:
+    """For kernels that have the same ops."""
+    return _bits(walk(a.body)) == _bits(walk(b.body))
+
+
+def _bits(ops: Iterable[Op]) -> list[Any]:
+    return [op.attrs["bits"] for op in ops if op.name == "constant"]
 
 
 def _instrumented(launch: Launch, sites: Sequence[Op], block: int) -> Launch:
@@ -168,6 +178,7 @@ class Search:
             Side(side.backend, _instrumented(side.launch, own, block))
             for side, own in zip(sides, sites, strict=True)
         ]
+        self._twins = dict(zip(self._ops, sites[1], strict=True))
         self._differed: set[Op] = set()
         self._visits: dict[Op, NDArray[np.int64]] = {}
         self.reproduced = False
@@ -289,6 +300,8 @@ class Search:
         )
 
     def _remark(self, op: Op, lane: int, element: int, rank: int) -> str:
+        if _bits(op.operands) != _bits(self._twins[op].operands):
+            return OTHER_CONSTANT
         if op.name == "mfma":
             layout = find_mfma(op.attrs["instruction"], self._kernel.target).layout("c")
             return f"it is element {layout[lane, element].tolist()[-2:]} of the result matrix"

@@ -26,6 +26,8 @@ from hip_backend.device import DeviceBackend
 
 ALIGNMENT = 256
 """A copy lies at the same address as its original, modulo this."""
+BLANK = 0x5A
+"""The byte that outputs start with in a crosscheck. It makes no zero and no NaN, as kernels do."""
 _DENSE_PIECE, _SPARSE_PIECE = 1 << 20, 1 << 14
 _PAGES_PER_READ = 1 << 20
 Bytes = NDArray[np.uint8]

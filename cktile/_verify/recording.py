@@ -14,6 +14,7 @@ from cktile._verify.differences import are_same
 from cktile._verify.memory import copy_of, on_host
 from cktile._verify.running import Identity, Probes, Side, run_copy
 from cktile._verify.stores import is_written
+from cktile_common.errors import InputError
 from cktile_common.ir.provenance import written_parameters
 from cktile_common.launch import Backend, Launch
 from cktile_common.results import Finding
@@ -106,4 +107,6 @@ def load_recording(path: str | os.PathLike[str]) -> Recording:
     """Read a `.ckrun` file. It is data only, and is verified: a damaged one is an InputError."""
     from cktile._verify.ckrun import load
 
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load_recording takes a file's path, not {type(path).__name__}")
     return load(path)

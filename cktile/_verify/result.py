@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cktile._verify.differences import Difference
-from cktile._verify.divergence import Divergence
+from cktile._verify.divergence import OTHER_CONSTANT, Divergence
 from cktile._verify.running import Identity
 from cktile_common.errors import Error
 from cktile_common.results import Finding
@@ -17,7 +17,6 @@ from cktile_common.results import Finding
 if TYPE_CHECKING:
     from cktile_common.reports.report import Report
 
-FORMAT, VERSION = "cktile-crosscheck", 1
 _MOST_SHOWN = 8
 _INDICES_IN_JSON = 64
 
@@ -84,7 +83,8 @@ class Comparison:
         yield from (_row("", f"called from {caller}") for caller in chain[1:])
         place = f"block {at.block}, visit {at.visit}, wave {at.wave}, lane {at.lane}"
         yield _row("", f"op {at.op} ({at.evidence}), {place}, register {at.register}")
-        yield _row("", "inputs equal" + f": {', '.join(at.inputs)}" * bool(at.inputs))
+        if at.remark != OTHER_CONSTANT:
+            yield _row("", "inputs equal" + f": {', '.join(at.inputs)}" * bool(at.inputs))
         sides = f"{self.expected.label} gives {at.expected}, {self.found.label} {at.found}"
         yield _row("", sides + f": {at.ulps} ulp apart" * (at.ulps is not None))
         if at.remark:
@@ -148,7 +148,7 @@ class Crosscheck:
 
     def to_data(self) -> dict[str, Any]:
         """What `to_json` holds, as dictionaries and lists."""
-        from cktile_common.reports.stored import strict
+        from cktile_common.reports.stored import CROSSCHECK_FORMAT, VERSION, strict
 
         def describe(each: Comparison) -> dict[str, Any]:
             fields = {name: value for name, value in vars(each).items() if name != "arrays"}
@@ -157,7 +157,8 @@ class Crosscheck:
             ]
             return {"equal": each.equal, **fields}
 
-        head = {"format": FORMAT, "version": VERSION, "equal": self.equal, "exact": self.exact}
+        head = {"format": CROSSCHECK_FORMAT, "version": VERSION}
+        head |= {"equal": self.equal, "exact": self.exact}
         rest = {"comparisons": [*map(describe, self.comparisons)], "evidence": dict(self.evidence)}
         return dict(strict(head | vars(self) | rest | {"text": str(self)}))
 

@@ -28,7 +28,7 @@ from cktile_common.ir.printer import format_kernel
 from cktile_common.ir.random_programs import APPROXIMATE_OUTPUT, shrink
 from cktile_common.launch import Backend, Launch
 from emulator.backend import Emulator, MachineBackend
-from hip_backend.compilers import code_object
+from hip_backend.compilers import code_object, compile_hip
 from hip_backend.device import DeviceBackend
 from hip_backend.hip import Hip
 
@@ -37,6 +37,7 @@ SAVED_RANDOM_PROGRAMS = 10
 MOST_EXPLAINED = 5
 """Explaining and shrinking compile a good deal, and later failures mostly repeat earlier ones."""
 _SHRINK_TRIALS = 80
+_EMPTY_KERNEL = 'extern "C" __attribute__((global)) void empty() {}'
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Selftest:
     def __init__(self, backend: Backend, folder: Path | None, jobs: int) -> None:
         self._backend, self._folder, self._jobs = backend, folder, jobs
         self._failures = self._random_programs = 0
+        if isinstance(backend, CompiledEmulator | Hip):
+            # A compiler that is missing or broken is one error, not a mismatch in every case.
+            compiler = backend.compiler if isinstance(backend, Hip) else None
+            compile_hip(_EMPTY_KERNEL, backend.target, compiler=compiler)
 
     def run(self, cases: Iterable[Case]) -> Iterator[Verdict]:
         pool = ThreadPoolExecutor(self._jobs)

@@ -22,6 +22,7 @@ from cktile_common.source import Location
 
 _MOST_TILE_ELEMENTS = 1 << 22
 _WIDEST_FORMAT = 4096
+_MOST_ELEMENTS, _MOST_OPERAND_ELEMENTS = 1 << 25, 1 << 20
 
 
 def to_data(original: Kernel) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
@@ -50,6 +51,7 @@ def to_data(original: Kernel) -> tuple[dict[str, Any], dict[str, dict[str, str]]
 def from_data(data: Any, sources: Any) -> Kernel:
     """No file of this machine is ever read for a stored line."""
     kernel = serialize.from_data(data)
+    _check_size(kernel)
     texts = {
         file: {int(number): printable(text.expandtabs(4)) for number, text in lines.items()}
         for file, lines in sources.items()
@@ -69,6 +71,18 @@ def from_data(data: Any, sources: Any) -> Kernel:
         dataclasses.replace(each, source=with_text(each.source)) for each in kernel.shared
     )
     return dataclasses.replace(kernel, shared=shared)
+
+
+def _check_size(kernel: Kernel) -> None:
+    """Backends spend memory on every element of every value, and a file spends none."""
+    ops = list(walk(kernel.body))
+    in_all = sum(op.result.length for op in ops if op.type)
+    widest = max((sum(each.result.length for each in op.operands) for op in ops), default=0)
+    if in_all > _MOST_ELEMENTS or widest > _MOST_OPERAND_ELEMENTS:
+        raise InputError(
+            f"a stored kernel's values have at most {_MOST_ELEMENTS:,} elements, and those that "
+            f"one op takes {_MOST_OPERAND_ELEMENTS:,}"
+        )
 
 
 @functools.lru_cache(maxsize=256)

@@ -59,7 +59,7 @@ class Report:
             raise InputError(
                 f"{path} is not JSON. Only reports saved as .json open again"
             ) from None
-        if not isinstance(data, dict) or data.get("format") != stored.FORMAT:
+        if not isinstance(data, dict) or data.get("format") not in stored.READABLE_FORMATS:
             raise InputError(f"{path} is not a cktile report")
         if data.get("version") not in range(1, stored.VERSION + 1):
             raise InputError(
@@ -68,11 +68,12 @@ class Report:
             )
         try:
             return cls._read(data)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error!r}") from None
 
     @classmethod
     def _read(cls, data: dict[str, Any]) -> Report:
+        data = stored.as_report(data)
         reader = stored.Reader(data.get("sources", {}))
         return cls(
             str(data.get("kernel") or data.get("command") or ""),

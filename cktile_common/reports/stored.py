@@ -16,6 +16,8 @@ from cktile_common.source import Location
 from cktile_common.targets import Target, as_target
 
 FORMAT, VERSION = "cktile-report", 1
+CROSSCHECK_FORMAT, SELFTEST_FORMAT = "cktile-crosscheck", "cktile-selftest"
+READABLE_FORMATS = FORMAT, CROSSCHECK_FORMAT, SELFTEST_FORMAT
 
 
 def strict(value: Any) -> Any:
@@ -61,6 +63,28 @@ def describe_run(run: Any) -> dict[str, Any]:
         "counters": strict(run.counters),
         "sources": {each.file: {str(n): text for n, text in each.lines.items()} for each in shown},
     }
+
+
+def as_report(data: dict[str, Any]) -> dict[str, Any]:
+    """The same facts under a report's field names, whichever command or method wrote them."""
+    if crosscheck := data if data["format"] == CROSSCHECK_FORMAT else data.get("crosscheck"):
+        return {
+            **{name: crosscheck[name] for name in ("kernel", "evidence", "findings")},
+            "backend": ", ".join(each["backend"] for each in crosscheck["participants"]),
+            "device": "equal" if crosscheck["equal"] else "mismatch",
+            "comparison": crosscheck["text"],
+            **data,
+        }
+    if "ran_on" in data:
+        rows = [f"{each['status']} {each['case']} {each['detail']}" for each in data["cases"]]
+        names = {name: data["ran_on"][name] for name in ("backend", "device")}
+        return {"kernel": "selftest", **names, "comparison": "\n".join(map(str.rstrip, rows))}
+    if "parts" in data:
+        rows = [f"{each['name']}: {each['detail']}" for each in data["parts"]]
+        return {"comparison": "\n".join(rows), **data}
+    if "error" in data and not data.get("findings"):
+        return {"comparison": data["error"], **data}
+    return data
 
 
 def _typed(value: Any, kind: type) -> Any:
