@@ -211,11 +211,23 @@ CK_CALLED C mfma(A a, B b, C c) {
   return multiply<Shape, Cbsz, Abid>(Arithmetic{}, a, b, c);
 }
 
-#define CK_MFMA(name, arithmetic, side, depth, blocks, step)                   \
-  template <int Cbsz, int Abid, int Blgp, class A, class B, class C>           \
-  CK_FN C name(const A& a, const B& b, const C& c) {                           \
-    using Shape = mfma_shape<side, depth, blocks, step, element_of<C>>;        \
-    return mfma<Shape, arithmetic##_arithmetic, Cbsz, Abid, Blgp>(a, b, c);    \
+// Not even ptxas can see through this. CUDA 13.0's moves constant arguments into a called function,
+// and there turns max(constant - 127, x) into max(127 - constant, x).
+template <class V> CK_FN V never_constant(const V& v) {
+  u32 zero;
+  asm("mov.u32 %0, %%tid.z;" : "=r"(zero));
+  vec<u32, words_in<V>> words;
+#pragma unroll
+  for (int w = 0; w < words_in<V>; ++w) words.word[w] = word_at(v, w) | zero;
+  return bitcast<V>(words);
+}
+
+#define CK_MFMA(name, arithmetic, side, depth, blocks, step)              \
+  template <int Cbsz, int Abid, int Blgp, class A, class B, class C>      \
+  CK_FN C name(const A& a, const B& b, const C& c) {                      \
+    using Shape = mfma_shape<side, depth, blocks, step, element_of<C>>;   \
+    return mfma<Shape, arithmetic##_arithmetic, Cbsz, Abid, Blgp>(        \
+        never_constant(a), never_constant(b), never_constant(c));         \
   }
 
 }  // namespace ck

@@ -72,6 +72,14 @@ def mfma_below(out: ck.Tensor, limit: ck.int32):
 
 
 @ck.kernel(block_size=64)
+def constant_accumulator(x: ck.Tensor, out: ck.Tensor):
+    """ptxas 13.0 gets this wrong if it sees the constant."""
+    lane = ck.get_lane_id()
+    a = x.data.load(8 * lane, 8)
+    out.data.store(4 * lane, ck.mfma("v_mfma_f32_16x16x32_fp8_fp8", a, a, 2.8e10))
+
+
+@ck.kernel(block_size=64)
 def one_mfma(a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, *, name):
     """The arrays are [block, lane, element], and c becomes D."""
     block, lane, found = ck.get_block_id(), ck.get_lane_id(), find_mfma(name)
@@ -103,3 +111,5 @@ def calls():
     yield waves_that_finish_early.bind(np.zeros(256, np.int32))
     yield vectors_off_their_alignment.bind(np.arange(520, dtype="f2"), np.zeros(514, "f2")[2:])
     yield all_of_the_lds.bind(np.zeros(64, np.int32))
+    x = (np.arange(512) % 23 * 8).astype(ck.fp8_fnuz)
+    yield constant_accumulator.bind(x, np.zeros(256, np.float32))
