@@ -25,6 +25,7 @@ from emulator.machine.address_space import AddressSpace
 from emulator.machine.pages import Pages, has_room_for
 from emulator.machine.program import Program, Site
 from emulator.machine.state import Dispatch, Fault, Origin, Status
+from emulator.native.interrupts import interrupts_deferred
 from emulator.options import Options
 from emulator.workers import HostWorker, WaveView
 
@@ -92,6 +93,7 @@ class _Pass:
                 self.threads = 1
         self.workers: list[HostWorker] = []
         self._abandoned = False
+        self._helpers_done = threading.Semaphore(0)
         self._failure: BaseException | None = None
 
     def _new_worker(self) -> HostWorker:
@@ -117,6 +119,8 @@ class _Pass:
                 pass
         except BaseException as failure:
             self._failure, self._abandoned = failure, True
+        finally:
+            self._helpers_done.release()
 
     def _start_helper(self) -> threading.Thread | None:
         """None if the system has no address space or thread to spare."""
@@ -149,16 +153,18 @@ class _Pass:
                 self._tell_progress()
                 steps = _STEPS_BETWEEN_PAUSES
                 while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
-                    if helper := self._start_helper():
-                        helpers.append(helper)
-                    else:
-                        threads = 1
-            for helper in helpers:
-                helper.join()
+                    with interrupts_deferred():
+                        if helper := self._start_helper():
+                            helpers.append(helper)
+                        else:
+                            threads = 1
+            for _ in helpers:  # Once interrupted, `join` takes a running thread for finished.
+                self._helpers_done.acquire()
         finally:
             self._abandoned = True
             for helper in helpers:
-                helper.join()
+                with interrupts_deferred():
+                    helper.join()
         if self._failure:
             raise self._failure
         self._tell_progress()

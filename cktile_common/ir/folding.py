@@ -150,10 +150,12 @@ def _simplify_pick(
 ) -> Op | None:
     elements = _picked(operands, indices)
     if any(operand.name == "pick" for operand in operands):
-        inner = {
-            op: _picked(op.operands, op.attrs["indices"]) for op in operands if op.name == "pick"
-        }
-        return builder.gather([inner[op][at] if op in inner else (op, at) for op, at in elements])
+        wanted: dict[Op, list[int]] = {op: [] for op in operands if op.name == "pick"}
+        for op, at in elements:  # Only these, as a long vector is sliced many times.
+            if op in wanted:
+                wanted[op].append(op.attrs["indices"][at])
+        inner = {op: iter(_picked(op.operands, own)) for op, own in wanted.items()}
+        return builder.gather([next(inner[op]) if op in inner else (op, at) for op, at in elements])
     used = tuple(dict.fromkeys(op for op, _ in elements))
     if all(op.name == "constant" for op in used):
         return builder.constant(type_.dtype, tuple(op.attrs["bits"][at] for op, at in elements))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
-import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -18,6 +16,7 @@ from cktile_common.cache import Cache, announce_compile, digest
 from emulator.native.control import emitting
 from emulator.native.cpu import target_cpu
 from emulator.native.fingerprint import describe, file_digest, sources, toolchain
+from emulator.native.interrupts import interrupts_deferred
 from emulator.native.memory import function_type
 from emulator.native.values import Type, Vec
 
@@ -29,23 +28,6 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the midd
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
-
-
-@contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Ctrl-C takes effect afterward. Within llvmlite it can leave an object to be freed twice."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    received: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if received:
-            handler(*received[0])
 
 
 def _new_target_machine() -> llvm.TargetMachine:
@@ -107,7 +89,7 @@ class NativeFunction:
         """Its entry point, valid for the life of the process."""
         key = digest(toolchain(), self._identity, describe(static))
         if key not in _addresses:
-            with _lock, _interrupts_deferred():
+            with _lock, interrupts_deferred():  # Interrupted, llvmlite may free an object twice.
                 if (entry := _CACHE.get(key)) is None:
                     _CACHE.put(key, entry := self._compile(static))
                 _addresses[key] = _link(entry)
