@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import os
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -130,13 +131,16 @@ def _pointers(elf: Any, segments: tuple[Segment, ...]) -> Iterator[tuple[int, in
             yield place, value
 
 
-def _check_header(elf: Any) -> tuple[Target, int]:
+def _check_header(elf: Any, data: bytes) -> tuple[Target, int]:
     if elf["e_type"] != "ET_DYN":
         raise InputError("it is not linked yet: run `ld.lld -shared` on it")
     processor = elf["e_flags"] & 0xFF
     if processor not in _PROCESSORS:
         known = ", ".join(target.name for target in _PROCESSORS.values())
-        raise InputError(f"it is for GPU number {processor:#x}; the known ones are {known}")
+        named = re.search(rb"amdhsa--(gfx\d[0-9a-f]{0,3}(?:-\d)?(?:-generic)?)", data)
+        name = named[1].decode() if named else ""
+        gpu = name if name not in known else f"GPU number {processor:#x}"
+        raise InputError(f"it is for {gpu}; the known ones are {known}")
     version = elf["e_ident"]["EI_ABIVERSION"] + 2
     if version not in _VERSIONS:
         raise InputError(f"it has version {version}: compile it with -mcode-object-version=5")
@@ -144,7 +148,7 @@ def _check_header(elf: Any) -> tuple[Target, int]:
 
 
 def _parse_device_elf(elf: Any, data: bytes) -> CodeObject:
-    target, version = _check_header(elf)
+    target, version = _check_header(elf, data)
     segments = tuple(_segments(elf, data))
     addresses, functions = {}, {}
     for kind in ("SHT_DYNSYM", "SHT_SYMTAB"):

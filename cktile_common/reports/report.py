@@ -17,6 +17,7 @@ from cktile_common.results import Counters, Findings, Run
 
 _VISITS_PER_PROBE = 4
 _MOST_PROBES = 32
+_MOST_BYTES = 1 << 28
 
 
 def _probe_maps(probes: Mapping[str, Any]) -> Iterator[HeatMap]:
@@ -52,13 +53,17 @@ class Report:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Report:
         try:
-            data = json.loads(Path(path).read_bytes())
+            with Path(path).open("rb") as file:
+                content = file.read(_MOST_BYTES + 1)
+            data = json.loads(content) if len(content) <= _MOST_BYTES else None
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         except (ValueError, RecursionError):
             raise InputError(
                 f"{path} is not JSON. Only reports saved as .json open again"
             ) from None
+        if len(content) > _MOST_BYTES:
+            raise InputError(f"{path} is over {_MOST_BYTES >> 20} MiB, the limit for a report")
         if not isinstance(data, dict) or data.get("format") not in stored.READABLE_FORMATS:
             raise InputError(f"{path} is not a cktile report")
         if data.get("version") not in range(1, stored.VERSION + 1):

@@ -137,3 +137,10 @@ def test_a_picture_never_replaces_its_encoding(command, tmp_path):
     (path := tmp_path / "encoding.txt").write_text(text)
     assert main([command, str(path), "-o", str(tmp_path / "picture.txt")]) == 0
     assert main([command, str(path), "-o", str(path)]) == 2 and path.read_text() == text
+
+
+def test_a_huge_file_is_no_report(tmp_path):
+    with open(path := tmp_path / "huge.json", "wb") as file:
+        file.truncate(1 << 35)
+    with pytest.raises(ck.Error, match="limit for a report"):
+        ck.load_report(path)

@@ -64,7 +64,9 @@ def buffer_address(wave: Wave, instruction: Instruction, *, indexed: bool) -> No
 
 
 @handler
-def scalar_load(wave: Wave, instruction: Instruction, *, through_descriptor: bool) -> None:
+def scalar_load(
+    wave: Wave, instruction: Instruction, *, through_descriptor: bool, is_atomic: bool = False
+) -> None:
     """Operands: the number of the first register and the number of dwords; then places for the
     scalar offset, the signed immediate, and the base address or the descriptor.
     """
@@ -87,7 +89,8 @@ def scalar_load(wave: Wave, instruction: Instruction, *, through_descriptor: boo
             left = region.start + region.size - address
             size = select(left - 1 < u32.size, left, u32.size)
             store(worker.addresses, u64[WAVE_SIZE](address))
-            with if_(wave.service("resolve_global", 1, size, Action.READ) != 0):
+            action = Action.ATOMIC if is_atomic else Action.READ
+            with if_(wave.service("resolve_global", 1, size, action) != 0):
                 copy_bytes(register, load(u64, worker.addresses), size)
 
 

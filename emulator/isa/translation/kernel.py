@@ -23,8 +23,9 @@ from emulator.isa.handlers.places import (
     constant_places,
     scalar_places,
 )
+from emulator.isa.translation.atomic_protocols import scoped_accesses, swap_seeds
 from emulator.isa.translation.listing import CALLS, ENDS_FLOW, CodeSite, reachable_code
-from emulator.isa.translation.memory import MemoryWriter, access_size
+from emulator.isa.translation.memory import MemoryWriter
 from emulator.isa.translation.scalar import changed_mode_bits, translate_scalar
 from emulator.isa.translation.vector import translate_indexed, translate_vector
 from emulator.isa.translation.waits import WaitChecker
@@ -45,7 +46,6 @@ _CONDITIONS = {
     "s_cbranch_execnz": (EXEC_PLACES, False),
     "s_branch": (constant_places(0), True),
 }
-_SWAP_LOOP_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -63,25 +63,6 @@ class Translation:
     evidence: dict[str, Evidence]
     uses_image: bool
     """Whether it can form an address in the code object, as it does for constant data."""
-
-
-def _atomic_accesses(instructions: Sequence[Instruction]) -> Iterator[int]:
-    """Plain loads and stores that stand for atomic ones, and so do not race with atomics.
-
-    Atomic and volatile accesses carry scope bits. The load that feeds a compare-and-swap loop has
-    no mark, but any value will do for it.
-    """
-    for index, item in enumerate(instructions):
-        fields = item.fields
-        if item.encoding == "FLAT" and not item.name.startswith("scratch"):
-            if (fields["sc0"] or fields["sc1"]) and not fields["nt"]:
-                yield item.address
-        if "cmpswap" in item.name or "cmpst" in item.name:
-            for earlier in reversed(instructions[max(index - _SWAP_LOOP_LENGTH, 0) : index]):
-                if earlier.encoding == item.encoding and "dst" in earlier.operands:
-                    if access_size(earlier) == access_size(item) and "read2" not in earlier.name:
-                        yield earlier.address
-                        break
 
 
 def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) -> dict[str, int]:
@@ -106,7 +87,8 @@ class _KernelWriter:
         self.writer = Writer(code, _register_counts(kernel, decoded), descriptor.mode, changing)
         scratch_is_buffer = descriptor.has_scratch and not has_architected_scratch(code.target)
         self.memory = MemoryWriter(self.writer, lds_bytes, scratch_is_buffer)
-        self.memory.atomic_accesses.update(_atomic_accesses(decoded))
+        self.memory.swap_seeds.update(swap_seeds(decoded))
+        self.memory.scoped_accesses.update(scoped_accesses(decoded))
         self.waits = WaitChecker(self.writer, decoded)
         self.labels: dict[int, Label] = collections.defaultdict(Label)
         self.destinations, self.indexing = Label(), False

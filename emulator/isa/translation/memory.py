@@ -41,6 +41,14 @@ class _Transfer:
     """The key in `UPDATES`, if it is atomic."""
     lds_offset: int | None = None
     """For a load that goes straight to LDS."""
+    is_scoped: bool = False
+    """Atomic and volatile loads and stores carry scope bits, which mean nothing to LDS."""
+
+    def as_atomic(self) -> _Transfer:
+        if self.size not in (4, 8):
+            return self
+        data, update = self.data or ZEROS * len(self.result), "swap" if self.data else "read"
+        return _Transfer(self.size, self.result, data, update=update)
 
 
 def access_size(instruction: Instruction) -> tuple[int, bool]:
@@ -72,12 +80,15 @@ class MemoryWriter:
         self.writer, self.lds_range = writer, (0, lds_bytes)
         self.scratch_is_buffer = scratch_is_buffer
         self.smallest_access, self.has_global_atomics = 4, False
-        self.atomic_accesses: set[int] = set()
-        """The addresses of the loads and stores that belong to an atomic protocol."""
+        self.swap_seeds: set[int] = set()
+        """The addresses of the loads that feed compare-and-swap loops."""
+        self.scoped_accesses: set[int] = set()
 
     def _access(
         self, transfer: _Transfer, space: Space, address: Sequence[int], counted: bool = True
     ) -> None:
+        if transfer.is_scoped and space is Space.GLOBAL:
+            transfer = transfer.as_atomic()
         size, result, data = transfer.size, registers(transfer.result), registers(transfer.data)
         ranges = self.lds_range if space is Space.LDS else ()
         in_global = space in (Space.GLOBAL, Space.BUFFER)
@@ -92,6 +103,7 @@ class MemoryWriter:
                 combine=UPDATES[update],
                 operands=4 * len(data) // size,
                 returns=bool(result),
+                needs_old=update not in ("swap", "read"),
             )
         elif transfer.lds_offset is not None:
             base = self.writer.vector("v_and_b32", None, M0_PLACES, self._m0_mask)
@@ -121,12 +133,12 @@ class MemoryWriter:
             return _Transfer(size, result, data, update=_update_of(name))
         if instruction.fields.get("lds"):
             return _Transfer(size, signed=signed, lds_offset=instruction.fields["offset"])
-        if instruction.address in self.atomic_accesses and size in (4, 8):
-            update = "swap" if data else "read"
-            return _Transfer(size, result, data or ZEROS * len(result), update=update)
+        if instruction.address in self.swap_seeds:
+            return _Transfer(size, result, data).as_atomic()
         if data and name.endswith("d16_hi"):
             data = self.writer.vector("v_lshrrev_b32", None, 16, data)
-        return _Transfer(size, result, data, signed)
+        is_scoped = instruction.address in self.scoped_accesses
+        return _Transfer(size, result, data, signed, is_scoped=is_scoped)
 
     def _lds(
         self, instruction: Instruction, operands: dict[str, Value], transfer: _Transfer
@@ -233,7 +245,8 @@ class MemoryWriter:
             *constant_places(instruction.fields["offset"]),
         )
         base = operands["base"]
-        function = memory.scalar_load(through_descriptor=len(base) == 4)
+        is_seed = instruction.address in self.swap_seeds
+        function = memory.scalar_load(through_descriptor=len(base) == 4, is_atomic=is_seed)
         first = instruction.operands["dst"].number
         writer.emit(function, first, len(operands["dst"]), *offsets, *base, cost=4)
 
