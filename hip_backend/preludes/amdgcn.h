@@ -19,10 +19,13 @@ namespace scalar {
 #else
 #define CK_NUMBER(extreme, suffix) __builtin_f##extreme##suffix
 #endif
+// Left alone, clang 22 merges a chain of these into v_max3, v_min3 or v_med3 without quieting the
+// operands, and a signalling NaN then wins over a number.
 #define CK_FLOAT_FUNCTIONS(T, suffix)                                     \
   CK_FN T abs(T a) { return __builtin_fabs##suffix(a); }                  \
-  CK_FN T min(T a, T b) { return CK_NUMBER(min, suffix)(a, b); }          \
-  CK_FN T max(T a, T b) { return CK_NUMBER(max, suffix)(a, b); }          \
+  CK_FN T quiet(T a) { return __builtin_canonicalize##suffix(a); }        \
+  CK_FN T min(T a, T b) { return CK_NUMBER(min, suffix)(quiet(a), quiet(b)); } \
+  CK_FN T max(T a, T b) { return CK_NUMBER(max, suffix)(quiet(a), quiet(b)); } \
   CK_FN T div(T a, T b) { return a / b; }                                 \
   CK_FN T fma(T a, T b, T c) { return __builtin_fma##suffix(a, b, c); }   \
   CK_FN T sqrt(T a) { return __builtin_sqrt##suffix(a); }                 \
