@@ -66,7 +66,9 @@ def _compiles_where_it_traces(calls, target):
 @each_target
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_compiles(name, target):
-    _compiles_where_it_traces(importlib.import_module(f"examples.{name}").calls(), target)
+    example = importlib.import_module(f"examples.{name}")
+    calls = [example.call()] if name.startswith("broken.") else example.calls()
+    _compiles_where_it_traces(calls, target)
 
 
 def _gemm(dtype=np.float16):
