@@ -29,7 +29,10 @@ class DeviceArray:
     """"cuda" or "hip"."""
     device: int
     owner: Any
-    """The user's own object, which keeps the memory alive."""
+    """The user's own object."""
+    capsule: Any = None
+    """DLPack promises the memory for only as long as this lives."""
+    read_only: bool = False
 
     @property
     def ndim(self) -> int:

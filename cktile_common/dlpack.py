@@ -13,7 +13,7 @@ from cktile_common.errors import KernelError
 
 _HOST_DEVICES = (1, 3, 11)  # kDLCPU, kDLCUDAHost, kDLROCMHost
 _PLATFORMS = {2: "cuda", 13: "cuda", 10: "hip"}  # kDLCUDA, kDLCUDAManaged, kDLROCM
-_READ_ONLY = 1
+_READ_ONLY, _IS_COPIED = 1, 2
 _DTYPES = {
     **{(0 if t.kind == "int" else 1, t.bits): t for t in dt.INTEGERS},
     **{(2, t.bits): t for t in (dt.fp16, dt.fp32, dt.fp64)},
@@ -88,7 +88,8 @@ def view_dlpack(value: Any, name: str) -> Array:
         managed = _VersionedTensor.from_address(_capsule_pointer(capsule, kind))
         if managed.version[0] != 1:
             raise KernelError(f"{name} uses DLPack {managed.version[0]}, and cktile reads 1")
-        tensor, read_only = managed.tensor, bool(managed.flags & _READ_ONLY)
+        # What a kernel wrote to the exporter's copy would be lost.
+        tensor, read_only = managed.tensor, bool(managed.flags & (_READ_ONLY | _IS_COPIED))
     else:
         tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     dtype = _DTYPES.get((tensor.code, tensor.bits))
@@ -102,8 +103,8 @@ def view_dlpack(value: Any, name: str) -> Array:
     strides = tuple(step * dtype.itemsize for step in steps)
     address = tensor.data + tensor.byte_offset
     if tensor.device_type in _PLATFORMS:
-        platform = _PLATFORMS[tensor.device_type]
-        return DeviceArray(address, shape, strides, dtype.dtype, platform, tensor.device_id, value)
+        device = _PLATFORMS[tensor.device_type], tensor.device_id
+        return DeviceArray(address, shape, strides, dtype.dtype, *device, value, capsule, read_only)
     if tensor.device_type not in _HOST_DEVICES:
         raise KernelError(f"{name} is on a device that cktile cannot reach. Move it to the CPU")
     if 0 in shape:

@@ -96,7 +96,7 @@ class DeviceBackend(Backend):
                     )
         for index in written_parameters(kernel):
             output = launch.arguments[index]
-            if isinstance(output, np.ndarray) and not output.flags.writeable:
+            if output.read_only if isinstance(output, DeviceArray) else not output.flags.writeable:
                 name = kernel.parameters[index].name
                 raise InputError(f"{kernel.name} writes to {name}, which is read-only. Pass a copy")
 

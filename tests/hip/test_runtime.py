@@ -2,13 +2,15 @@
 
 import ctypes
 import struct
+import weakref
 
 import numpy as np
 import pytest
 
 import cktile as ck
+from cktile_common.arguments import as_array
 from cktile_common.code_object import read_code_object
-from cktile_common.dlpack import _capsule_pointer, _Tensor
+from cktile_common.dlpack import _capsule_pointer, _VersionedTensor
 from tests.hip import stand_in
 from tests.hip.scenarios import axpy
 from tests.hip.stand_in import with_stand_in
@@ -101,9 +103,11 @@ class ForeignTensor:
     def __init__(self, array, device_type=10, index=0):
         self.array, self.device = array, (device_type, index)
 
-    def __dlpack__(self):
-        capsule = self.array.__dlpack__()
-        tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    def __dlpack__(self, **options):
+        capsule = self.array.__dlpack__(**options)
+        tensor = _VersionedTensor.from_address(
+            _capsule_pointer(capsule, b"dltensor_versioned")
+        ).tensor
         tensor.device_type, tensor.device_id = self.device
         return capsule
 
@@ -119,6 +123,26 @@ def test_device_tensors_are_not_copied(runtime):
     assert runtime.calls.index("hipDeviceSynchronize") < runtime.calls.index(
         "hipModuleLaunchKernel"
     )
+
+
+@with_stand_in
+def test_a_read_only_device_tensor_is_no_output(runtime):
+    launches = _record_launches(runtime)
+    x, y = (ForeignTensor(runtime.allocate(64).view(np.float32).reshape(2, 8)) for _ in "xy")
+    x.array.flags.writeable = False
+    axpy.launch(x, y, 2.0, grid=2, on=ck.Hip())
+    with pytest.raises(ck.InputError, match="y, which is read-only"):
+        axpy.launch(y, x, 2.0, grid=2, on=ck.Hip())
+    assert len(launches) == 1
+
+
+def test_a_device_tensor_lives_as_long_as_its_view():
+    tensor = ForeignTensor(np.ones(4, np.float32))
+    memory, view = weakref.ref(tensor.array), as_array(tensor, "x")
+    tensor.array = None
+    assert memory() is not None
+    del view
+    assert memory() is None
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,18 @@ def test_dlpack_shares_memory_and_keeps_it_alive(versioned):
     np.testing.assert_array_equal(y, numbers(4, 6) * 3)
 
 
+def test_an_exported_copy_is_no_output():
+    class Copier(Exporter):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(copy=True, **options)
+
+    y = np.zeros((4, 6), np.float32)
+    scale.launch(Copier(numbers(4, 6)), y, grid=4, on=ON)
+    np.testing.assert_array_equal(y, numbers(4, 6) * 2)
+    with pytest.raises(ck.CheckError, match="read-only"):
+        scale.launch(y, Copier(y), grid=4, on=ck.Emulator())
+
+
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fnuz", "float8_e5m2", "int8"])
 def test_torch_tensors(name):
     torch = pytest.importorskip("torch")
