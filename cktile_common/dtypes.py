@@ -120,7 +120,7 @@ FLOAT8S = (fp8_fnuz, bf8_fnuz, fp8_ocp, bf8_ocp)
 FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
 DTYPES = (bool_, *INTEGERS, *FLOATS)
 
-_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+DTYPE_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
 _BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPES}
 _BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
 
@@ -139,14 +139,14 @@ def as_dtype(spec: Any, target: Any = None) -> DType:
 
             found: DType = getattr(as_target(target), name)
             return found
-        if known := _BY_NAME.get(name) or _BY_NUMPY_NAME.get(name):
+        if known := DTYPE_BY_NAME.get(name) or _BY_NUMPY_NAME.get(name):
             return known
     if isinstance(spec, type) and spec in _BY_PYTHON:
         return _BY_PYTHON[spec]
     try:
         return _from_numpy(np.dtype(object if spec is None else spec))
     except (KeyError, TypeError, ValueError, SyntaxError):
-        names = ", ".join(_BY_NAME)
+        names = ", ".join(DTYPE_BY_NAME)
         raise KernelError(f"{spec!r} is not an element type; the types are {names}") from None
 
 

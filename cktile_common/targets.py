@@ -13,7 +13,13 @@ from cktile_common.dtypes import DType, bf8_fnuz, bf8_ocp, fp8_fnuz, fp8_ocp
 from cktile_common.errors import InputError
 
 WAVE_SIZE = 64
+ALL_LANES = (1 << WAVE_SIZE) - 1
 MAX_BLOCK_SIZE = 1024
+ACCESS_BYTES = (1, 2, 4, 8, 16)
+"""What one load or store can move for a lane. A longer vector takes several."""
+MAX_ACCESS_BYTES = max(ACCESS_BYTES)
+ALLOCATION_ALIGNMENT = 256
+"""Device memory is handed out at multiples of this."""
 MAX_VMCNT = 63
 MAX_LGKMCNT = 15
 

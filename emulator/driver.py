@@ -22,9 +22,10 @@ from emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore
 from emulator.checks.scene import is_error
 from emulator.checks.summaries import line_counters, unwritten_outputs
 from emulator.machine.address_space import AddressSpace
+from emulator.machine.faults import Fault
 from emulator.machine.pages import Pages, has_room_for
 from emulator.machine.program import Program, Site
-from emulator.machine.state import Dispatch, Fault, Origin, Status
+from emulator.machine.state import Dispatch, Origin, Status
 from emulator.native.interrupts import interrupts_deferred
 from emulator.options import Options
 from emulator.workers import HostWorker, WaveView

@@ -18,9 +18,9 @@ from cktile_common.arguments import (
 )
 from cktile_common.dtypes import as_dtype, unsigned_of
 from cktile_common.launch import Launch
+from cktile_common.targets import ALLOCATION_ALIGNMENT
 from hip_backend.driver import Bytes, Driver
 
-_ALIGNMENT = 256
 _SPARSE_CHUNK_BYTES = 1 << 24
 
 
@@ -40,7 +40,7 @@ class Staging:
         self._driver = driver
         self._shifts: dict[int, int] = {}
         for group in host_allocations(launch.arguments):
-            lead = group.start % _ALIGNMENT
+            lead = group.start % ALLOCATION_ALIGNMENT
             start = stack.enter_context(driver.allocate(max(lead + group.nbytes, 1))) + lead
             self._shifts.update(dict.fromkeys(group.members, start - group.start))
             if group.nbytes:

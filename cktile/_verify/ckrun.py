@@ -24,7 +24,7 @@ from cktile_common.arguments import (
     element_strides,
     host_allocations,
 )
-from cktile_common.dtypes import DTYPES, DType, as_dtype, bool_
+from cktile_common.dtypes import DTYPE_BY_NAME, DType, as_dtype, bool_
 from cktile_common.errors import Error, InputError
 from cktile_common.ir.nodes import Parameter
 from cktile_common.launch import Launch, as_grid
@@ -35,7 +35,6 @@ MAX_SPARSE_BYTES = 1 << 38
 """Both count the address ranges of all arguments together, zeros included."""
 MAX_ULPS = 1
 _GRANULE = 4096
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
 
 
 def _check_spans(memories: list[Any]) -> None:
@@ -170,7 +169,7 @@ class _Reader:
 
     def probe(self, entry: Any) -> NDArray[Any]:
         shape = [_number(length, least=1) for length in entry["shape"][:65]]
-        values = self._array(shape, _DTYPES[entry["dtype"]])
+        values = self._array(shape, DTYPE_BY_NAME[entry["dtype"]])
         return np.ma.MaskedArray(values, self._array(shape, bool_)) if entry["masked"] else values
 
 

@@ -17,13 +17,12 @@ from cktile._verify.running import Side, run_instrumented
 from cktile_common import dtypes as dt
 from cktile_common.arguments import address_of, byte_bounds, sparse_buffer
 from cktile_common.ir.nodes import Kernel, Op, Type, walk
-from cktile_common.ir.typing_rules import ACCESS_BYTES
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 
 ATOMIC_TOLERANCE = "n * eps * (|start| + sum of |terms|) for an element with n > 1 terms"
-_MARGIN = max(ACCESS_BYTES)
+_MARGIN = MAX_ACCESS_BYTES
 _MOST_RUNS = 8
 
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from typing import Any
 
-from cktile_common.dtypes import DTYPES
+from cktile_common.dtypes import DTYPE_BY_NAME
 from cktile_common.errors import InputError, KernelError
 from cktile_common.ir.limits import MAX_NESTING
 from cktile_common.ir.nodes import Kernel, Op, Parameter, Region, SharedBuffer, Type
@@ -17,7 +17,6 @@ from cktile_common.targets import TARGETS
 IR_VERSION = 1
 _MAX_ATTRIBUTE_DEPTH = 32
 _MAX_DIMENSIONS = 64
-_DTYPES = {dtype.name: dtype for dtype in DTYPES}
 
 
 def to_data(kernel: Kernel) -> dict[str, Any]:
@@ -95,7 +94,7 @@ def _parameter(name: Any, dtype: Any, ndim: Any, index_dtype: Any) -> Parameter:
         raise ValueError("a tensor has too many dimensions")
     if index_dtype not in ("int32", "int64"):
         raise ValueError("lengths are int32 or int64")
-    return Parameter(_typed(name, str), _DTYPES[dtype], ndim, _DTYPES[index_dtype])
+    return Parameter(_typed(name, str), DTYPE_BY_NAME[dtype], ndim, DTYPE_BY_NAME[index_dtype])
 
 
 def _decode(data: Any) -> Kernel:
@@ -113,7 +112,7 @@ def _decode(data: Any) -> Kernel:
             op = Op(
                 _typed(name, str),
                 tuple(ops[number] for number in operands),
-                None if type_ is None else Type(_DTYPES[type_[0]], _typed(type_[1], int)),
+                None if type_ is None else Type(DTYPE_BY_NAME[type_[0]], _typed(type_[1], int)),
                 {key: _attribute(value) for key, value in attrs.items()},
                 source=chains[chain],
             )
@@ -130,7 +129,7 @@ def _decode(data: Any) -> Kernel:
         tuple(
             SharedBuffer(
                 _typed(name, str),
-                _DTYPES[dtype],
+                DTYPE_BY_NAME[dtype],
                 _typed(count, int),
                 _typed(at, int),
                 chains[chain],

@@ -8,7 +8,7 @@ from cktile_common import dtypes as dt
 from cktile_common.dtypes import DType
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.mfma import find_mfma
-from cktile_common.targets import MAX_LGKMCNT, MAX_VMCNT
+from cktile_common.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT
 
 Rule = Callable[[Op, Kernel], None]
 Address = tuple[DType, ...]
@@ -16,7 +16,6 @@ Address = tuple[DType, ...]
 WIDE_INTEGERS = (dt.int32, dt.uint32, dt.int64, dt.uint64)
 WIDE_FLOATS = (dt.fp32, dt.fp64)
 WIDE = WIDE_INTEGERS + WIDE_FLOATS
-ACCESS_BYTES = (1, 2, 4, 8, 16)
 
 GLOBAL: Address = (dt.int64,)
 BUFFER: Address = (dt.int64, dt.int32, dt.int32, dt.bool_)

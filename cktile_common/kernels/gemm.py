@@ -21,7 +21,7 @@ from cktile_common.layout.transforms import (
     make_pass_through_transform,
     make_xor_transform,
 )
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from cktile_common.tile.block_gemm import BlockGemmASmemBSmemCRegV1
 from cktile_common.tile.elementwise import cast_tile
 from cktile_common.tile.load_store import load_tile, store_tile
@@ -36,7 +36,6 @@ from cktile_common.tile.view import (
 from cktile_common.tile.warp_gemm import WarpGemmDispatcher
 
 Pair = tuple[int, int]
-WIDEST_ACCESS = 16
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def gemm(a: lang.Tensor, b: lang.Tensor, c: lang.Tensor, *, plan: GemmPlan) -> N
     i_m = lang.get_block_id() // tiles_per_row * kM
     i_n = lang.get_block_id() % tiles_per_row * kN
 
-    pack = min(warp_gemm.kKPerThread, WIDEST_ACCESS // a.dtype.itemsize)
+    pack = min(warp_gemm.kKPerThread, MAX_ACCESS_BYTES // a.dtype.itemsize)
     a_lds = swizzled_lds_window(a.dtype, kM, kK, pack, "a_lds")
     b_lds = swizzled_lds_window(b.dtype, kN, kK, pack, "b_lds")
 

@@ -10,9 +10,9 @@ from typing import Any
 from cktile_common.arguments import Array, address_of, element_strides
 from cktile_common.dtypes import DType, as_dtype, bf16, fp16, fp32, int8, int32
 from cktile_common.errors import InputError, KernelError
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Access, GemmPlan, Pair
+from cktile_common.kernels.gemm import Access, GemmPlan, Pair
 from cktile_common.layout.encoding import static_ints
-from cktile_common.targets import TARGETS, WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, TARGETS, WAVE_SIZE
 from cktile_common.tile.warp_gemm import WARP_TILES, check_warp_tile
 
 MAX_TILE_SIDE = 1024
@@ -120,7 +120,7 @@ def _access(array: Array, tile: Pair, dims: tuple[int, ...]) -> Access:
     reach = sum((n + pad) * s for n, pad, s in zip(array.shape, tile, strides, strict=True))
     if array.size == 0 or min(strides) < 0 or reach * array.itemsize >= BUFFER_REACH:
         return Access(windowed=False, dim=min(dims, key=lambda dim: abs(strides[dim])))
-    alignment = math.gcd(WIDEST_ACCESS, address_of(array)) // array.itemsize or 1
+    alignment = math.gcd(MAX_ACCESS_BYTES, address_of(array)) // array.itemsize or 1
     options = [
         Access(True, math.gcd(alignment, array.shape[dim], strides[1 - dim]), dim)
         for dim in dims

@@ -12,7 +12,7 @@ from cktile_common.dtypes import DType, as_dtype
 from cktile_common.errors import KernelError
 from cktile_common.ir.builder import check_vector_length
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
-from cktile_common.ir.typing_rules import ACCESS_BYTES, ATOMICS
+from cktile_common.ir.typing_rules import ATOMICS
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import as_condition, cast
 from cktile_common.lang.functions import where
@@ -21,8 +21,9 @@ from cktile_common.lang.value import Value, as_scalar, as_value, static_int
 from cktile_common.lang.variable import Variable
 from cktile_common.lang.vectors import concat
 from cktile_common.source import current_call_chain
+from cktile_common.targets import ACCESS_BYTES, MAX_ACCESS_BYTES
 
-_LDS_ALIGNMENT = max(ACCESS_BYTES)
+_LDS_ALIGNMENT = MAX_ACCESS_BYTES
 TileNote = tuple[Any, int] | None
 """For reports: the six tuples of a tile's encoding, and the first slot that an access moves."""
 

@@ -20,11 +20,9 @@ from cktile_common.pictures.descriptor import draw_offsets, locate
 from cktile_common.pictures.distribution import first_owners
 from cktile_common.pictures.grid import Grid, Patch, check_choice, shade, spell_numbers, tile_steps
 from cktile_common.pictures.picture import Picture
-from cktile_common.targets import as_target
+from cktile_common.targets import MAX_ACCESS_BYTES, as_target
 
 SEGMENT_BYTES = 128
-WIDEST_ACCESS = 16
-"""The bytes that one instruction moves for a lane. A longer vector takes several."""
 
 
 def draw(window: Any, *, color: str = "offset", **options: Any) -> Picture:
@@ -99,7 +97,7 @@ def draw_accesses(
                 int(a) if is_valid else None for a, is_valid in zip(addresses, valid, strict=True)
             ]
             banks, verdict = draw_phases(
-                target, active, math.gcd(size, WIDEST_ACCESS), lds == "write"
+                target, active, math.gcd(size, MAX_ACCESS_BYTES), lds == "write"
             )
             grids.insert(0, banks)
             notes.append(f"Access {access or 0}: {verdict}")

@@ -13,8 +13,8 @@ from cktile_common.results import Finding
 from emulator.checks.ordering_findings import OrderingExplainer
 from emulator.checks.scene import ROLES, Place, line_of, name_lanes, signed
 from emulator.machine.address_space import AddressSpace
+from emulator.machine.faults import Fault
 from emulator.machine.program import Program
-from emulator.machine.state import Fault
 from emulator.machine.taints import Taint, Use
 from emulator.options import Options
 

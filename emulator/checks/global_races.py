@@ -10,23 +10,14 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass
 
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from emulator.machine.address_space import CELL_BYTES, LANE_BITS, WRITTEN, accessor_of
 from emulator.machine.addressing import ADDRESSES
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, copy_bytes, each_lane, lane_of
-from emulator.machine.state import (
-    MAX_ACCESS_BYTES,
-    Action,
-    Dispatch,
-    Fault,
-    Origin,
-    Region,
-    Shadow,
-    Wave,
-    Worker,
-)
+from emulator.machine.state import Action, Dispatch, Origin, Region, Shadow, Wave, Worker
 from emulator.native import (
     Local,
     Vec,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from emulator.machine.handlers import service
 from emulator.machine.records import Area, Field, Nested, Record
-from emulator.machine.state import MAX_ACCESS_BYTES, Action, Counter, Origin, Wave, Worker
+from emulator.machine.state import Action, Counter, Origin, Wave, Worker
 from emulator.native import Local, Vec, for_range, if_, load, store, u8, u16, u32, u64
 
 LOG_CAPACITY = 1 << 16

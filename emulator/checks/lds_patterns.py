@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.lds_banks import BANK_BYTES, bank_rule
-from cktile_common.targets import WAVE_SIZE, Target
+from cktile_common.targets import ALL_LANES, WAVE_SIZE, Target
 from emulator.machine.handlers import service
 from emulator.machine.lanes import each_lane, fill, first_lane, lane_of, spread
 from emulator.machine.records import Area, Field, Record
-from emulator.machine.state import ALL_LANES, REGISTER, Action, Wave, Worker
+from emulator.machine.state import REGISTER, Action, Wave, Worker
 from emulator.native import (
     Local,
     Vec,

@@ -18,15 +18,10 @@ from emulator.checks.lds_patterns import CHUNK, Pattern, find_pattern
 from emulator.checks.usage import count_lds
 from emulator.machine.counters import each_direct_load
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of
-from emulator.machine.state import (
-    REGISTER,
-    Action,
-    Fault,
-    Wave,
-    Worker,
-)
+from emulator.machine.state import REGISTER, Action, Wave, Worker
 from emulator.native import (
     Local,
     Vec,

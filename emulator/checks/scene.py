@@ -15,8 +15,9 @@ from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.observations import block_coordinates
 from cktile_common.results import Access, Finding
 from emulator.machine.address_space import AddressSpace, element_at
+from emulator.machine.faults import Fault
 from emulator.machine.program import Program, Site
-from emulator.machine.state import REPORTED_LOOPS, Action, Fault
+from emulator.machine.state import REPORTED_LOOPS, Action
 from emulator.options import Options
 
 ROLES = {

@@ -6,9 +6,10 @@ from cktile_common.dtypes import DType
 from emulator.machine.alu import registers_of
 from emulator.machine.counters import POISON
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction, handler, service
 from emulator.machine.lanes import ballot, each_lane, fill, first_lane, lane_of, spread
-from emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Fault, Wave
+from emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
 from emulator.machine.taints import (
     ALL_BYTES,
     KIND_SHIFT,

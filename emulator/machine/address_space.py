@@ -18,16 +18,16 @@ from cktile_common.arguments import (
     host_allocations,
 )
 from cktile_common.errors import KernelError
+from cktile_common.targets import ALLOCATION_ALIGNMENT, MAX_ACCESS_BYTES
 from emulator.machine.pages import Layout, Pages, has_room_for
 from emulator.machine.records import round_up
-from emulator.machine.state import MAX_ACCESS_BYTES, MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
+from emulator.machine.state import MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
 
 MAX_ARGUMENT_BYTES = 1 << REGION_BITS - 1
 _LEAD = 1 << REGION_BITS - 2
 """Room below an argument, so that a negative offset is still told as that argument's."""
 _STAGGER = 0x27_8DDE_6E00
 """Arguments lie no round distance apart, so that an offset like 2**40 does not hit the next."""
-_DEVICE_ALIGNMENT = 256
 _MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
 CELL_BYTES = 4
 LANE_BITS = 6
@@ -116,7 +116,9 @@ class AddressSpace:
             )
         region.shadow_offset = low - group_start
         lead = _LEAD + index * _STAGGER % _LEAD
-        region.start = (index + 1 << REGION_BITS) + lead + (low - group_start) % _DEVICE_ALIGNMENT
+        region.start = (
+            (index + 1 << REGION_BITS) + lead + (low - group_start) % ALLOCATION_ALIGNMENT
+        )
         region.size, region.memory, region.writable = high - low, low, binding.is_writable
         if not binding.array.flags.forc and binding.array.size:
             region.run, levels = _gaps(binding)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from cktile_common.targets import WAVE_SIZE
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import service
 from emulator.machine.lanes import ballot, first_lane, lane_of, spread
-from emulator.machine.state import REGION_BITS, Action, Dispatch, Fault, Region, Wave
+from emulator.machine.state import REGION_BITS, Action, Dispatch, Region, Wave
 from emulator.native import (
     Local,
     Vec,

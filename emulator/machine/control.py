@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from cktile_common.targets import WAVE_SIZE
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction, handler, stop
 from emulator.machine.lanes import ballot, first_lane, lane_numbers
-from emulator.machine.state import Dispatch, Fault, Wave, WaveState
+from emulator.machine.state import Dispatch, Wave, WaveState
 from emulator.machine.taints import Use, check_use
 from emulator.native import Vec, if_, load, select, store, u32, u64
 

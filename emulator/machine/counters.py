@@ -10,19 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cktile_common.targets import ALL_LANES
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction, handler, service
 from emulator.machine.lanes import each_lane, first_lane, spread, store_lanes
-from emulator.machine.state import (
-    ALL_LANES,
-    MAX_OUTSTANDING,
-    REGISTER,
-    Action,
-    Counter,
-    DirectLoad,
-    Fault,
-    Wave,
-)
+from emulator.machine.state import MAX_OUTSTANDING, REGISTER, Action, Counter, DirectLoad, Wave
 from emulator.machine.taints import Taint, new_taints
 from emulator.native import (
     Vec,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 
 from cktile_common.mfma import MfmaInstruction
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import ALL_LANES, WAVE_SIZE
 from emulator.machine.counters import issue, leave_ticket
 from emulator.machine.events import report, require_all_lanes
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Handler, Instruction, handler
 from emulator.machine.lanes import ballot, first_lane, lane_of, spread
-from emulator.machine.state import ALL_LANES, REGISTER, Fault, Usage, Wave
+from emulator.machine.state import REGISTER, Usage, Wave
 from emulator.native import Vec, call, for_range, if_, select, store, u32, u64
 from emulator.numerics.mfma import mfma_address
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import service
 from emulator.machine.lanes import first_lane
-from emulator.machine.state import Action, Event, Fault, Origin, Wave, as_u64
+from emulator.machine.state import Action, Event, Origin, Wave, as_u64
 from emulator.native import (
     Local,
     Vec,

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cktile_common.targets import WAVE_SIZE
-from emulator.machine.state import ALL_LANES, REGISTER
+from cktile_common.targets import ALL_LANES, WAVE_SIZE
+from emulator.machine.state import REGISTER
 from emulator.native import (
     Local,
     Type,

@@ -9,15 +9,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import ALL_LANES, WAVE_SIZE
 from emulator.machine.counters import wait
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.lanes import fill, first_lane, lane_of
 from emulator.machine.state import (
-    ALL_LANES,
     SCALAR_DWORDS,
     Dispatch,
-    Fault,
     Header,
     Origin,
     Status,

@@ -5,19 +5,16 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import Any
 
-from cktile_common.targets import MAX_BLOCK_SIZE, WAVE_SIZE
+from cktile_common.ir.limits import MAX_NESTING
+from cktile_common.targets import MAX_ACCESS_BYTES, MAX_VMCNT, WAVE_SIZE
 from emulator.machine.records import Area, Field, Nested, Record
 from emulator.native import Vec, call, f64, load, select, store, u8, u16, u32, u64
 
-ALL_LANES = (1 << WAVE_SIZE) - 1
-MAX_WAVES = MAX_BLOCK_SIZE // WAVE_SIZE
 REGISTER = u32[WAVE_SIZE]
 REGISTER_BYTES = REGISTER.size
 SCALAR_DWORDS = 512
-MAX_ACCESS_BYTES = 16
-MAX_LOOP_DEPTH = 64
 REPORTED_LOOPS = 4
-MAX_OUTSTANDING = 63
+MAX_OUTSTANDING = MAX_VMCNT
 """Instructions that a wait counter can hold. Issuing another completes the oldest."""
 MAX_GAP_LEVELS = 16
 REGION_BITS = 40
@@ -50,33 +47,6 @@ class Status(IntEnum):
     HOST_CALL = 2
     ALL_PARKED = 3
     NEEDS_TAINT_HANDLERS = 4
-
-
-class Fault(IntEnum):
-    """What an event records. From `MISALIGNED_GLOBAL` on they are warnings."""
-
-    LDS_RACE = 1
-    LDS_COLLISION = 2
-    GLOBAL_RACE = 3
-    GLOBAL_COLLISION = 4
-    PENDING_LDS = 5
-    PENDING_REGISTER = 6
-    PARTIAL_BARRIER = 7
-    DIFFERENT_BARRIERS = 8
-    INACTIVE_SOURCE = 9
-    PARTIAL_EXEC = 10
-    OUTSIDE_ARGUMENT = 11
-    READ_ONLY = 12
-    OUTSIDE_LDS = 13
-    OUTSIDE_SCRATCH = 14
-    TAINTED_USE = 15
-    ASSERTION = 16
-    STEP_LIMIT = 17
-    OVERTAKEN_ACCESS = 18
-    UNNAMED_LDS_RACE = 19
-    MISALIGNED_GLOBAL = 20
-    MISALIGNED_LDS = 21
-    STRADDLE = 22
 
 
 class Origin(Record):
@@ -342,7 +312,7 @@ class Wave(Record):
     end_direct = Field()
     lds_maps = Field()
     accessors = Field(u32[4])
-    iterations = Area(u32, MAX_LOOP_DEPTH)
+    iterations = Area(u32, MAX_NESTING)
     scalars = Area(u32, SCALAR_DWORDS)
     vmcnt = Nested(Counter)
     lgkmcnt = Nested(Counter)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag
 
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import ALL_LANES, WAVE_SIZE
 from emulator.machine.counters import issue, leave_ticket
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction
 from emulator.machine.lanes import (
     ballot,
@@ -21,7 +22,7 @@ from emulator.machine.lanes import (
     spread,
     store_lanes,
 )
-from emulator.machine.state import ALL_LANES, REGISTER, REGISTER_BYTES, Action, Fault, Wave
+from emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
 from emulator.machine.taints import Use, check_use
 from emulator.native import (
     Local,

@@ -12,11 +12,11 @@ import pytest
 from cktile_common import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, Parameter, SharedBuffer, Type
 from cktile_common.ir.ops import OPS
-from cktile_common.ir.typing_rules import ACCESS_BYTES, ATOMICS, WIDE, IllFormed
+from cktile_common.ir.typing_rules import ATOMICS, WIDE, IllFormed
 from cktile_common.ir.verifier import verify
 from cktile_common.launch import Launch
 from cktile_common.mfma import mfma_instructions
-from cktile_common.targets import TARGETS
+from cktile_common.targets import ACCESS_BYTES, TARGETS
 
 THREADS = 64
 ROW_BYTES = 256

@@ -6,8 +6,8 @@ from cktile_common.dtypes import DType, bool_, int32
 from cktile_common.ir.nodes import Op, Type
 from cktile_common.ir.random_programs.program import CELL, INDEX_LIMIT, Program
 from cktile_common.ir.random_programs.values import random_values
-from cktile_common.ir.typing_rules import ACCESS_BYTES
 from cktile_common.ir.uniformity import Spread
+from cktile_common.targets import ACCESS_BYTES
 
 
 def any_spread(p: Program) -> Spread:

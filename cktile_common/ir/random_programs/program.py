@@ -28,18 +28,17 @@ from cktile_common.ir.nodes import (
     parameter_slots,
 )
 from cktile_common.ir.random_programs.values import random_values
-from cktile_common.ir.typing_rules import ACCESS_BYTES
 from cktile_common.ir.uniformity import Spread
 from cktile_common.ir.verifier import verify
 from cktile_common.launch import Grid, Launch
 from cktile_common.source import Location
-from cktile_common.targets import WAVE_SIZE, Target
+from cktile_common.targets import ACCESS_BYTES, MAX_ACCESS_BYTES, WAVE_SIZE, Target
 
 APPROXIMATE_OUTPUT = "approximate"
 """The fp32 tensor that takes the results of approximate ops. Nothing else depends on them."""
 SETUP = "setup"
 """The function name in the source position of a statement that prepares some memory."""
-CELL = max(ACCESS_BYTES)
+CELL = MAX_ACCESS_BYTES
 """The bytes that each thread owns in a row of an output, or in an LDS buffer."""
 INDEX_LIMIT = 1024
 

@@ -16,7 +16,7 @@ from cktile_common.dtypes import DType, as_dtype
 from cktile_common.errors import InputError
 from cktile_common.kernels.fmha.policy import Access, PipelineName
 from cktile_common.kernels.fmha.shape import TileFmhaShape
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair
+from cktile_common.kernels.gemm import Pair
 from cktile_common.kernels.gemm_plan import BUFFER_REACH, MAX_ACCUMULATORS
 from cktile_common.kernels.operands import (
     MAX_TOKENS,
@@ -25,7 +25,7 @@ from cktile_common.kernels.operands import (
     permuted,
     require_ratio,
 )
-from cktile_common.targets import MAX_BLOCK_SIZE, WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, MAX_BLOCK_SIZE, WAVE_SIZE
 from cktile_common.tile.warp_gemm import check_warp_tile
 
 _LAYOUT = "[batch, head, token, dim]"
@@ -224,7 +224,7 @@ def widest_access(
             f"within one head, {name} spans {reach} bytes, and buffer instructions reach 2 GiB. "
             f"Pass a contiguous copy of {name}, or split the keys"
         )
-    alignment = math.gcd(WIDEST_ACCESS, address_of(t)) // t.itemsize or 1
+    alignment = math.gcd(MAX_ACCESS_BYTES, address_of(t)) // t.itemsize or 1
     cuts = granules[0], math.gcd(granules[1], tile_width)
 
     def vector(dim: int) -> int:

@@ -9,12 +9,12 @@ from typing import Any
 from cktile_common import lang
 from cktile_common.dtypes import fp32
 from cktile_common.kernels.fmha.policy import Access, chunk_distribution
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair
+from cktile_common.kernels.gemm import Pair
 from cktile_common.layout.descriptor import TensorDescriptor, make_naive_tensor_descriptor
 from cktile_common.layout.diff import diff
 from cktile_common.layout.distribution import TileDistribution, make_static_tile_distribution
 from cktile_common.layout.encoding_algebra import transpose_encoding
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from cktile_common.tile.block_gemm import BlockGemm
 from cktile_common.tile.load_store import load_tile, store_tile
 from cktile_common.tile.make_window import make_tile_window
@@ -115,7 +115,7 @@ def scores_for(gemm_1: BlockGemm, s: Tile, gemm_0: BlockGemm) -> Tile:
         return shuffle_tile(wanted, s)
 
     width = math.lcm(gemm_0.block_warps[1] * gemm_0.warp_gemm.kN, gemm_1.warp_gemm.kK)
-    vector = WIDEST_ACCESS // fp32.itemsize
+    vector = MAX_ACCESS_BYTES // fp32.itemsize
     smem = lang.shared(fp32, rows * (width + vector), name="scores")
     view = make_naive_tensor_view(smem, (rows, width), (width + vector, 1), vector)
     lds = make_tile_window(view, (rows, width), (0, 0))

@@ -8,7 +8,7 @@ from typing import Literal
 
 from cktile_common.dtypes import DType, fp32
 from cktile_common.kernels.fmha.shape import TileFmhaShape
-from cktile_common.kernels.gemm import WIDEST_ACCESS, Pair, copy_distribution
+from cktile_common.kernels.gemm import Pair, copy_distribution
 from cktile_common.layout.descriptor import (
     TensorDescriptor,
     make_naive_tensor_descriptor,
@@ -17,7 +17,7 @@ from cktile_common.layout.descriptor import (
 from cktile_common.layout.distribution import TileDistribution, make_static_tile_distribution
 from cktile_common.layout.encoding import Ints, TileDistributionEncoding
 from cktile_common.layout.transforms import make_merge_transform
-from cktile_common.targets import WAVE_SIZE, get_target
+from cktile_common.targets import MAX_ACCESS_BYTES, WAVE_SIZE, get_target
 from cktile_common.tile.block_gemm import BlockGemm, BlockGemmARegBSmemCRegV2
 from cktile_common.tile.warp_gemm import WarpGemmDispatcher
 
@@ -85,7 +85,7 @@ def block_gemms(shape: TileFmhaShape, dtype: DType) -> tuple[BlockGemm, BlockGem
 
 def pack_of(gemm: BlockGemm) -> int:
     """How many elements along K a lane reads from LDS at once."""
-    return min(gemm.warp_gemm.kKPerThread, WIDEST_ACCESS // gemm.warp_gemm.b_dtype.itemsize)
+    return min(gemm.warp_gemm.kKPerThread, MAX_ACCESS_BYTES // gemm.warp_gemm.b_dtype.itemsize)
 
 
 def k_lds_descriptor(gemm: BlockGemm) -> TensorDescriptor:
@@ -159,7 +159,7 @@ def direct_copy(
         p=["Warp", "N K1"],
         y="Issue K0 K2",
     )
-    pitch = WAVE_SIZE * width + WIDEST_ACCESS // itemsize
+    pitch = WAVE_SIZE * width + MAX_ACCESS_BYTES // itemsize
     strides = (columns[0] * warps * pitch, run, pitch, warps * pitch, 1)
     return make_static_tile_distribution(encoding), _merged(rows, columns, strides)
 

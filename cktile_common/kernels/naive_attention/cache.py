@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from cktile_common.arguments import DeviceArray
 from cktile_common.dtypes import as_dtype
 from cktile_common.errors import InputError
-from cktile_common.kernels.gemm import WIDEST_ACCESS
 from cktile_common.kernels.naive_attention import host
 from cktile_common.kernels.naive_attention.addressers import DENSE_LAYOUTS, PAGED_LAYOUTS
 from cktile_common.kernels.naive_attention.kernel import Quantisation, scale_max
 from cktile_common.kernels.operands import MAX_TOKENS
+from cktile_common.targets import MAX_ACCESS_BYTES
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ def _quantised(x: NDArray[Any], dtype: Any, quant: str) -> tuple[NDArray[Any], N
 def _in_layout(pages: NDArray[Any], layout: str) -> NDArray[Any]:
     """From PHSD."""
     if layout == "phdsx":
-        x, hdim = WIDEST_ACCESS // pages.itemsize, pages.shape[3]
+        x, hdim = MAX_ACCESS_BYTES // pages.itemsize, pages.shape[3]
         if hdim % x:
             raise InputError(
                 f"phdsx keeps {x} dims together, which do not divide {hdim}. Use phsd or phds"

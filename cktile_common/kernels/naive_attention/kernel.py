@@ -10,7 +10,6 @@ from typing import Any, Literal
 from cktile_common import lang
 from cktile_common.dtypes import DType, as_dtype, fp32, int8, int32
 from cktile_common.errors import InputError
-from cktile_common.kernels.gemm import WIDEST_ACCESS
 from cktile_common.kernels.naive_attention.addressers import (
     PAGED_LAYOUTS,
     Addresser,
@@ -19,6 +18,7 @@ from cktile_common.kernels.naive_attention.addressers import (
     by_letter,
 )
 from cktile_common.lang.elementary import exp2
+from cktile_common.targets import MAX_ACCESS_BYTES
 from cktile_common.tile.lane_reductions import cross_wave_reduce, wave_reduce
 from cktile_common.tile.reductions import Reducer
 
@@ -91,7 +91,7 @@ def naive_attention(
 
     # As in CK, the reductions and P take turns in one piece of LDS.
     smem = lang.shared(fp32, BLOCK_SIZE * max(v.dtype.bits // 32, 1), name="smem")
-    p_smem, p_vector = smem.view(v.dtype), WIDEST_ACCESS // v.dtype.itemsize
+    p_smem, p_vector = smem.view(v.dtype), MAX_ACCESS_BYTES // v.dtype.itemsize
 
     query = Addresser(q, plan.q_layout, batch, head).row(lang.block_idx.y)
     if plan.quant:

@@ -7,9 +7,10 @@ from emulator.isa.decoding.instruction import SCALAR_CODES
 from emulator.isa.handlers.places import read_scalar, write_scalar
 from emulator.machine.counters import POISON
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction, handler, stop
 from emulator.machine.lanes import fill, first_lane, lane_numbers
-from emulator.machine.state import REGISTER_BYTES, Fault, Wave, WaveState
+from emulator.machine.state import REGISTER_BYTES, Wave, WaveState
 from emulator.native import Vec, i32, i64, if_, return_, select, u32, u64
 
 

@@ -7,18 +7,10 @@ from emulator.isa.decoding.instruction import SCALAR_CODES
 from emulator.isa.handlers.places import FIRST_PENDING_SLOT, read_scalar, write_scalar
 from emulator.machine.counters import POISON, issue, report_pending
 from emulator.machine.events import report
+from emulator.machine.faults import Fault
 from emulator.machine.handlers import Instruction, handler
 from emulator.machine.lanes import ballot, copy_bytes, fill, first_lane
-from emulator.machine.state import (
-    REGION_BITS,
-    REGISTER,
-    Action,
-    Dispatch,
-    Fault,
-    Origin,
-    Region,
-    Wave,
-)
+from emulator.machine.state import REGION_BITS, REGISTER, Action, Dispatch, Origin, Region, Wave
 from emulator.native import for_range, i32, if_, load, minimum, select, stack, store, u32, u64
 
 LDS_APERTURE, SCRATCH_APERTURE = 0x7FFE0000, 0x7FFF0000
