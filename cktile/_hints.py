@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import linecache
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -81,7 +83,19 @@ def missing_name(name: str) -> NoReturn:
     raise AttributeError(f"module 'cktile' has no attribute {name!r}{hint}")
 
 
-def _hint_for(error: AttributeError | TypeError) -> str | None:
+def _dimensions_at(error: IndexError) -> str | None:
+    """How many dimensions the tensors have whose lengths or strides the failing line indexes."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    text = linecache.getline(frame.f_code.co_filename, line)
+    names = dict.fromkeys(re.findall(r"(?<![.\w])(\w+)\.(?:lengths|shape|strides)\[", text))
+    tensors = {name: t for name in names if isinstance(t := frame.f_locals.get(name), Tensor)}
+    facts = ", ".join(f"{name} is {t.ndim}-dimensional" for name, t in tensors.items())
+    return f"In this launch, {facts}. Check the arrays that were passed" if facts else None
+
+
+def _hint_for(error: AttributeError | IndexError | TypeError) -> str | None:
+    if isinstance(error, IndexError):
+        return _dimensions_at(error)
     if isinstance(error, TypeError):
         return next((h for text, h in _TYPE_ERRORS.items() if re.search(text, str(error))), None)
     for kind, hints in (Tile, _TILE), (Elementwise, _NUMBER), (Tensor, _TENSOR):
@@ -95,7 +109,7 @@ def hinting() -> Iterator[None]:
     """Add the cure to Python's own exceptions, which keep their type and their traceback."""
     try:
         yield
-    except (AttributeError, TypeError) as error:
+    except (AttributeError, IndexError, TypeError) as error:
         if hint := _hint_for(error):
             error.add_note(hint)
         raise

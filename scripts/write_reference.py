@@ -36,7 +36,8 @@ def ops_page():
 def summary(thing):
     """Its own docstring, as one paragraph. Constants have none."""
     documented = inspect.isroutine(thing) or inspect.isclass(thing) or isinstance(thing, property)
-    text = (thing.__doc__ or "") if documented or hasattr(thing, "func") else ""
+    documented = documented or hasattr(thing, "func") or "__doc__" in getattr(thing, "__dict__", ())
+    text = (thing.__doc__ or "") if documented else ""
     generated = inspect.isclass(thing) and text.startswith(f"{thing.__name__}(")
     return "" if generated else re.sub(r"\s+", " ", text).strip()
 

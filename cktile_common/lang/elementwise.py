@@ -79,7 +79,9 @@ class Elementwise:
     def __bool__(self) -> bool:
         raise KernelError(
             "Python cannot branch on a run-time value here: decorate this helper with @ck.device, "
-            "or use ck.where, ck.min or ck.max. In a function whose source cannot be read (exec, "
+            "or use ck.where, ck.min or ck.max. Even in a kernel, sorted, a comparison of tuples "
+            "or lists, and := inside and, or and if-else need compile-time values: compare the "
+            "elements, or assign first. In a function whose source cannot be read (exec, "
             "stdin, python -c), write `with ck.if_(condition):` or move it to a file"
         )
 

@@ -28,16 +28,17 @@ def _int32_op(name: str, *operands: Value, **attrs: Any) -> Value:
 class _Axes:
     """`.x`, `.y` and `.z`, each an int32."""
 
-    def __init__(self, op_name: str) -> None:
+    def __init__(self, op_name: str, meaning: str) -> None:
         self._op_name = op_name
+        self.__doc__ = f"{meaning}, as the int32s `.x`, `.y` and `.z`."
 
     x = property(lambda self: _int32_op(self._op_name, axis=0))
     y = property(lambda self: _int32_op(self._op_name, axis=1))
     z = property(lambda self: _int32_op(self._op_name, axis=2))
 
 
-block_idx = _Axes("block_id")
-grid_dim = _Axes("grid_size")
+block_idx = _Axes("block_id", "This block's place in the grid")
+grid_dim = _Axes("grid_size", "The grid's size in blocks")
 
 
 def get_thread_id() -> Value:

@@ -128,6 +128,21 @@ def branch_in_a_plain_helper(t):
     return undecorated_branch(t)
 
 
+@refused("comparison of tuples")
+def tuples_compared(t):
+    return (t, 1) == (t + 1, 1)  # here
+
+
+@refused("sorted")
+def values_sorted(t):
+    return sorted([t, 5 - t])[0]  # here
+
+
+@refused(":=", "assign first")
+def assignment_in_a_short_circuit(t):
+    return t > 3 and (u := t + 1) * u  # here
+
+
 @refused("@ck.device")
 def loop_in_a_plain_helper(t):
     return undecorated_loop(t)

@@ -20,7 +20,7 @@ def attempt(x: ck.Tensor, *, mistake):
 
 
 def failure_of(mistake):
-    with pytest.raises((AttributeError, TypeError)) as caught:
+    with pytest.raises((AttributeError, IndexError, TypeError)) as caught:
         attempt.bind(np.zeros(4, np.float32), mistake=mistake).ir()
     return caught.value
 
@@ -41,13 +41,17 @@ def failure_of(mistake):
         (lambda x, t: t.shape, "get_lengths()"),
         (lambda x, t: x.stride(0), "t.strides[i]"),
         (lambda x, t: ck.get_block_id(1), "ck.block_idx"),
+        (lambda x, t: x.lengths[1], "x is 1-dimensional"),
+        (lambda x, t: x.strides[-2], "x is 1-dimensional"),
     ],
 )
 def test_the_traceback_ends_with_the_cure(mistake, cure):
     assert cure in "".join(traceback.format_exception_only(failure_of(mistake)))
 
 
-@pytest.mark.parametrize("mistake", [lambda x, t: "text".sum(), lambda x, t: None + 1])
+@pytest.mark.parametrize(
+    "mistake", [lambda x, t: "text".sum(), lambda x, t: None + 1, lambda x, t: [x][1]]
+)
 def test_other_errors_are_left_alone(mistake):
     assert not hasattr(failure_of(mistake), "__notes__")
 
