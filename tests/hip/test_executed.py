@@ -11,6 +11,9 @@ from tests.hip.scenarios import SCENARIOS, probes
 from tests.hip.stand_in import with_stand_in
 from tests.oracle.agreement import differences
 
+# These kernels write only part of their outputs.
+pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
+
 T = np.arange(128)
 
 

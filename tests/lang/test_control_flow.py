@@ -10,6 +10,9 @@ import pytest
 import cktile as ck
 from tests.lang.running import ON, THREADS, assert_as_in_python, per_thread
 
+# These kernels write only part of their outputs.
+pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
+
 Pair = namedtuple("Pair", "low high")
 CASES = []
 

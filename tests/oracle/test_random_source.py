@@ -9,6 +9,9 @@ import cktile as ck
 from tests.oracle.random_source import BLOCKS, arguments, random_source, run_as_python
 from tests.oracle.seeds import seeds
 
+# These kernels write only part of their outputs.
+pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
+
 
 # In 301, lanes that leave a loop early hold results that nothing else keeps alive.
 @pytest.mark.parametrize("seed", [*seeds(30), 301])

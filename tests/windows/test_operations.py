@@ -10,6 +10,9 @@ import cktile as ck
 from tests.windows import ragged
 from tests.windows.ragged import ORIGIN, TILE
 
+# These kernels write only part of their outputs.
+pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
+
 BF16 = ml_dtypes.bfloat16
 both_spaces = pytest.mark.parametrize("space", ["global", "lds"])
 
