@@ -12,7 +12,7 @@ import numpy as np
 
 from cktile_common.errors import BackendError
 from cktile_common.launch import Grid
-from hip_backend.cuda import INSTALL_HINT
+from hip_backend.cuda.bindings import open_bindings
 from hip_backend.driver import Bytes, Driver, released_by
 
 _WITHOUT_A_GPU = "ck.Emulator gives the same results without a GPU"
@@ -33,19 +33,9 @@ _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0
 """CU_LAUNCH_PARAM_*."""
 
 
-@functools.cache
 def _bindings() -> Any:
-    try:
-        from cuda.bindings import driver
-    except ImportError:
-        raise BackendError(f"cuda-bindings is not installed: {INSTALL_HINT}") from None
-    try:
-        driver.cuDriverGetVersion()  # The first call opens the library.
-    except RuntimeError:
-        raise BackendError(
-            f"NVIDIA's driver could not be loaded, so there is no CUDA device. {_WITHOUT_A_GPU}"
-        ) from None
-    return driver
+    missing = f"NVIDIA's driver could not be loaded, so there is no CUDA device. {_WITHOUT_A_GPU}"
+    return open_bindings("driver", "cuDriverGetVersion", missing)
 
 
 def _call(name: str, *arguments: Any) -> Any:

@@ -19,7 +19,7 @@ from cktile_common.ir.nodes import Kernel, Op, Region, Type, walk
 from cktile_common.ir.ops import OPS, TERMINATORS, is_pure
 from cktile_common.ir.uniformity import Spread, Uniformity
 from cktile_common.source import Location
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.targets import ALL_LANES, WAVE_SIZE
 from hip_backend.ordering import Ordering
 
 PARTIAL_WAVE = "an op that needs the whole wave ran without some of its lanes"
@@ -28,7 +28,6 @@ PARTIAL_WAVE = "an op that needs the whole wave ran without some of its lanes"
 _WHOLE_WAVE = ("mfma", "lds_load_transpose")
 _COLLECTIVE = (*_WHOLE_WAVE, "shuffle", "ballot", "readfirstlane", "barrier")
 """The prelude's functions for these make the wave meet."""
-_ALL_LANES = (1 << WAVE_SIZE) - 1
 
 
 def in_lockstep(kernel: Kernel) -> Kernel:
@@ -143,7 +142,7 @@ class _Rewriter:
         if self.has_masks and op in self.needs_order:
             self._exec()  # The wave meets. Only without masks does the emitter see to that itself.
         if op.name in _WHOLE_WAVE and (self._diverges(op) or self.kernel.block_size % WAVE_SIZE):
-            self._emit("assert", None, self._exec_is("eq", _ALL_LANES), message=PARTIAL_WAVE)
+            self._emit("assert", None, self._exec_is("eq", ALL_LANES), message=PARTIAL_WAVE)
         if op.regions and not self._is_private(op):
             (self._if if op.name == "if" else self._labelled)(op)
         elif not self._diverges(op) or is_pure(op) or op.name in ("declare", "read"):

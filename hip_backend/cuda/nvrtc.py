@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from cktile_common.cache import Cache, announce_compile, digest
 from cktile_common.errors import BackendError
 from hip_backend.cuda import INSTALL_HINT
+from hip_backend.cuda.bindings import open_bindings
 
 _CACHE = Cache("cuda")
 _OPTIONS = ("--std=c++17", "--fmad=false", "--disable-warnings")
 _MOST_LOG_CHARACTERS = 4000
 
 
-@functools.cache
 def _bindings() -> Any:
-    try:
-        from cuda.bindings import nvrtc
-    except ImportError:
-        raise BackendError(f"cuda-bindings is not installed: {INSTALL_HINT}") from None
-    try:
-        nvrtc.nvrtcVersion()  # The first call opens the library.
-    except RuntimeError:
-        raise BackendError(f"the NVRTC library could not be loaded: {INSTALL_HINT}") from None
-    return nvrtc
+    return open_bindings("nvrtc", "nvrtcVersion", f"NVRTC could not be loaded: {INSTALL_HINT}")
 
 
 def _call(name: str, *arguments: Any) -> list[Any]:
