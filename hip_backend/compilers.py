@@ -38,6 +38,9 @@ def compile_hip(
     if file_name is not None:
         source = f"#line 1 {string_literal(file_name)}\n{source}"
     options = ["-std=c++17", f"-O{optimize}", "-ffp-contract=off"]
+    # With lifetime markers a goto out of a scope becomes a switch, around which clang 22's
+    # structuriser can hand a variable the value of another path (compare LLVM #183792).
+    options += ["-Xclang", "-disable-lifetime-markers"]
     options += ["-gline-tables-only"] * line_tables + list(flags)
     chosen = find_compiler(compiler)
     key = digest(repr(chosen), *DEVICE_ONLY, target.name, *options, source)

@@ -18,6 +18,11 @@ def test_random_programs(seed, isa_target):
     assert not disagreements(random_program(seed, isa_target))
 
 
+def test_variables_survive_jumps_out_of_nested_scopes():
+    """clang 22 miscompiles this program if it is given lifetime markers."""
+    assert not disagreements(random_program(1847, "gfx942", statements=14))
+
+
 @pytest.mark.parametrize("target", ["gfx90a", "gfx950"])
 def test_a_random_program_on_the_other_targets(target):
     assert not disagreements(random_program(1, target))
