@@ -37,6 +37,7 @@ RETURNED = (
     "cktile._code_objects.CompiledKernel",
     "cktile._code_objects.CompiledCall",
     "hip_backend.resources.Resources",
+    "hip_backend.device.DeviceRun",
 )
 """Classes that users meet as results, and never name."""
 
@@ -44,6 +45,7 @@ INTERNAL = {
     "Backend": "execute",
     "BlockGemm": "in_registers repeats",
     "Call": "() launch_for",
+    "Crosscheck": "() to_data",
     "DeviceBackend": "compile driver platform",
     "Kernel": "()",
     "Location": "line_at",
@@ -51,6 +53,7 @@ INTERNAL = {
     "PagedKvCache": "()",
     "Picture": "grids legend notes title",
     "Pointer": "() address buffers",
+    "Recording": "() after before identity optional ulps unwritten",
     "Report": "differences load of",
     "Tensor": "()",
     "TensorAdaptor": "() bottom_rank evaluate guarantees is_affine links top",
