@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cktile._verify.adopting import adopt, approximate_ops, stated_error
-from cktile._verify.differences import Allowance, Difference, are_same, compare
+from cktile._verify.differences import Allowance, OutputDifference, are_same, compare
 from cktile._verify.divergence import (
     MOST_WINDOWS,
     Divergence,
@@ -65,7 +65,7 @@ class Comparer:
         self._first_side = expected.side
         self._renamed: Mapping[Op, Op] = {}
         self._allowances: dict[str, Allowance] = {}
-        self._differences: list[Difference] = []
+        self._differences: list[OutputDifference] = []
         self._arrays: dict[str, tuple[Any, Any]] = {}
         self._problems: list[str] = []
         self._tolerated: list[str] = []
@@ -158,7 +158,7 @@ class Comparer:
     def _index(self, name: str) -> int:
         return [parameter.name for parameter in self._kernel.parameters].index(name)
 
-    def _differing_outputs(self) -> list[Difference]:
+    def _differing_outputs(self) -> list[OutputDifference]:
         return [each for each in self._differences if each.name in self._names]
 
     def _allow_stated_errors(self) -> None:

@@ -52,7 +52,7 @@ def spell(value: NDArray[Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Difference:
+class OutputDifference:
     """How one output, or one visit of a probe, differs from the first backend's."""
 
     name: str
@@ -92,7 +92,7 @@ def compare(
     found: NDArray[Any],
     allowance: Allowance | None = None,
     ulps: int = 0,
-) -> Difference | None:
+) -> OutputDifference | None:
     """None if every element agrees, or is within the allowance or that many ulps."""
     count = nans = zero_signs = 0
     most = total_ulps = total_error = 0.0
@@ -127,7 +127,7 @@ def compare(
     indices = tuple(map(tuple, np.concatenate(kept).tolist()))
     first: Any = (*indices[0], ...)
     bounds = zip(np.min(corners, 0).tolist(), np.max(corners, 0).tolist(), strict=True)
-    return Difference(
+    return OutputDifference(
         name,
         expected.size,
         count,

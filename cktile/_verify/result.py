@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cktile._verify.differences import Difference
+from cktile._verify.differences import OutputDifference
 from cktile._verify.divergence import OTHER_CONSTANT, Divergence
 from cktile._verify.running import Identity
 from cktile_common.errors import Error
@@ -44,7 +44,7 @@ class Comparison:
 
     expected: Identity
     found: Identity
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[OutputDifference, ...] = ()
     problems: tuple[str, ...] = ()
     """Other reasons not to pass, such as an output that nothing wrote."""
     tolerated: tuple[str, ...] = ()
@@ -113,7 +113,7 @@ class Crosscheck:
         return self.equal and not any(each.tolerated for each in self.comparisons)
 
     @property
-    def differences(self) -> tuple[Difference, ...]:
+    def differences(self) -> tuple[OutputDifference, ...]:
         return tuple(one for each in self.comparisons for one in each.differences)
 
     @property
