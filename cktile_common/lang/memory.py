@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,6 +37,17 @@ class _Memory:
     """The accesses that pointers and buffers share. Offsets and counts are in elements."""
 
     dtype: DType
+    load: Callable[..., Value]
+    store: Callable[..., None]
+
+    def __getitem__(self, offset: Any) -> Value:
+        return self.load(offset)
+
+    def __setitem__(self, offset: Any, x: Any) -> None:
+        self.store(offset, as_scalar(cast(self.dtype, x), "what is assigned to one element"))
+
+    def __iter__(self) -> Iterator[Value]:
+        raise KernelError("a pointer has no length. Loop over a range, and index it")
 
     def _emit(
         self, access: str, offset: Any, valid: Any, lead: tuple[Op, ...] = (), **rest: Any
@@ -122,15 +133,6 @@ class Pointer(_Memory):
 
     def __sub__(self, offset: Any) -> Pointer:
         return self + -_index(offset, self.address.dtype)
-
-    def __getitem__(self, offset: Any) -> Value:
-        return self.load(offset)
-
-    def __setitem__(self, offset: Any, x: Any) -> None:
-        self.store(offset, as_scalar(cast(self.dtype, x), "what is assigned to one element"))
-
-    def __iter__(self) -> Iterator[Value]:
-        raise KernelError("a pointer has no length. Loop over a range, and index it")
 
     def view(self, dtype: Any) -> Pointer:
         """The same address, read as another type."""
@@ -276,14 +278,6 @@ class Buffer(_Memory):
         size = static_int(count, "the number of elements") * self.dtype.itemsize
         attrs = {"bytes": size, "buffers": into._origins(), "tile": tile}
         self._emit("load_lds", offset, valid, tail=(into.address.op,), **attrs)  # type: ignore[arg-type]
-
-    def __getitem__(self, offset: Any) -> Value:
-        return self.load(offset)
-
-    def __setitem__(self, offset: Any, x: Any) -> None:
-        self.store(offset, as_scalar(cast(self.dtype, x), "what is assigned to one element"))
-
-    __iter__ = Pointer.__iter__
 
     def _emit(
         self, access: str, offset: Any, valid: Any, lead: tuple[Op, ...] = (), **rest: Any
