@@ -1,15 +1,11 @@
 """Runs a function of the thread id as a kernel."""
 
-import os
-
 import numpy as np
 import pytest
 
 import cktile as ck
-from cktile_common.ir.reference import Reference
 
 THREADS = 96
-ON = Reference("gfx942") if os.environ.get("REF") else None
 
 
 def per_thread(function, *columns, dtype=np.int32, threads=THREADS):
@@ -23,7 +19,7 @@ def per_thread(function, *columns, dtype=np.int32, threads=THREADS):
         out[t] = body(*[column[t] for column in (a, b, c)[: len(columns)]] or [t])
 
     out = np.zeros(threads, dtype)
-    run.launch(out, *[*columns, *[np.zeros(1)] * 3][:3], on=ON)
+    run.launch(out, *[*columns, *[np.zeros(1)] * 3][:3])
     return out
 
 

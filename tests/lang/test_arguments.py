@@ -8,7 +8,6 @@ import pytest
 
 import cktile as ck
 from cktile_common.arguments import host_allocations
-from tests.lang.running import ON
 
 
 @ck.kernel(block_size=64)
@@ -52,7 +51,7 @@ def numbers(*shape):
 def test_any_strides_and_type(x):
     backing = np.full((8, 12), -1, np.float32)
     y = backing[::-2, : 2 * x.shape[1] : 2]
-    scale.launch(x, y, grid=4, on=ON)
+    scale.launch(x, y, grid=4)
     np.testing.assert_array_equal(y, x.astype(np.float32) * 2)
     assert (backing == -1).sum() == backing.size - y.size
 
@@ -62,7 +61,7 @@ def test_dlpack_shares_memory_and_keeps_it_alive(versioned):
     y = np.zeros((6, 4), np.float32).T
     call = scale.bind(Exporter(numbers(4, 6), versioned), Exporter(y, versioned), 3, grid=4)
     gc.collect()
-    call.run(ON)
+    call.run()
     np.testing.assert_array_equal(y, numbers(4, 6) * 3)
 
 
@@ -72,7 +71,7 @@ def test_an_exported_copy_is_no_output():
             return self.array.__dlpack__(copy=True, **options)
 
     y = np.zeros((4, 6), np.float32)
-    scale.launch(Copier(numbers(4, 6)), y, grid=4, on=ON)
+    scale.launch(Copier(numbers(4, 6)), y, grid=4)
     np.testing.assert_array_equal(y, numbers(4, 6) * 2)
     with pytest.raises(ck.CheckError, match="read-only"):
         scale.launch(y, Copier(y), grid=4, on=ck.Emulator())
@@ -83,7 +82,7 @@ def test_torch_tensors(name):
     torch = pytest.importorskip("torch")
     x = torch.arange(8.0).reshape(4, 2).to(getattr(torch, name)).T
     y = torch.zeros(2, 4, requires_grad=True)
-    scale.launch(x, y, grid=2, offset=1, on=ON)
+    scale.launch(x, y, grid=2, offset=1)
     assert y.tolist() == [[1, 5, 9, 13], [3, 7, 11, 15]]
 
 
@@ -99,7 +98,7 @@ def test_tensor_slices():
         out[0], out[1], out[2] = part.lengths[0], part.lengths[1], part[4, 1]
 
     x, out = numbers(2, 9, 5), np.zeros(3)
-    sample.launch(x, out, on=ON)
+    sample.launch(x, out)
     part = x[1, 2:99:3].T
     assert out.tolist() == [*part.shape, part[4, 1]]
 
@@ -110,7 +109,7 @@ def test_lengths_past_int32():
         x[x.lengths[0] - 1] = 7
 
     x = ck.sparse_buffer(2**32 + 5, ck.uint8)
-    last.launch(x, on=ON)
+    last.launch(x)
     assert (x[-1], x[4]) == (7, 0)
 
 

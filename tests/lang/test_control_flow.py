@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cktile as ck
-from tests.lang.running import ON, THREADS, assert_as_in_python, per_thread
+from tests.lang.running import THREADS, assert_as_in_python, per_thread
 
 # These kernels write only part of their outputs.
 pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
@@ -373,7 +373,7 @@ def test_short_circuit_guards_a_load():
         out[t] = 1 if t < x.lengths[0] and x[t] > 0 else 2
 
     out = np.zeros(64, np.int32)
-    count.launch(np.array([1, -1, 1], np.int32), out, on=ON)
+    count.launch(np.array([1, -1, 1], np.int32), out)
     assert out.tolist() == [1, 2, 1] + [2] * 57 + [0] * 4
 
 
@@ -431,7 +431,7 @@ def test_any_stops_at_the_deciding_item():
         out[0] = any(x[i] == 7 for i in range(4))
 
     out = np.zeros(1, np.int32)
-    search.launch(np.array([1, 7], np.int32), out, on=ON)
+    search.launch(np.array([1, 7], np.int32), out)
     assert out[0] == 1
 
 
@@ -460,5 +460,5 @@ def test_pointers_are_carried():
             cursor += 4
 
     out = np.zeros((3, 4), np.int32)
-    ping_pong.launch(out, 3, on=ON)
+    ping_pong.launch(out, 3)
     assert out.tolist() == [[11, 12, 13, 10], [22, 23, 20, 21], [33, 30, 31, 32]]
