@@ -30,10 +30,10 @@ test-install: $(VENV)/.dev
 
 # Needs llvm-objdump-22. Run it after `make test`, whose code objects it reads.
 test-decoder: $(VENV)/.dev
-	$(BIN)/python -m tests.isa.cached_objects
+	$(BIN)/python -m tests.cktile_emulator.isa.cached_objects
 
 test-agreement: $(VENV)/.dev
-	$(BIN)/python -m tests.isa.agreement
+	$(BIN)/python -m tests.cktile_emulator.isa.agreement
 
 clean:
 	rm -rf $(VENV) build dist site

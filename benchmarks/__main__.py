@@ -14,7 +14,7 @@ import click
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import ROOT, Figure
-from emulator.native.cpu import target_cpu
+from cktile_emulator.native.cpu import target_cpu
 
 DOCS = ROOT / "docs/benchmarks.md"
 SECTIONS = (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import cktile as ck
 from benchmarks.measure import Figure, against_blas, normal
-from cktile_common.mfma import find_mfma
+from cktile_common.hardware.mfma import find_mfma
 
 CASES = {
     "gfx942": (

@@ -2,10 +2,7 @@
 
 import typing as _typing
 
-from cktile import _hints
 from cktile import debug as debug
-from cktile import ops as ops
-from cktile._api.attention import *
 from cktile._api.compiled import *
 from cktile._api.debugging import *
 from cktile._api.descriptors import *
@@ -20,6 +17,12 @@ from cktile._api.pictures import *
 from cktile._api.tiles import *
 from cktile._api.verification import *
 from cktile._api.windows import *
+
+# isort: split
+# The shipped kernels are written with the names above, so they come last.
+from cktile import ops as ops
+from cktile._api.attention import *
+from cktile._launch import hints as _hints
 
 if not _typing.TYPE_CHECKING:  # A type checker would take it to allow every name.
     __getattr__ = _hints.missing_name

@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from cktile_common.debugger.stop import Pending, Stop, current_stop
-from cktile_common.errors import InputError
+from cktile_common.base.errors import InputError
+from cktile_emulator.debugger.stop import Pending, Stop, current_stop
 
 __all__ = ["lds", "pending"]
 

@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def _tried(name: str) -> Any:
     """The backend, once it has run an empty kernel, or why it cannot."""
     import cktile as ck
-    from cktile._backends import as_backend
+    from cktile._launch.backends import as_backend
 
     @ck.kernel(block_size=64)
     def nothing() -> None:

@@ -1,1 +1,1 @@
-"""The public names, one module per area. `cktile` re-exports each module's `__all__`."""
+"""The public names, one module per area. `cktile` re-exports all that each one imports."""

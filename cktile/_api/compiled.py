@@ -1,6 +1,4 @@
 """Compiled code, executed without a GPU."""
 
-from cktile._code_objects import load_code_object
-from cktile._compiled import CompiledEmulator
-
-__all__ = ["CompiledEmulator", "load_code_object"]
+from cktile._launch.code_objects import load_code_object
+from cktile._launch.compiled import CompiledEmulator

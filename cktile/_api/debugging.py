@@ -1,6 +1,4 @@
 """Reports of runs."""
 
-from cktile_common.errors import CheckWarning
-from cktile_common.reports import load_report
-
-__all__ = ["CheckWarning", "load_report"]
+from cktile_common.base.errors import CheckWarning
+from cktile_common.display.reports import load_report

@@ -10,20 +10,9 @@ from cktile_common.layout.encoding_algebra import (
     make_embed_tile_distribution_encoding,
     make_reduce_tile_distribution_encoding,
     slice_distribution_from_x,
+    transpose_encoding,
 )
 from cktile_common.layout.patterns import (
     TileDistributionEncodingPattern2D as tile_distribution_encoding_pattern_2d,
+    TileDistributionPattern as tile_distribution_pattern,
 )
-from cktile_common.layout.patterns import TileDistributionPattern as tile_distribution_pattern
-
-__all__ = [
-    "Owner",
-    "TileDistribution",
-    "make_embed_tile_distribution_encoding",
-    "make_reduce_tile_distribution_encoding",
-    "make_static_tile_distribution",
-    "slice_distribution_from_x",
-    "tile_distribution_encoding",
-    "tile_distribution_encoding_pattern_2d",
-    "tile_distribution_pattern",
-]

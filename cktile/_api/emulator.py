@@ -1,5 +1,3 @@
 """The emulator."""
 
-from emulator.backend import Emulator
-
-__all__ = ["Emulator"]
+from cktile_emulator.launch.backend import Emulator

@@ -1,6 +1,4 @@
 """Running on a GPU."""
 
-from hip_backend.cuda.backend import Cuda
-from hip_backend.hip import Hip
-
-__all__ = ["Cuda", "Hip"]
+from cktile_hip.amd.backend import Hip
+from cktile_hip.nvidia.backend import Cuda

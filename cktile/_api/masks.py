@@ -6,10 +6,3 @@ from cktile_common.tile.masks import (
     make_generic_attention_mask_coordinates_from_lr_window,
     make_generic_attention_mask_from_lr_window,
 )
-
-__all__ = [
-    "GenericAttentionMask",
-    "SimplifiedGenericAttentionMask",
-    "make_generic_attention_mask_coordinates_from_lr_window",
-    "make_generic_attention_mask_from_lr_window",
-]

@@ -2,16 +2,3 @@
 
 from cktile_common.lang.elementary import exp, exp2, log, log2, rcp, rsqrt, tanh
 from cktile_common.lang.float8 import cast_from_f8, cast_to_f8, prand_generator
-
-__all__ = [
-    "cast_from_f8",
-    "cast_to_f8",
-    "exp",
-    "exp2",
-    "log",
-    "log2",
-    "prand_generator",
-    "rcp",
-    "rsqrt",
-    "tanh",
-]

@@ -1,5 +1,3 @@
 """The matrix core on the host."""
 
-from cktile._mfma import emulate_mfma
-
-__all__ = ["emulate_mfma"]
+from cktile._launch.mfma import emulate_mfma

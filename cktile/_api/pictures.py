@@ -1,5 +1,3 @@
 """Pictures, and the comparison of distributions."""
 
 from cktile_common.layout.diff import diff
-
-__all__ = ["diff"]

@@ -6,6 +6,7 @@ from cktile_common.layout.sweeps import (
     sweep_tile_span,
 )
 from cktile_common.tile.block_gemm import (
+    BlockGemm,
     BlockGemmARegBRegCRegV1,
     BlockGemmARegBSmemCRegV1,
     BlockGemmARegBSmemCRegV2,
@@ -37,36 +38,3 @@ from cktile_common.tile.tile import Tile, clear_tile, full, make_static_distribu
 from cktile_common.tile.warp_gemm import WarpGemmDispatcher
 
 WarpGemmMfmaDispatcher = WarpGemmDispatcher
-
-__all__ = [
-    "BlockGemmARegBRegCRegV1",
-    "BlockGemmARegBSmemCRegV1",
-    "BlockGemmARegBSmemCRegV2",
-    "BlockGemmASmemBRegCRegV1",
-    "BlockGemmASmemBSmemCRegV1",
-    "Tile",
-    "WarpGemmDispatcher",
-    "WarpGemmMfmaDispatcher",
-    "block_tile_reduce",
-    "block_tile_reduce_cross_warp_sync",
-    "block_tile_reduce_sync",
-    "block_tile_reduce_xor_sync",
-    "cast_tile",
-    "cast_tile_pk_fp16_fp32",
-    "cast_tile_pk_fp8_fp32",
-    "clear_tile",
-    "full",
-    "get_partition_index",
-    "get_slice_tile",
-    "get_x_indices_from_distributed_indices",
-    "make_static_distributed_tensor",
-    "set_slice_tile",
-    "set_tile",
-    "set_tile_if",
-    "shuffle_tile",
-    "sweep_tile",
-    "sweep_tile_span",
-    "tile_elementwise_in",
-    "tile_elementwise_inout",
-    "transpose_tile2d",
-]

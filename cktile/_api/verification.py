@@ -1,7 +1,5 @@
 """Comparing backends."""
 
-from cktile._verify.crosscheck import crosscheck
-from cktile._verify.recording import Recording, load_recording
-from cktile._verify.result import Crosscheck, MismatchError
-
-__all__ = ["Crosscheck", "MismatchError", "Recording", "crosscheck", "load_recording"]
+from cktile._verify.crosscheck.entry import crosscheck
+from cktile._verify.crosscheck.result import Crosscheck, MismatchError
+from cktile._verify.recording.recording import Recording, load_recording

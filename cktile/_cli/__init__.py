@@ -16,7 +16,8 @@ from collections.abc import Sequence
 import click
 
 from cktile._cli._report import BAD_INPUT, FINDING, INTERRUPTED, Report, describe_run
-from cktile_common.errors import CheckError, Error, KernelError
+from cktile_common.base.errors import Error, KernelError
+from cktile_common.runtime.results import CheckError
 
 
 class _Commands(click.Group):

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cktile_common.dtypes import DTYPES, DType
-from cktile_common.errors import InputError
+from cktile_common.base.errors import InputError
+from cktile_common.hardware.dtypes import DTYPES, DType
 from cktile_common.lang.host_casts import convert
 
 _HEADER_LIMIT = 1 << 16

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from cktile_common.errors import InputError, KernelError
+from cktile_common.base.errors import InputError, KernelError
 from cktile_common.layout.encoding import TileDistributionEncoding
 
 _START = re.compile(r"tile_distribution_encoding(\.from_names)?\(")

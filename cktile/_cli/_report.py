@@ -8,9 +8,13 @@ from typing import Any
 
 import click
 
-from cktile_common.reports.stored import FORMAT, VERSION, strict
-from cktile_common.reports.stored import describe_finding as describe_finding
-from cktile_common.reports.stored import describe_run as describe_run
+from cktile_common.display.reports.stored import (
+    FORMAT,
+    VERSION,
+    describe_finding as describe_finding,
+    describe_run as describe_run,
+    strict,
+)
 
 FINE, FINDING, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import click
 
-from cktile._backends import as_backend
-from cktile._kernel import Call
-from cktile_common.cache import on_compile
-from cktile_common.errors import CheckWarning
-from cktile_common.launch import Backend
-from cktile_common.results import Run
-from emulator.backend import MachineBackend
+from cktile._launch.backends import as_backend
+from cktile._launch.kernel import Call
+from cktile_common.base.cache import on_compile
+from cktile_common.base.errors import CheckWarning
+from cktile_common.runtime.launch import Backend
+from cktile_common.runtime.results import Run
+from cktile_emulator.launch.backend import MachineBackend
 
 _QUIET_SECONDS = 1.0
 _PLAIN_INTERVAL_SECONDS = 5.0

@@ -12,10 +12,10 @@ import numpy as np
 import cktile as ck
 from cktile._cli._report import FINDING, FINE, Report, describe_finding, describe_run, json_option
 from cktile._cli._running import compile_notice, notable_evidence, on_option, run_call
-from cktile_common.ir.reference.matrix import multiply_blocks
-from cktile_common.kernels.reverse import THREADS, reverse
-from cktile_common.launch import Backend
-from cktile_common.mfma import mfma_instructions
+from cktile._kernels.reverse import THREADS, reverse
+from cktile_common.hardware.mfma import mfma_instructions
+from cktile_common.oracle.reference.matrix import multiply_blocks
+from cktile_common.runtime.launch import Backend
 
 _M, _N, _K = 96, 80, 512
 _WARP_TILE = 32, 32, 8

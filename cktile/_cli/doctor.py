@@ -6,8 +6,8 @@ import dataclasses
 
 import click
 
+from cktile._cli._installation import survey
 from cktile._cli._report import Report, json_option
-from cktile._installation import survey
 
 
 @click.command()

@@ -11,7 +11,7 @@ import click
 from cktile._cli._files import replacing
 from cktile._cli._report import Report, json_option
 from cktile._cli.show import check_is_not_input, define_option, load_encoding, page_for
-from cktile_common.cache import cache_root, digest
+from cktile_common.base.cache import cache_root, digest
 
 
 def _kept_pages() -> Path:

@@ -11,10 +11,10 @@ from cktile import ops
 from cktile._cli._files import check_writable, read_array, write_array
 from cktile._cli._report import Report, describe_run, json_option
 from cktile._cli._running import notable_evidence, on_option, run_call
-from cktile_common.dtypes import as_dtype
-from cktile_common.errors import InputError
-from cktile_common.kernels.gemm_plan import accumulator_of
-from cktile_common.launch import Backend
+from cktile._ops.gemm.host import accumulator_of
+from cktile_common.base.errors import InputError
+from cktile_common.hardware.dtypes import as_dtype
+from cktile_common.runtime.launch import Backend
 
 
 def _tile(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[int, ...] | None:

@@ -12,12 +12,12 @@ import click
 
 from cktile._cli._report import FINDING, FINE, Report, json_option
 from cktile._cli._running import compile_notice, on_option, progress_bar
-from cktile._verify.crosscheck import replay
-from cktile._verify.recording import load_recording
-from cktile._verify.result import printable
-from cktile_common.errors import InputError
-from cktile_common.launch import Backend
-from emulator.backend import Emulator, MachineBackend
+from cktile._verify.crosscheck.entry import replay
+from cktile._verify.crosscheck.result import printable
+from cktile._verify.recording.recording import load_recording
+from cktile_common.base.errors import InputError
+from cktile_common.runtime.launch import Backend
+from cktile_emulator.launch.backend import Emulator, MachineBackend
 
 _PAUSES_BEFORE_FORECAST = 100
 _FORECAST_MARGIN = 2

@@ -15,14 +15,14 @@ import click
 from cktile._cli._files import check_writable, replacing
 from cktile._cli._report import FINDING, FINE, Report, json_option
 from cktile._cli._running import compile_notice, on_option, progress_bar
-from cktile._verify import cases
-from cktile._verify.questions import question_cases
 from cktile._verify.running import Identity
-from cktile._verify.selftest import Selftest, Status, Verdict
-from cktile_common.errors import InputError
-from cktile_common.launch import Backend
-from cktile_common.reports.stored import SELFTEST_FORMAT, VERSION, strict
-from emulator.backend import Emulator
+from cktile._verify.selftest import cases
+from cktile._verify.selftest.questions import question_cases
+from cktile._verify.selftest.runner import Selftest, Status, Verdict
+from cktile_common.base.errors import InputError
+from cktile_common.display.reports.stored import SELFTEST_FORMAT, VERSION, strict
+from cktile_common.runtime.launch import Backend
+from cktile_emulator.launch.backend import Emulator
 
 _SUMMARY = "summary.json"
 
@@ -44,7 +44,7 @@ def _table(verdicts: Sequence[Verdict]) -> Iterator[str]:
 def _provenance(on: Backend, identity: Identity) -> str:
     if identity.is_amd_gpu:
         return f"This ran on an AMD GPU: {identity.device}."
-    itself = " The emulator was compared with itself." * (type(on) is Emulator)
+    itself = " The emulator was compared with itself." if type(on) is Emulator else ""
     return f"NOT AN AMD HARDWARE RUN: it ran on {identity.device}.{itself}"
 
 

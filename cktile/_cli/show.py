@@ -14,12 +14,12 @@ import click
 from cktile._cli._files import replacing
 from cktile._cli._python_encoding import read_python_encoding
 from cktile._cli._report import Report, json_option
-from cktile_common.errors import InputError
-from cktile_common.layout.cpp_reader import ARGUMENT_DEPTHS, read_encoding
-from cktile_common.layout.cpp_tokens import MAX_CHARACTERS
+from cktile_common.base.errors import InputError
+from cktile_common.display.pictures.grid import check_size
+from cktile_common.layout.cpp.reader import ARGUMENT_DEPTHS, read_encoding
+from cktile_common.layout.cpp.tokens import MAX_CHARACTERS
 from cktile_common.layout.distribution import Owner, TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
-from cktile_common.pictures.grid import check_size
 
 _MOST_BYTES = 4 * MAX_CHARACTERS + 8
 """More than the reader accepts, in any text encoding."""

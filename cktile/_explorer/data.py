@@ -5,11 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from cktile._explorer import presets
-from cktile_common.layout import cpp_expressions, cpp_reader, cpp_tokens
+from cktile_common.display.pictures import colors
+from cktile_common.hardware.lds_banks import bank_rule
+from cktile_common.hardware.targets import DEFAULT_TARGET, MAX_BLOCK_SIZE, WAVE_SIZE, Target
+from cktile_common.layout.cpp import (
+    expressions as cpp_expressions,
+    reader as cpp_reader,
+    tokens as cpp_tokens,
+)
 from cktile_common.layout.encoding import TileDistributionEncoding
-from cktile_common.lds_banks import bank_rule
-from cktile_common.pictures import colors
-from cktile_common.targets import DEFAULT_TARGET, MAX_BLOCK_SIZE, WAVE_SIZE, Target
 
 
 def page_data(start: TileDistributionEncoding | None) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cktile_common.dtypes import as_dtype, fp16, fp32
-from cktile_common.errors import KernelError
-from cktile_common.kernels.gemm import copy_distribution
+from cktile._kernels.gemm.kernel import copy_distribution
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import as_dtype, fp16, fp32
+from cktile_common.hardware.targets import DEFAULT_TARGET, TARGETS
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
-from cktile_common.targets import DEFAULT_TARGET, TARGETS
 from cktile_common.tile.block_gemm import BlockGemmARegBSmemCRegV2, BlockGemmASmemBSmemCRegV1
 from cktile_common.tile.warp_gemm import (
     WARP_TILES,

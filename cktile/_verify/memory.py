@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.arguments import (
+from cktile_common.base.errors import InputError
+from cktile_common.runtime.arguments import (
     Argument,
     DeviceArray,
     SparseBuffer,
@@ -20,9 +21,8 @@ from cktile_common.arguments import (
     host_allocations,
     reserve_pages,
 )
-from cktile_common.errors import InputError
-from cktile_common.launch import Backend, Launch
-from hip_backend.device import DeviceBackend
+from cktile_common.runtime.launch import Backend, Launch
+from cktile_hip.runtime.device import DeviceBackend
 
 ALIGNMENT = 256
 """A copy lies at the same address as its original, modulo this."""

@@ -12,11 +12,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from cktile._verify.memory import copy_of
-from cktile_common.errors import CheckWarning
-from cktile_common.launch import Backend, Launch
-from cktile_common.results import Run
-from emulator.backend import MachineBackend
-from hip_backend.hip import Hip
+from cktile_common.base.errors import CheckWarning
+from cktile_common.runtime.launch import Backend, Launch
+from cktile_common.runtime.results import Run
+from cktile_emulator.launch.backend import MachineBackend
+from cktile_hip.amd.backend import Hip
 
 Probes = Mapping[str, Mapping[tuple[int, int], NDArray[Any]]]
 
@@ -43,7 +43,7 @@ class Identity:
         return f"a recording of {self.backend}" if self.is_recording else self.backend
 
     def __str__(self) -> str:
-        return f"{self.label}: {self.device}" + " [no AMD GPU]" * (not self.is_amd_gpu)
+        return f"{self.label}: {self.device}" + (" [no AMD GPU]" if not self.is_amd_gpu else "")
 
 
 @dataclass(frozen=True, eq=False)

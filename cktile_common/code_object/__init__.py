@@ -8,12 +8,3 @@ from cktile_common.code_object.reader import (
     read_code_object,
     read_code_objects,
 )
-
-__all__ = [
-    "CodeObject",
-    "KernelArgument",
-    "KernelCode",
-    "KernelDescriptor",
-    "read_code_object",
-    "read_code_objects",
-]

@@ -6,7 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from cktile_common.errors import InputError
+from cktile_common.base.errors import InputError
 
 MAX_OBJECT_BYTES = 1 << 30
 

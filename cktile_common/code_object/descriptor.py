@@ -21,7 +21,7 @@ USER_SGPRS = (
 
 
 def bit_field(word: int, low: int, width: int = 1) -> int:
-    return word >> low & (1 << width) - 1
+    return (word >> low) & ((1 << width) - 1)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class KernelDescriptor:
 
     @property
     def user_sgprs(self) -> tuple[tuple[str, int], ...]:
-        return tuple(item for bit, item in enumerate(USER_SGPRS) if self.properties >> bit & 1)
+        return tuple(item for bit, item in enumerate(USER_SGPRS) if (self.properties >> bit) & 1)
 
     @property
     def user_sgpr_count(self) -> int:
@@ -83,5 +83,7 @@ class KernelDescriptor:
     def mode(self) -> int:
         """The MODE register at entry: rounding, denormals, DX10 clamp, IEEE and FP16 overflow."""
         word = self.rsrc1
-        flags = bit_field(word, 21) << 8 | bit_field(word, 23) << 9 | bit_field(word, 26) << 23
+        flags = (
+            (bit_field(word, 21) << 8) | (bit_field(word, 23) << 9) | (bit_field(word, 26) << 23)
+        )
         return bit_field(word, 12, 8) | flags

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cktile_common.source import Location
+from cktile_common.base.source import Location
 
 
 class _Span(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from cktile_common.errors import InputError
-from cktile_common.targets import MAX_BLOCK_SIZE
+from cktile_common.base.errors import InputError
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE
 
 MAX_ARGUMENT_BYTES = 1 << 16
 

@@ -11,12 +11,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from cktile_common.base.errors import BackendError, Error, InputError
 from cktile_common.code_object.bundles import MAX_OBJECT_BYTES, bundled_objects, is_bundle
 from cktile_common.code_object.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from cktile_common.code_object.lines import LineTable
 from cktile_common.code_object.metadata import KernelArgument, KernelMetadata, parse_metadata
-from cktile_common.errors import BackendError, Error, InputError
-from cktile_common.targets import DEFAULT_TARGET, GFX90A, GFX908, GFX942, GFX950, Target, as_target
+from cktile_common.hardware.targets import (
+    DEFAULT_TARGET,
+    GFX90A,
+    GFX908,
+    GFX942,
+    GFX950,
+    Target,
+    as_target,
+)
 
 _PROCESSORS = {0x30: GFX908, 0x3F: GFX90A, 0x4C: GFX942, 0x4F: GFX950}
 _METADATA_NOTE = 32

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import Location
+from cktile_common.hardware.dtypes import DType
 from cktile_common.ir.folding import simplify
 from cktile_common.ir.limits import MAX_NESTING, MAX_OPS, MAX_VECTOR_LENGTH
 from cktile_common.ir.nodes import Op, Region, Type
 from cktile_common.ir.ops import OPS
-from cktile_common.source import Location
 
 
 class Builder:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.dtypes import DType, unsigned_of
+from cktile_common.hardware.dtypes import DType, unsigned_of
 from cktile_common.ir.nodes import Op
 
 
@@ -27,7 +27,7 @@ def elements_of(constant: Op) -> NDArray[Any]:
 def wrap(number: int, dtype: DType) -> int:
     """`number` reduced to the range of an integer type or bool."""
     number &= (1 << dtype.bits) - 1
-    negative = dtype.kind == "int" and number >> dtype.bits - 1
+    negative = dtype.kind == "int" and number >> (dtype.bits - 1)
     return number - (1 << dtype.bits) if negative else number
 
 

@@ -8,8 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
 from cktile_common.ir.constants import elements_of, to_bits, wrap
 from cktile_common.ir.nodes import Op, Type
 
@@ -101,7 +101,7 @@ def _fold(builder: Builder, name: str, operands: tuple[Op, ...], type_: Type) ->
         # The overflow check must still see an int32 that wraps.
         if exact is None or (dtype is dt.int32 and wrap(exact, dtype) != exact):
             return None
-        results.append(exact & (1 << dtype.bits) - 1)
+        results.append(exact & ((1 << dtype.bits) - 1))
     return builder.constant(dtype, tuple(results))
 
 
@@ -111,13 +111,13 @@ def _simplify_with_constant(
     dtype, length = type_
 
     def constant(number: int) -> Op:
-        return builder.constant(dtype, (number & (1 << dtype.bits) - 1,))
+        return builder.constant(dtype, (number & ((1 << dtype.bits) - 1),))
 
     if name in _NEUTRAL and right == wrap(_NEUTRAL[name], dtype):
         return builder.broadcast(left, length)
     if (name, right) in (("mul", 0), ("and", 0), ("rem_floor", 1), ("rem_trunc", 1)):
         return builder.broadcast(constant(0), length)
-    if right > 0 and right & right - 1 == 0 and left.result.length == length:
+    if right > 0 and (right & (right - 1)) == 0 and left.result.length == length:
         unsigned = dtype.kind == "uint"
         if name == "div_floor" or (unsigned and name == "div_trunc"):
             return builder.emit("shr", (left, constant(right.bit_length() - 1)), type_)

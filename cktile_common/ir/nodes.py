@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from cktile_common.dtypes import DType, int32, int64
-from cktile_common.source import Location
-from cktile_common.targets import WAVE_SIZE, Target
+from cktile_common.base.source import Location
+from cktile_common.hardware.dtypes import DType, int32, int64
+from cktile_common.hardware.targets import WAVE_SIZE, Target
 
 
 class Type(NamedTuple):

@@ -23,13 +23,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.mfma import Evidence, find_mfma
+from cktile_common.hardware.targets import Target
 from cktile_common.ir import typing_rules as rules
 from cktile_common.ir.nodes import Kernel, Op
 from cktile_common.ir.typing_rules import WIDE, WIDE_FLOATS, WIDE_INTEGERS
-from cktile_common.mfma import Evidence, find_mfma
-from cktile_common.targets import Target
 
 Effect = Literal["pure", "variable", "control", "wave", "memory", "sync", "debug"]
 Counter = Literal["vmcnt", "lgkmcnt"]

@@ -9,11 +9,11 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass, field
 
+from cktile_common.base.source import Location
 from cktile_common.ir.builder import Builder
 from cktile_common.ir.constants import integer_of
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
 from cktile_common.ir.ops import OPS, RAW_LOADS, TERMINATORS, is_pure
-from cktile_common.source import Location
 
 Contents = dict[int, tuple[Op, int]]
 """What is known of a variable: for some of its elements, the op and element that they equal."""

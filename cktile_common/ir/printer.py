@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from cktile_common.base.source import Location
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Kernel, Op, Parameter, Region
 from cktile_common.ir.uniformity import Spread, Uniformity
-from cktile_common.source import Location
 
 _SPREAD = {Spread.BLOCK: " block-uniform", Spread.WAVE: " wave-uniform", Spread.VARYING: ""}
 _ONLY_FOR_REPORTS = ("tile", "encoding", "names")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from cktile_common import dtypes as dt
+from cktile_common.hardware import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, walk
 
 _WRITERS = ("global_store", "global_atomic", "buffer_store", "buffer_atomic")

@@ -6,13 +6,13 @@ import hashlib
 import json
 from typing import Any
 
-from cktile_common.dtypes import DTYPE_BY_NAME
-from cktile_common.errors import InputError, KernelError
+from cktile_common.base.errors import InputError, KernelError
+from cktile_common.base.source import Location
+from cktile_common.hardware.dtypes import DTYPE_BY_NAME
+from cktile_common.hardware.targets import TARGETS
 from cktile_common.ir.limits import MAX_NESTING
 from cktile_common.ir.nodes import Kernel, Op, Parameter, Region, SharedBuffer, Type
 from cktile_common.ir.verifier import verify
-from cktile_common.source import Location
-from cktile_common.targets import TARGETS
 
 IR_VERSION = 1
 _MAX_ATTRIBUTE_DEPTH = 32

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.mfma import find_mfma
+from cktile_common.hardware.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT
 from cktile_common.ir.nodes import Kernel, Op, Type
-from cktile_common.mfma import find_mfma
-from cktile_common.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT
 
 Rule = Callable[[Op, Kernel], None]
 Address = tuple[DType, ...]
@@ -112,7 +112,7 @@ def narrowing(results: Sequence[DType], *extra: DType) -> Rule:
 def constant(op: Op, kernel: Kernel) -> None:
     (dtype, length), bits = _result(op), op.attrs["bits"]
     require(not op.operands and len(bits) == length, "it needs one pattern per element")
-    require(all(type(b) is int and 0 <= b < 1 << dtype.bits for b in bits), "bits out of range")
+    require(all(type(b) is int and 0 <= b < (1 << dtype.bits) for b in bits), "bits out of range")
 
 
 def parameter(op: Op, kernel: Kernel) -> None:

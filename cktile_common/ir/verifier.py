@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from cktile_common import dtypes as dt
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE
 from cktile_common.ir.limits import MAX_NESTING, MAX_OPS, MAX_VECTOR_LENGTH
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
 from cktile_common.ir.ops import OPS, RAW_LOADS, TERMINATORS
 from cktile_common.ir.typing_rules import IllFormed, require
 from cktile_common.ir.uniformity import Spread, Uniformity
-from cktile_common.targets import MAX_BLOCK_SIZE
 
 _TAKE_A_VARIABLE = ("read", "write", *RAW_LOADS)
 _UNIFORM_OPERANDS = {

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cktile_common import dtypes as dt
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
 from cktile_common.ir.typing_rules import widened
 from cktile_common.lang.casts import cast, unify
 from cktile_common.lang.value import OPERATORS, Value, apply, as_value, fits, is_literal

@@ -13,9 +13,9 @@ from contextlib import AbstractContextManager, contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import user_file
 from cktile_common.lang.mutation_guard import MutationGuard
-from cktile_common.source import user_file
 
 
 def guarded_block(repeats: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

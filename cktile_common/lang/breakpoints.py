@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import TRACE_ROOT, Location, user_file
 from cktile_common.ir.nodes import Op
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.trees import Tree, Undefined, flatten
 from cktile_common.lang.value import Value
-from cktile_common.source import TRACE_ROOT, Location, user_file
 
 _MOST_STEPS = 2000
 """Past this many stops, unrolled code gets no more dormant ones."""

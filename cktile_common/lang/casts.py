@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType, as_dtype, unsigned_of
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype, unsigned_of
 from cktile_common.ir.constants import wrap
 from cktile_common.ir.nodes import Type
 from cktile_common.ir.typing_rules import is_direct_cast, widened
-from cktile_common.lang.elementwise import elementwise
+from cktile_common.lang.elementwise import Operand, elementwise
 from cktile_common.lang.host_casts import convert, sticky_low_bits
 from cktile_common.lang.trace import current_trace, is_tracing
 from cktile_common.lang.value import (
@@ -30,7 +30,12 @@ from cktile_common.lang.value import (
 
 
 def cast(
-    dtype: Any, x: Any, *, rounding: str | None = None, saturate: bool = True, rng: Any = None
+    dtype: DTypeLike,
+    x: Operand,
+    *,
+    rounding: str | None = None,
+    saturate: bool = True,
+    rng: Operand | None = None,
 ) -> Any:
     """Convert a number, vector or tile.
 
@@ -110,7 +115,7 @@ def _narrowable(x: Value) -> Value:
     if x.dtype.bits < 32 or x.dtype is dt.fp32:
         return _convert(x, dt.fp32)
     if x.dtype.bits == 64 and x.dtype.is_integer:
-        large = x >> 53 != (x >> 63 if x.dtype.kind == "int" else 0)
+        large = (x >> 53) != (x >> 63 if x.dtype.kind == "int" else 0)
         x = apply("select", (large, sticky_low_bits(x), x), x.dtype)
     exact = _convert(x, dt.fp64)
     nearest = _convert(exact, dt.fp32)
@@ -148,10 +153,20 @@ def _to_float8(x: Value, dtype: DType, saturate: bool, rng: Any) -> Value:
     return narrow
 
 
-def bit_cast(dtype: Any, x: Any) -> Any:
+class VectorOf(Protocol):
+    """What `ck.ext_vector` gives."""
+
+    @property
+    def element(self) -> DType: ...
+
+    @property
+    def length(self) -> int: ...
+
+
+def bit_cast(dtype: DTypeLike | VectorOf, x: Operand) -> Any:
     """The same bytes as another type. In a kernel, a vector's length changes to fit."""
     length = getattr(dtype, "length", None)
-    result = _bit_cast(x, dtype=as_dtype(dtype.element if length else dtype))
+    result = _bit_cast(x, dtype=as_dtype(getattr(dtype, "element", dtype)))
     if length and (len(result) if isinstance(result, Value) else np.size(result)) != length:
         raise KernelError(f"bit_cast keeps the size, and {dtype} has another than {x!r}")
     return result

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.ir.nodes import Op, Region
 from cktile_common.ir.ops import OPS
 from cktile_common.lang.block_guard import guarded_block
 from cktile_common.lang.casts import as_condition
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.exits import Exits, Path, join
 from cktile_common.lang.functions import where
 from cktile_common.lang.loops import Counter, RuntimeRange
@@ -59,7 +60,7 @@ def leave_unless(condition: Any, exits: Exits, bindings: dict[str, Any]) -> None
 
 @guarded_block(repeats=False)
 @contextmanager
-def if_(condition: Any) -> Iterator[None]:
+def if_(condition: Operand) -> Iterator[None]:
     """`with ck.if_(condition):` runs its body in the lanes where the condition holds."""
     op = open_if(condition)
     with inside(op.regions[0]):

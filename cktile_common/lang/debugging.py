@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.ir.nodes import Op
 from cktile_common.lang.casts import as_condition
 from cktile_common.lang.elementwise import Elementwise
@@ -48,7 +48,7 @@ def _text(item: Any, nested: bool = False) -> str:
     """Containers show their items' repr, which says nothing of a run-time value."""
     if type(item) in (tuple, list):
         inner = ", ".join(_text(each, nested=True) for each in item)
-        return f"[{inner}]" if type(item) is list else f"({inner}{',' * (len(item) == 1)})"
+        return f"[{inner}]" if type(item) is list else f"({inner}{(',' if len(item) == 1 else '')})"
     if isinstance(item, Elementwise):
         return Elementwise.__format__(item, "")
     return repr(item) if nested else str(item)

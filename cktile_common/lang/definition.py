@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cktile_common import dtypes as dt
-from cktile_common.arguments import Argument, DeviceArray, as_array, element_strides
-from cktile_common.dtypes import DType, as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType, as_dtype
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE, Target
 from cktile_common.ir.nodes import Kernel, Parameter, Type, parameter_slots
 from cktile_common.ir.passes import optimize
 from cktile_common.ir.verifier import verify
@@ -22,7 +22,7 @@ from cktile_common.lang.memory import Pointer
 from cktile_common.lang.tensor import Tensor
 from cktile_common.lang.trace import MathMode, Trace, tracing
 from cktile_common.lang.value import Value, fits, is_number, literal_dtype
-from cktile_common.targets import MAX_BLOCK_SIZE, Target
+from cktile_common.runtime.arguments import Argument, DeviceArray, as_array, element_strides
 
 _RESERVED = ("grid", "on")
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any, TypeVar
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import Location
 from cktile_common.lang import statements
 from cktile_common.lang.rewrite import RUNTIME, rewrite
 from cktile_common.lang.trace import is_tracing
-from cktile_common.source import Location
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

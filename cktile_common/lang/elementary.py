@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cktile_common import dtypes as dt
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
 from cktile_common.lang import bit_cast, cast, fma, where
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.trace import MathMode
 from cktile_common.lang.value import Value, apply, is_literal
 
@@ -98,23 +100,30 @@ def _tanh(x: Any, exp: Callable[[Any], Any], divide: Callable[[float, Any], Any]
     square = size * size
     near_zero = fma(size * square, _polynomial(square, _TANH), size)
     result = where(size < 0.75, near_zero, 1.0 - divide(2.0, exp(size + size) + 1.0))
-    return bit_cast(dt.fp32, bit_cast(dt.uint32, result) | bit_cast(dt.uint32, x) & _SIGN_BIT)
+    return bit_cast(dt.fp32, bit_cast(dt.uint32, result) | (bit_cast(dt.uint32, x) & _SIGN_BIT))
 
 
-def _hardware(name: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
+def _flushed(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    is_subnormal = np.abs(x) < np.finfo(np.float32).smallest_normal
+    return np.where(is_subnormal, np.copysign(np.float32(0), x), x)
+
+
+def _hardware(name: str, exact: Callable[[NDArray[np.float64]], Any]) -> Callable[[Any], Any]:
+    """The GPU's instruction. On the host: the correctly rounded result, with no subnormals."""
+
+    def function(x: Operand) -> Any:
         if isinstance(x, Value):
             return apply(name, (x,), dt.fp32)
-        from cktile_common.ir.reference.elementwise import ELEMENTWISE  # Seldom needed.
-
-        return ELEMENTWISE[name](np.asarray(x))[()]
+        result = exact(_flushed(np.asarray(x)).astype(np.float64))
+        return _flushed(result.astype(np.float32))[()]
 
     return function
 
 
-_hw_exp2, _hw_log2, _hw_rcp, _hw_rsqrt = map(
-    _hardware, ("hw_exp2", "hw_log2", "hw_rcp", "hw_rsqrt")
-)
+_hw_exp2 = _hardware("hw_exp2", np.exp2)
+_hw_log2 = _hardware("hw_log2", np.log2)
+_hw_rcp = _hardware("hw_rcp", np.reciprocal)
+_hw_rsqrt = _hardware("hw_rsqrt", lambda x: 1 / np.sqrt(x))
 
 
 def _hw_exp(x: Any) -> Any:
@@ -135,7 +144,7 @@ def _evaluate(x: Any, *, name: str, function: Callable[[Any], Any]) -> Any:
 def _define(
     name: str, what: str, portable: Callable[[Any], Any], hardware: Callable[[Any], Any]
 ) -> Callable[..., Any]:
-    def function(x: Any, *, math: MathMode | None = None) -> Any:
+    def function(x: Operand, *, math: MathMode | None = None) -> Any:
         if math not in (None, "portable", "hardware"):
             raise KernelError(f"math is 'portable' or 'hardware', not {math!r}")
         chosen = portable if (math or lang.math_mode()) == "portable" else hardware

@@ -7,7 +7,10 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cktile_common.errors import KernelError
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.base.errors import KernelError
 from cktile_common.lang.trace import current_trace, is_tracing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -121,6 +124,13 @@ class Elementwise:
 
     def __str__(self) -> str:
         return format(self)
+
+
+Operand = Elementwise | int | float | np.number[Any] | NDArray[Any]
+"""A run-time value, a variable, a tile, or a host number or array.
+
+A function of operands gives the kind of its greatest operand, so its result is left untyped.
+"""
 
 
 class Storage(Elementwise):

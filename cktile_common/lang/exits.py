@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cktile_common.base.source import current_call_chain
 from cktile_common.ir.nodes import Op, Region, walk
 from cktile_common.lang.mutation_guard import MutationGuard
 from cktile_common.lang.trace import Trace, current_trace
 from cktile_common.lang.trees import Merge, Mismatch, Tree, Unbound, Undefined, snapshot, storage_of
-from cktile_common.source import current_call_chain
 
 Bindings = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cktile_common.dtypes import bool_
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import bool_
 from cktile_common.lang import functions
 from cktile_common.lang.casts import cast, common_dtype
 from cktile_common.lang.control import conditional

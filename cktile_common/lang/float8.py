@@ -6,42 +6,18 @@ overflow, and stochastic rounding uses the low bits of the random word.
 
 from __future__ import annotations
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cktile_common import dtypes as dt
 from cktile_common import lang
-from cktile_common.dtypes import DType, as_dtype, unsigned_of
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype, unsigned_of
+from cktile_common.hardware.float_formats import FloatFormat
 from cktile_common.lang import bit_cast, cast, elementwise, where
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.value import is_literal
-
-
-class _Format(NamedTuple):
-    """A float type, with its notable values as bit patterns."""
-
-    fraction_bits: int
-    bias: int
-    sign: int
-    largest: int
-    has_infinity: bool
-    has_negative_zero: bool
-
-    @property
-    def infinity(self) -> int:
-        """Where the type has none, this is its NaN."""
-        return self.largest + 1
-
-
-@functools.cache
-def _format(dtype: DType) -> _Format:
-    info, sign = dtype.finfo, 1 << dtype.bits - 1
-    largest = int(np.array(info.max, dtype.dtype).view(unsigned_of(dtype).dtype))
-    beyond = np.array(largest + 1, unsigned_of(dtype).dtype).view(dtype.dtype)
-    fnuz = largest + 1 == sign
-    return _Format(info.nmant, 1 - info.minexp, sign, largest, bool(np.isinf(beyond)), not fnuz)
 
 
 def _pattern(number: float, dtype: DType) -> int:
@@ -63,7 +39,9 @@ def _source_bits(x: Any) -> tuple[Any, DType]:
     return cast(dt.uint32, bit_cast(unsigned_of(source), cast(source, x))), source
 
 
-def cast_to_f8(x: Any, dtype: Any, *, clip: bool = True, rng: Any = None) -> Any:
+def cast_to_f8(
+    x: Operand, dtype: DTypeLike, *, clip: bool = True, rng: Operand | None = None
+) -> Any:
     """CK's software cast of fp32 or fp16 to the 8-bit `dtype`. Other types go through fp32.
 
     It rounds to nearest even, or stochastically with the 32-bit random words `rng`. A magnitude
@@ -86,22 +64,24 @@ def cast_to_f8(x: Any, dtype: Any, *, clip: bool = True, rng: Any = None) -> Any
 @elementwise
 def _encode(x: Any, rng: Any, *, dtype: DType, clip: bool) -> Any:
     bits, source_type = _source_bits(x)
-    source, target = _format(source_type), _format(dtype)
-    size = cast(dt.int32, bits & source.sign - 1)
-    sign = cast(dt.int32, bits >> source_type.bits - 8 & target.sign)
+    source, target = FloatFormat(source_type), FloatFormat(dtype)
+    size = cast(dt.int32, bits & (source.sign_bit - 1))
+    sign = cast(dt.int32, (bits >> (source_type.bits - 8)) & target.sign_bit)
     largest = _pattern(float(dtype.finfo.max), source_type)
     code = _rounded(lang.min(size, largest), rng, source, target)
     if not clip:
-        code = where(size > largest, target.infinity, code)
-    code = where(size > source.infinity, 0x7F if target.has_negative_zero else 0x80, code)
-    code = code | sign if target.has_negative_zero else where(code == 0, 0, code | sign)
+        code = where(size > largest, target.overflow_code, code)
+    code = where(
+        size > source.overflow_code, 0x7F if not target.negative_zero_is_nan else 0x80, code
+    )
+    code = code | sign if not target.negative_zero_is_nan else where(code == 0, 0, code | sign)
     return bit_cast(dtype, cast(dt.uint8, code))
 
 
-def _rounded(size: Any, rng: Any, source: _Format, target: _Format) -> Any:
+def _rounded(size: Any, rng: Any, source: FloatFormat, target: FloatFormat) -> Any:
     """The code for a magnitude that does not overflow."""
     field = size >> source.fraction_bits
-    significand = size - (lang.max(field, 1) - 1 << source.fraction_bits)
+    significand = size - ((lang.max(field, 1) - 1) << source.fraction_bits)
     if target.bias > source.bias:  # The least binade of E5M2 FNUZ is subnormal in fp16.
         significand = where(field == 0, significand << 1, significand)
     else:
@@ -113,14 +93,16 @@ def _rounded(size: Any, rng: Any, source: _Format, target: _Format) -> Any:
     extra = lang.clamp(1 - field, 0, vanishes)
     if rng is None:
         shift = extra + dropped
-        kept = significand + (1 << shift - 1) - 1 + (significand >> shift & 1) >> shift
+        kept = (significand + (1 << (shift - 1)) - 1 + ((significand >> shift) & 1)) >> shift
     else:
-        noise = cast(dt.int32, cast(dt.uint32, rng) & (1 << dropped) - 1)
-        kept = where(extra == vanishes, 0, (significand >> extra) + noise >> dropped)
-    return (lang.max(field, 1) - 1 << target.fraction_bits) + kept
+        noise = cast(dt.int32, cast(dt.uint32, rng) & ((1 << dropped) - 1))
+        kept = where(extra == vanishes, 0, ((significand >> extra) + noise) >> dropped)
+    return ((lang.max(field, 1) - 1) << target.fraction_bits) + kept
 
 
-def cast_from_f8(x: Any, dtype: Any, *, clip: bool = True, out_dtype: Any = dt.fp32) -> Any:
+def cast_from_f8(
+    x: Operand, dtype: DTypeLike, *, clip: bool = True, out_dtype: DTypeLike = dt.fp32
+) -> Any:
     """CK's exact software cast from the 8-bit `dtype` to fp32 or fp16.
 
     `x` has that type, or holds its codes as integers. NaN becomes a signalling NaN. With `clip`,
@@ -147,37 +129,37 @@ def _codes(x: Any, dtype: DType) -> Any:
 
 @elementwise
 def _decode(x: Any, *, dtype: DType, clip: bool, result: DType) -> Any:
-    source, wide, code = _format(dtype), _format(dt.fp32), _codes(x, dtype)
-    size = lang.min(code & 0x7F, source.largest)
+    source, wide, code = FloatFormat(dtype), FloatFormat(dt.fp32), _codes(x, dtype)
+    size = lang.min(code & 0x7F, source.largest_code)
     subnormal = cast(dt.fp32, size) * 2.0 ** (1 - source.bias - source.fraction_bits)
-    rebiased = size + (wide.bias - source.bias << source.fraction_bits)
+    rebiased = size + ((wide.bias - source.bias) << source.fraction_bits)
     normal = bit_cast(
-        dt.fp32, cast(dt.int32, rebiased << wide.fraction_bits - source.fraction_bits)
+        dt.fp32, cast(dt.int32, rebiased << (wide.fraction_bits - source.fraction_bits))
     )
-    value = where(size < 1 << source.fraction_bits, subnormal, normal)
+    value = where(size < (1 << source.fraction_bits), subnormal, normal)
     if source.has_infinity and not clip:
-        value = where(code & 0x7F == source.infinity, np.float32(np.inf), value)
+        value = where((code & 0x7F) == source.overflow_code, np.float32(np.inf), value)
     value = cast(result, where(code > 0x7F, -value, value))
-    if source.has_negative_zero:
-        is_nan = code & 0x7F > source.largest + source.has_infinity
+    if not source.negative_zero_is_nan:
+        is_nan = (code & 0x7F) > source.largest_code + source.has_infinity
     else:
-        is_nan = code == source.sign
+        is_nan = code == source.sign_bit
     raw = unsigned_of(result)
-    signalling = raw.dtype.type(_format(result).infinity + 1)
+    signalling = raw.dtype.type(FloatFormat(result).overflow_code + 1)
     return bit_cast(result, where(is_nan, signalling, bit_cast(raw, value)))
 
 
 @elementwise
 def _prand(id: Any, x: Any, seed: Any) -> Any:
     bits, _ = _source_bits(x)
-    half = (bits ^ bits >> 16) & 0xFFFF
-    turned = (half & 31) << 11 | half >> 5
+    half = (bits ^ (bits >> 16)) & 0xFFFF
+    turned = ((half & 31) << 11) | (half >> 5)
     with np.errstate(over="ignore"):
-        mixed = turned * 0x7000149 ^ 0x13371337 ^ cast(dt.uint32, id) * 229791
+        mixed = (turned * 0x7000149) ^ 0x13371337 ^ (cast(dt.uint32, id) * 229791)
     return mixed ^ cast(dt.uint32, seed)
 
 
-def prand_generator(id: Any, x: Any, seed: Any = 42) -> Any:
+def prand_generator(id: Operand, x: Operand, seed: Operand = 42) -> Any:
     """The uint32 that CK's `prand_generator_t` makes of an id and an fp32 or fp16 value.
 
     CK's own stochastic cast takes an address for `id`, so it cannot be reproduced. Use an

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import as_dtype, unsigned_of
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import as_dtype, unsigned_of
 from cktile_common.ir.folding import truncating_quotient
 from cktile_common.ir.typing_rules import widened
 from cktile_common.lang.arithmetic import compute, floats, integers
 from cktile_common.lang.casts import as_condition, bit_cast, cast, unify
-from cktile_common.lang.elementwise import elementwise
+from cktile_common.lang.elementwise import Operand, elementwise
 from cktile_common.lang.host_casts import convert
 from cktile_common.lang.trace import is_tracing
 from cktile_common.lang.value import Value, apply
@@ -36,7 +36,7 @@ def _plain(*operands: Any) -> bool:
 
 
 @elementwise
-def where(condition: Any, a: Any, b: Any) -> Any:
+def where(condition: Operand, a: Operand, b: Operand) -> Any:
     """`a` where the condition holds, else `b`. Both are evaluated."""
     if not _traced(condition):
         if np.ndim(condition) == 0 and _plain(a, b) and not _traced(a, b):
@@ -62,56 +62,56 @@ def _extreme(name: str, plain: Callable[..., Any], numpy: Callable[..., Any]) ->
 _min, _max = _extreme("min", builtins.min, np.fmin), _extreme("max", builtins.max, np.fmax)
 
 
-def min(a: Any, b: Any, *more: Any) -> Any:
+def min(a: Operand, b: Operand, *more: Operand) -> Any:
     """The least operand. A NaN loses to a number."""
     return functools.reduce(_min, (b, *more), a)
 
 
-def max(a: Any, b: Any, *more: Any) -> Any:
+def max(a: Operand, b: Operand, *more: Operand) -> Any:
     """The greatest operand. A NaN loses to a number."""
     return functools.reduce(_max, (b, *more), a)
 
 
-def clamp(x: Any, low: Any, high: Any) -> Any:
+def clamp(x: Operand, low: Operand, high: Operand) -> Any:
     """`x` limited to the range from `low` to `high`."""
     return min(max(x, low), high)
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: Operand, b: Operand) -> Any:
     """a + b, as a function that reductions can take."""
     return a + b
 
 
-def abs(x: Any) -> Any:
+def abs(x: Operand) -> Any:
     """The magnitude of `x`."""
     return builtins.abs(x)
 
 
 @elementwise
-def div_trunc(a: Any, b: Any) -> Any:
+def div_trunc(a: Operand, b: Operand) -> Any:
     """Integer division toward zero, as C++'s `/`. Dividing by a run-time zero gives 0."""
     if _traced(a, b):
         return compute("div_trunc", *integers("div_trunc", a, b))
     if _plain(a, b):
-        return truncating_quotient(a, b)
+        return truncating_quotient(a, b)  # type: ignore[arg-type]
     with np.errstate(all="ignore"):
         return np.floor_divide(a - np.fmod(a, b), b)
 
 
 @elementwise
-def rem_trunc(a: Any, b: Any) -> Any:
+def rem_trunc(a: Operand, b: Operand) -> Any:
     """The remainder with the sign of `a`, as C++'s `%`."""
     if _traced(a, b):
         return compute("rem_trunc", *integers("rem_trunc", a, b))
     return a - b * div_trunc(a, b)
 
 
-def integer_divide_ceil(a: Any, b: Any) -> Any:
+def integer_divide_ceil(a: Operand, b: Operand) -> Any:
     """CK's `(a + b - 1) / b`: the number of tiles of `b` that cover `a`."""
     return div_trunc(a + (b - 1), b)
 
 
-def integer_least_multiple(a: Any, b: Any) -> Any:
+def integer_least_multiple(a: Operand, b: Operand) -> Any:
     """`a` rounded up to a multiple of `b`."""
     return integer_divide_ceil(a, b) * b
 
@@ -121,24 +121,24 @@ def _truth(x: Any) -> Any:
     return as_condition(x) if _traced(x) else np.not_equal(x, 0) if np.ndim(x) else bool(x)
 
 
-def logical_and(a: Any, b: Any, *more: Any) -> Any:
+def logical_and(a: Operand, b: Operand, *more: Operand) -> Any:
     """Whether all hold. Unlike `and`, it evaluates all, and works on vectors and tiles."""
     return functools.reduce(lambda x, y: x & y, map(_truth, (a, b, *more)))
 
 
-def logical_or(a: Any, b: Any, *more: Any) -> Any:
+def logical_or(a: Operand, b: Operand, *more: Operand) -> Any:
     """Whether any holds. Unlike `or`, it evaluates all, and works on vectors and tiles."""
     return functools.reduce(lambda x, y: x | y, map(_truth, (a, b, *more)))
 
 
-def logical_not(x: Any) -> Any:
+def logical_not(x: Operand) -> Any:
     """Whether `x` does not hold."""
     truth = _truth(x)
     return not truth if isinstance(truth, bool) else ~truth
 
 
 def _float_function(name: str, host: Callable[..., Any], doc: str) -> Callable[[Any], Any]:
-    def function(x: Any) -> Any:
+    def function(x: Operand) -> Any:
         if _traced(x):
             return compute(name, *floats(x))
         with np.errstate(all="ignore"):
@@ -156,20 +156,20 @@ trunc = _float_function("trunc", np.trunc, "`x` without its fraction.")
 rint = _float_function("rint", np.rint, "The nearest whole float, ties to even.")
 
 
-def isnan(x: Any) -> Any:
+def isnan(x: Operand) -> Any:
     """Whether `x` is a NaN."""
     return x != x
 
 
 @elementwise
-def isfinite(x: Any) -> Any:
+def isfinite(x: Operand) -> Any:
     """Whether `x` is neither a NaN nor an infinity."""
-    if _traced(x):
+    if isinstance(x, Value):
         return abs(cast(widened(x.dtype), x)) < inf
     return math.isfinite(x) if _plain(x) else np.isfinite(x)
 
 
-def isinf(x: Any) -> Any:
+def isinf(x: Operand) -> Any:
     """Whether `x` is an infinity of either sign."""
     return logical_not(logical_or(isfinite(x), isnan(x)))
 
@@ -186,7 +186,7 @@ def _sum_rounded_to_odd(a: Any, b: Any) -> Any:
 
 
 @elementwise
-def fma(a: Any, b: Any, c: Any) -> Any:
+def fma(a: Operand, b: Operand, c: Operand) -> Any:
     """a * b + c with one rounding. Nothing else is ever fused."""
     if _traced(a, b, c) or is_tracing():
         a, b, c = floats(a, b, c)
@@ -194,7 +194,7 @@ def fma(a: Any, b: Any, c: Any) -> Any:
         if dtype.bits != 16:
             return compute("fma", a, b, c)
     else:
-        typed = [x.dtype for x in (a, b, c) if not _plain(x)]
+        typed = [x.dtype for x in (a, b, c) if isinstance(x, np.ndarray | np.generic)]
         dtype = as_dtype(typed[0]) if typed else dt.fp32
         a, b, c = (convert(x, dtype) for x in (a, b, c))
         if dtype is dt.fp64:
@@ -218,11 +218,11 @@ def _exact_fma(a: float, b: float, c: float) -> float:
 
 
 @elementwise
-def ldexp(x: Any, n: Any) -> Any:
+def ldexp(x: Operand, n: Operand) -> Any:
     """x * 2**n, for an integer `n`."""
     if not _traced(x, n):
         with np.errstate(all="ignore"):
-            return math.ldexp(x, n) if _plain(x, n) else np.ldexp(x, n)
+            return math.ldexp(x, n) if _plain(x, n) else np.ldexp(x, n)  # type: ignore[arg-type]
     (value,) = floats(x)
     wide, exponent = widened(value.dtype), cast(dt.int32, integers("ldexp's exponent", n)[0])
     return cast(value.dtype, apply("ldexp", (cast(wide, value), exponent), wide))
@@ -235,7 +235,7 @@ def _zero_extended(what: str, x: Any) -> tuple[Value, int]:
 
 
 @elementwise
-def popcount(x: Any) -> Any:
+def popcount(x: Operand) -> Any:
     """The number of set bits, as an int32."""
     if _traced(x):
         return cast(dt.int32, compute("popcount", _zero_extended("popcount", x)[0]))
@@ -243,13 +243,13 @@ def popcount(x: Any) -> Any:
 
 
 @elementwise
-def clz(x: Any) -> Any:
+def clz(x: Operand) -> Any:
     """The number of leading zero bits in the type's width, as an int32."""
     if _traced(x):
         wide, padding = _zero_extended("clz", x)
         return cast(dt.int32, compute("clz", wide)) - padding
     bits = _host_bits(x)
-    return sum((bits >> shift == 0).astype(np.int32) for shift in range(bits.itemsize * 8))
+    return sum(((bits >> shift) == 0).astype(np.int32) for shift in range(bits.itemsize * 8))
 
 
 def _host_bits(x: Any) -> Any:

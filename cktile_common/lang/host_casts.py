@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
 from cktile_common.ir.constants import wrap
 
 
@@ -38,7 +38,7 @@ def _saturate(x: NDArray[np.float64], dtype: DType) -> NDArray[Any]:
 
 def sticky_low_bits(x: Any) -> Any:
     """A 64-bit integer cut to the 53 bits that fp64 holds, with its last bit set if inexact."""
-    return (x | (x & 2047) + 2047) >> 11 << 11
+    return ((x | ((x & 2047) + 2047)) >> 11) << 11
 
 
 def _to_fp64(x: NDArray[Any]) -> NDArray[np.float64]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
-from cktile_common.dtypes import unsigned_of
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import unsigned_of
 from cktile_common.ir.limits import MAX_OPS
 from cktile_common.ir.typing_rules import widened
 from cktile_common.lang.arithmetic import integers

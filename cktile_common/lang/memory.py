@@ -7,21 +7,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType, as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import current_call_chain
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
+from cktile_common.hardware.targets import ACCESS_BYTES, MAX_ACCESS_BYTES
 from cktile_common.ir.builder import check_vector_length
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
 from cktile_common.ir.typing_rules import ATOMICS
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import as_condition, cast
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.functions import where
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_scalar, as_value, static_int
 from cktile_common.lang.variable import Variable
 from cktile_common.lang.vectors import concat
-from cktile_common.source import current_call_chain
-from cktile_common.targets import ACCESS_BYTES, MAX_ACCESS_BYTES
 
 _LDS_ALIGNMENT = MAX_ACCESS_BYTES
 TileNote = tuple[Any, int] | None
@@ -134,34 +135,34 @@ class Pointer(_Memory):
     def __sub__(self, offset: Any) -> Pointer:
         return self + -_index(offset, self.address.dtype)
 
-    def view(self, dtype: Any) -> Pointer:
+    def view(self, dtype: DTypeLike) -> Pointer:
         """The same address, read as another type."""
         return dataclasses.replace(self, dtype=as_dtype(dtype))
 
-    def load(self, offset: Any = 0, count: int = 1, *, tile: TileNote = None) -> Value:
+    def load(self, offset: Operand = 0, count: int = 1, *, tile: TileNote = None) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
         return (self + offset)._load(0, count, True, tile)
 
-    def store(self, offset: Any, x: Any, *, tile: TileNote = None) -> None:
+    def store(self, offset: Operand, x: Operand, *, tile: TileNote = None) -> None:
         """Write a scalar or a vector, converted to this pointer's type."""
         (self + offset)._store(0, x, True, tile)
 
-    def atomic(self, kind: str, offset: Any, x: Any, *, tile: TileNote = None) -> Value:
+    def atomic(self, kind: str, offset: Operand, x: Operand, *, tile: TileNote = None) -> Value:
         """Apply add, min, max, exchange, and, or or xor atomically. Gives the old value."""
         return (self + offset)._atomic(kind, 0, x, True, tile)
 
-    def atomic_add(self, offset: Any, x: Any) -> Value:
+    def atomic_add(self, offset: Operand, x: Operand) -> Value:
         """`atomic("add", ...)`: on 32-bit integers, fp32, or pairs of fp16 or bf16."""
         return self.atomic("add", offset, x)
 
-    def atomic_max(self, offset: Any, x: Any) -> Value:
+    def atomic_max(self, offset: Operand, x: Operand) -> Value:
         """`atomic("max", ...)`: on 32-bit integers."""
         return self.atomic("max", offset, x)
 
     def load_raw(
         self,
         into: Variable,
-        offset: Any = 0,
+        offset: Operand = 0,
         start: int = 0,
         count: int | None = None,
         *,
@@ -171,7 +172,7 @@ class Pointer(_Memory):
         self._require_lds("load_raw")
         (self + offset)._load_raw(into, 0, start, count, True, tile)
 
-    def load_transpose(self, offset: Any = 0, *, tile: TileNote = None) -> Value:
+    def load_transpose(self, offset: Operand = 0, *, tile: TileNote = None) -> Value:
         """gfx950's LDS read of 8 bytes per lane, transposed within each 16 lanes."""
         self._require_lds("load_transpose")
         if self.dtype.bits not in (8, 16):
@@ -236,17 +237,25 @@ class Buffer(_Memory):
         return self.pointer.dtype
 
     def load(
-        self, offset: Any = 0, count: int = 1, *, valid: Any = True, tile: TileNote = None
+        self, offset: Operand = 0, count: int = 1, *, valid: Operand = True, tile: TileNote = None
     ) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
         return self._load(offset, count, valid, tile)
 
-    def store(self, offset: Any, x: Any, *, valid: Any = True, tile: TileNote = None) -> None:
+    def store(
+        self, offset: Operand, x: Operand, *, valid: Operand = True, tile: TileNote = None
+    ) -> None:
         """Write a scalar or a vector, converted to this buffer's type."""
         self._store(offset, x, valid, tile)
 
     def atomic(
-        self, kind: str, offset: Any, x: Any, *, valid: Any = True, tile: TileNote = None
+        self,
+        kind: str,
+        offset: Operand,
+        x: Operand,
+        *,
+        valid: Operand = True,
+        tile: TileNote = None,
     ) -> Value:
         """As `Pointer.atomic`."""
         return self._atomic(kind, offset, x, valid, tile)
@@ -254,11 +263,11 @@ class Buffer(_Memory):
     def load_raw(
         self,
         into: Variable,
-        offset: Any = 0,
+        offset: Operand = 0,
         start: int = 0,
         count: int | None = None,
         *,
-        valid: Any = True,
+        valid: Operand = True,
         tile: TileNote = None,
     ) -> None:
         """Start a load into a variable's elements. It lands at a wait on `vmcnt`.
@@ -268,7 +277,13 @@ class Buffer(_Memory):
         self._load_raw(into, offset, start, count, valid, tile)
 
     def load_to_lds(
-        self, into: Pointer, offset: Any, count: int, *, valid: Any = True, tile: TileNote = None
+        self,
+        into: Pointer,
+        offset: Operand,
+        count: int,
+        *,
+        valid: Operand = True,
+        tile: TileNote = None,
     ) -> None:
         """Start copying `count` elements per lane to LDS. They land at a wait on `vmcnt`.
 
@@ -289,7 +304,7 @@ class Buffer(_Memory):
         return current_trace().emit(f"buffer_{access}", operands, **rest)
 
 
-def shared(dtype: Any, count: int, name: str | None = None) -> Pointer:
+def shared(dtype: DTypeLike, count: int, name: str | None = None) -> Pointer:
     """`count` uninitialised elements of LDS, aligned to 16 bytes. `name` appears in reports."""
     trace, element = current_trace(), as_dtype(dtype)
     if static_int(count, "the size of an LDS allocation") < 0:

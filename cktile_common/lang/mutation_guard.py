@@ -24,8 +24,8 @@ from typing import Any
 
 import numpy as np
 
-from cktile_common.errors import KernelError
-from cktile_common.source import is_library_module, is_library_object
+from cktile_common.base.errors import KernelError
+from cktile_common.base.packages import is_library_module, is_library_object
 
 _MAX_OBJECTS = 20_000
 _MAX_ARRAY_BYTES = 1 << 24
@@ -81,7 +81,7 @@ def _contents(x: Any) -> dict[Hashable, Any]:
 
 
 def _names_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    if (function.__module__ or "").startswith("cktile_common."):
+    if is_library_module(function.__module__):
         # Library functions change no Python state, but a @ck.device wrapper holds a user's.
         if hasattr(function, "__wrapped__"):
             yield ".__wrapped__", function.__wrapped__

@@ -19,10 +19,10 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import Location
 from cktile_common.lang import name_analysis as analysis
 from cktile_common.lang.statements import PREFIX as RUNTIME
-from cktile_common.source import Location
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SPECIAL_CALLS = ("range", "print", "breakpoint", "min", "max", "any", "all")

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from cktile_common import lang
-from cktile_common.dtypes import bf16, fp32, uint16, uint32
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import bf16, fp32, uint16, uint32
 
 _INFINITY = 0x7F800000
 
 
 def _nearest_even(bits: Any) -> Any:
-    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
 
 
 def _truncated(bits: Any) -> Any:
@@ -24,7 +24,7 @@ def _truncated(bits: Any) -> Any:
 
 def _still_nan(bits: Any) -> Any:
     """The top half, with its last bit set if any of the payload is in the bottom half."""
-    return bits >> 16 | lang.min(bits & 0xFFFF, 1)
+    return (bits >> 16) | lang.min(bits & 0xFFFF, 1)
 
 
 # For each mode: what it does to a number, and what it does to a NaN.

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.packages import is_library_object
 from cktile_common.ir.limits import MAX_OPS
-from cktile_common.lang import breakpoints, debugging
-from cktile_common.lang import expressions as expressions
+from cktile_common.lang import breakpoints, debugging, expressions as expressions
 from cktile_common.lang.control import leave_unless, next_index, open_if, open_loop
 from cktile_common.lang.elementwise import Elementwise, Storage
 from cktile_common.lang.exits import Bindings, Exits, Path, join, share_storage
@@ -24,7 +24,6 @@ from cktile_common.lang.mutation_guard import MutationGuard, names_in
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot, storage_of
 from cktile_common.lang.value import as_value, is_static
-from cktile_common.source import is_library_object
 
 PREFIX = "_ck_"
 _RESULT = "the returned value"

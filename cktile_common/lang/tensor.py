@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
 from cktile_common.lang import functions
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import cast

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import current_call_chain
+from cktile_common.hardware.targets import Target, traced_target
 from cktile_common.ir.builder import Builder
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
 from cktile_common.ir.ops import OPS, RAW_LOADS
-from cktile_common.source import current_call_chain
-from cktile_common.targets import Target, traced_target
 
 if TYPE_CHECKING:
     from cktile_common.lang.exits import Exits

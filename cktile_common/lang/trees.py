@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.packages import is_library_object
+from cktile_common.base.source import current_call_chain
 from cktile_common.ir.nodes import Op, Type
 from cktile_common.lang.casts import common_dtype
 from cktile_common.lang.trace import current_trace, escape_error
 from cktile_common.lang.value import Value, as_value, fits, is_literal, is_number, literal_dtype
 from cktile_common.lang.vectors import splat
-from cktile_common.source import current_call_chain, is_library_object
 
 
 class Undefined:

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import DType, as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import user_file
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType, as_dtype
 from cktile_common.ir.constants import to_bits, wrap
 from cktile_common.ir.nodes import Op, Type
 from cktile_common.lang.elementwise import Elementwise
 from cktile_common.lang.host_casts import convert
 from cktile_common.lang.trace import current_trace, escape_error
-from cktile_common.source import user_file
 
 OPERATORS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """What each function of the `operator` module means on Values. `arithmetic` fills it."""
@@ -130,7 +130,7 @@ def is_literal(x: Any) -> bool:
     return isinstance(x, int | float)
 
 
-def is_static(x: Any) -> bool:
+def is_static(x: object) -> bool:
     """Whether `x`, and all that it holds if it is a tuple or list, is known while tracing."""
     if isinstance(x, tuple | list):
         return all(map(is_static, x))
@@ -157,7 +157,7 @@ def constant(x: Any, dtype: DType) -> Value:
     """A number, or a flat array of them, converted to `dtype`."""
     builder = current_trace().builder
     if type(x) is int and dtype.is_integer:
-        return Value(builder.constant(dtype, (x & (1 << dtype.bits) - 1,)))
+        return Value(builder.constant(dtype, (x & ((1 << dtype.bits) - 1),)))
     elements: NDArray[Any] = np.asarray(convert(x, dtype))
     if elements.ndim > 1:
         raise KernelError(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cktile_common.dtypes import DType, as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
 from cktile_common.ir.nodes import Type
 from cktile_common.lang.casts import cast
-from cktile_common.lang.elementwise import Elementwise, Storage
+from cktile_common.lang.elementwise import Elementwise, Operand, Storage
 from cktile_common.lang.functions import where
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_value, positions, static_int
@@ -56,7 +56,7 @@ class Variable(Storage):
         start, count = self.span(start, len(self) - start if count is None else count)
         return Value(current_trace().emit("read", (self.op,), Type(self.dtype, count), start=start))
 
-    def set(self, x: Any, start: int | None = None) -> None:
+    def set(self, x: Operand, start: int | None = None) -> None:
         """Assign `x`, converted to this type, from `start` on. With no start, a scalar fills it."""
         value = cast(self.dtype, x)
         if start is None:
@@ -119,7 +119,9 @@ class Variable(Storage):
         return f"<variable {self.op.result}>"
 
 
-def var(initial: Any = None, dtype: Any = None, *, name: str | None = None) -> Variable:
+def var(
+    initial: Any = None, dtype: DTypeLike | VectorType | None = None, *, name: str | None = None
+) -> Variable:
     """A variable that holds `initial`, or an uninitialised one of a scalar or vector type."""
     if dtype is None:
         return Variable.holding(initial, name)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from cktile_common.dtypes import DType, as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
 from cktile_common.ir.builder import check_vector_length
 from cktile_common.lang.casts import cast, unify
 from cktile_common.lang.value import Value, as_value, pick, static_int
@@ -46,6 +46,6 @@ class VectorType:
         return f"{self.element}x{self.length}"
 
 
-def ext_vector(dtype: Any, length: int) -> VectorType:
+def ext_vector(dtype: DTypeLike, length: int) -> VectorType:
     """The type of `length` elements per lane. It builds vectors, and bit_cast takes it."""
     return VectorType(as_dtype(dtype), check_vector_length(static_int(length, "a vector's length")))

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from cktile_common import dtypes as dt
-from cktile_common.dtypes import unsigned_of
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import unsigned_of
+from cktile_common.hardware.mfma import find_mfma
+from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT, WAVE_SIZE
 from cktile_common.ir.nodes import Type
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import as_condition, bit_cast, cast
-from cktile_common.lang.elementwise import elementwise
+from cktile_common.lang.elementwise import Operand, elementwise
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_scalar, as_value, is_literal, static_int
 from cktile_common.lang.vectors import concat, splat
-from cktile_common.mfma import find_mfma
-from cktile_common.targets import MAX_LGKMCNT, MAX_VMCNT, WAVE_SIZE
 
 _INT32 = Type(dt.int32)
 
@@ -91,36 +91,36 @@ def _lane_index(x: Any) -> Value:
 
 
 @elementwise
-def warp_shuffle(v: Any, lane: Any) -> Any:
+def warp_shuffle(v: Operand, lane: Operand) -> Any:
     """`v` as lane `lane` (modulo 64) holds it. Each dword is one `ds_bpermute_b32`."""
     source = _lane_index(lane)
     return _per_dword(lambda word: _int32_op("shuffle", word, source), v)
 
 
-def warp_shuffle_up(v: Any, delta: Any) -> Any:
+def warp_shuffle_up(v: Operand, delta: Operand) -> Any:
     """`v` from the lane `delta` below, wrapping around as CK's does."""
     return warp_shuffle(v, get_lane_id() - delta)
 
 
-def warp_shuffle_down(v: Any, delta: Any) -> Any:
+def warp_shuffle_down(v: Operand, delta: Operand) -> Any:
     """`v` from the lane `delta` above, wrapping around as CK's does."""
     return warp_shuffle(v, get_lane_id() + delta)
 
 
 @elementwise
-def readfirstlane(v: Any) -> Any:
+def readfirstlane(v: Operand) -> Any:
     """`v` as the lowest active lane holds it, which makes it wave-uniform."""
     return v if is_literal(v) else _per_dword(lambda word: _int32_op("readfirstlane", word), v)
 
 
-def ballot(condition: Any) -> Value:
+def ballot(condition: Operand) -> Value:
     """A uint64 whose bit l is set if lane l is active and the condition holds there."""
     holds = as_scalar(as_condition(condition), "a ballot's condition")
     return Value(current_trace().emit("ballot", (holds.op,), Type(dt.uint64)))
 
 
 def mfma(
-    name: str, a: Any, b: Any, c: Any, *, cbsz: int = 0, abid: int = 0, blgp: int = 0
+    name: str, a: Operand, b: Operand, c: Operand, *, cbsz: int = 0, abid: int = 0, blgp: int = 0
 ) -> Value:
     """A * B + C by the instruction with this ISA mnemonic, on each lane's own registers."""
     trace = current_trace()
@@ -174,7 +174,7 @@ def block_sync_lds_direct_load(vmcnt: int = 0) -> None:
 
 def sched_barrier(mask: int = 0) -> None:
     """Keep the compiler from moving instructions across this point, bar the kinds in `mask`."""
-    if not 0 <= static_int(mask, "a scheduling mask") < 1 << 11:
+    if not 0 <= static_int(mask, "a scheduling mask") < (1 << 11):
         raise KernelError(f"a scheduling mask has 11 bits, and {mask} has more")
     current_trace().emit("sched_barrier", mask=int(mask))
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.curve import SpaceFillingCurve, space_filling_curve
 from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.distribution import TileDistribution

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.index import Index, Stepped, all_of, as_constants, as_indices
 from cktile_common.layout.transforms import Indices, Transform
 

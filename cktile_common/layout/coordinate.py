@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.adaptor import TensorAdaptor
 from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.index import Index, as_indices
+from cktile_common.layout.tracing import tracer
 from cktile_common.layout.transforms import Indices
 
 
@@ -18,8 +18,8 @@ class MovingIndex:
 
     def __init__(self, index: Indices) -> None:
         self.initial = index
-        self._in_kernel = lang.is_tracing()
-        self._cells: list[Any] = [lang.var(x) if self._in_kernel else x for x in index]
+        self._in_kernel = tracer().is_tracing()
+        self._cells: list[Any] = [tracer().var(x) if self._in_kernel else x for x in index]
 
     @property
     def variables(self) -> tuple[Any, ...]:
@@ -44,7 +44,7 @@ class MovingIndex:
     def _set(self, dim: int, value: Index) -> None:
         if self._in_kernel:
             self._cells[dim].set(value)
-        elif lang.is_tracing():
+        elif tracer().is_tracing():
             raise KernelError("a kernel cannot move a coordinate made on the host; make it inside")
         else:
             self._cells[dim] = value

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
 from cktile_common.layout.adaptor import Dims, Link, TensorAdaptor, transform_tensor_adaptor
 from cktile_common.layout.index import (
     Index,
@@ -26,11 +27,10 @@ from cktile_common.layout.transforms import (
     as_lengths,
     not_a_multiple,
 )
-from cktile_common.pictures import Pictured
 
 
 @dataclass(frozen=True)
-class TensorDescriptor(TensorAdaptor, Pictured, draws="descriptor"):
+class TensorDescriptor(TensorAdaptor, Pictured):
     """Maps a multi-index to an element offset and a validity bit."""
 
     element_space_size: Index

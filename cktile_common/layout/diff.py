@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
 from cktile_common.layout.distribution import Owner, TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
-from cktile_common.pictures import Pictured
 
 Cost = Literal["nothing", "registers", "lanes", "lds", "shape"]
 MOVES: tuple[Cost, ...] = ("nothing", "registers", "lanes", "lds")
@@ -26,7 +26,7 @@ _VERDICTS = {
 
 
 @dataclass(frozen=True, repr=False)
-class Difference(Pictured, draws="difference"):
+class Difference(Pictured):
     """The result of `diff`. `cost` is the dearest move that any element needs."""
 
     source: TileDistribution

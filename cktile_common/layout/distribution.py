@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
 from cktile_common.layout.encoding import Factor, Ints, TileDistributionEncoding, static_ints
 from cktile_common.layout.encoding_algebra import (
     make_reduce_tile_distribution_encoding,
     slice_distribution_from_x,
 )
-from cktile_common.pictures import Pictured
+from cktile_common.layout.tracing import tracer
 
 MAX_TABLE_ENTRIES = 1 << 24
 """The most (thread, register) pairs that are ever listed; a CU has 2**17 vector registers."""
@@ -45,7 +46,7 @@ def _digits(value: Any, lengths: Sequence[int]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class TileDistribution(Pictured, draws="distribution"):
+class TileDistribution(Pictured):
     """Maps (warp, lane, thread-buffer slot) to tile coordinates."""
 
     encoding: TileDistributionEncoding
@@ -125,9 +126,7 @@ class TileDistribution(Pictured, draws="distribution"):
 
     def _thread_digits(self, ps: Sequence[Any] | None) -> dict[Factor, Any]:
         if ps is None:
-            from cktile_common.tile.threads import get_partition_index  # Only kernels need it.
-
-            ps = get_partition_index(self)
+            ps = tracer().partition_index(self)
         encoding = self.encoding
         _check_index("ps", ps, encoding.p_lengths)
         digits: dict[Factor, Any] = {}

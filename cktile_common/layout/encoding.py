@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cktile_common.errors import KernelError
-from cktile_common.pictures import Pictured
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
 
 Ints = tuple[int, ...]
 MAX_INDEX = 2**31 - 1
@@ -40,7 +40,7 @@ def _static_rows(rows: Any, what: str) -> tuple[Ints, ...]:
 
 
 @dataclass(frozen=True)
-class TileDistributionEncoding(Pictured, draws="distribution"):
+class TileDistributionEncoding(Pictured):
     """CK's `tile_distribution_encoding`, with its six arguments in its order.
 
     Each tile dimension X is split into factors H, and replication factors R affect no
@@ -129,7 +129,7 @@ class TileDistributionEncoding(Pictured, draws="distribution"):
         cls, text: str, constants: Mapping[str, int] | None = None
     ) -> TileDistributionEncoding:
         """Read C++ source or a compiler's message. `constants` gives named lengths their values."""
-        from cktile_common.layout.cpp_reader import read_encoding  # It builds this class.
+        from cktile_common.layout.cpp.reader import read_encoding  # It builds this class.
 
         return read_encoding(text, constants)
 

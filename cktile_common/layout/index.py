@@ -7,10 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cktile_common import lang
-from cktile_common.dtypes import int32, int64
-from cktile_common.errors import KernelError
-from cktile_common.lang.value import fits
+from cktile_common.base.errors import KernelError
+from cktile_common.layout.tracing import tracer
 
 Index: TypeAlias = Any
 """An int, an array of ints, a traced integer or a `Stepped`."""
@@ -65,19 +63,14 @@ def as_index(value: Any, what: str) -> Index:
         return value.astype(np.int64)
     if isinstance(value, (int, Stepped)):
         return value
-    if (
-        isinstance(value, (lang.Value, lang.Variable))
-        and value.dtype.is_integer
-        and len(value) == 1
-    ):
-        # Index arithmetic passes through negative numbers, so it must be signed.
-        return lang.cast(int64 if value.dtype.bits == 64 else int32, lang.as_value(value))
+    if (traced := tracer().as_index(value)) is not None:
+        return traced
     raise KernelError(f"{what} must be an integer, not {value!r}")
 
 
 def as_indices(values: Any, what: str, count: int | None = None) -> tuple[Index, ...]:
     """`values` as a tuple of indices, `count` of them if that is given."""
-    if not isinstance(values, Iterable) or isinstance(values, (str, lang.Value)):
+    if not isinstance(values, Iterable) or isinstance(values, str) or tracer().is_traced(values):
         raise KernelError(f"{what} must be a tuple of integers, one per dimension, not {values!r}")
     found = tuple(as_index(value, f"each entry of {what}") for value in values)
     if count is not None and len(found) != count:
@@ -105,9 +98,8 @@ def product(values: Iterable[Index]) -> Index:
 def _sum(a: Index, b: Index) -> Index:
     """a + b. A static part past int32 wraps in the kernel, where the overflow check sees it."""
     for static, traced in ((a, b), (b, a)):
-        if isinstance(static, int) and isinstance(traced, lang.Value) and traced.dtype is int32:
-            if not fits(static, int32):
-                return traced + lang.cast(int32, lang.as_value(static))
+        if isinstance(static, int) and (total := tracer().add_static(traced, static)) is not None:
+            return total
     return a + b
 
 
@@ -143,7 +135,7 @@ def divide(value: Index, divisor: Index) -> tuple[Index, Index]:
     """Quotient and remainder, truncating as C++ does."""
     if isinstance(value, Stepped):
         return divmod(value, divisor)
-    return lang.div_trunc(value, divisor), lang.rem_trunc(value, divisor)
+    return tracer().divide(value, divisor)
 
 
 def all_of(conditions: Iterable[Any]) -> Any:

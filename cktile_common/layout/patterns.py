@@ -5,10 +5,10 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding, static_ints
-from cktile_common.targets import WAVE_SIZE
 
 
 class TileDistributionPattern(enum.StrEnum):

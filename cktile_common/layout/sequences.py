@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 
 
 class SequenceSlice(NamedTuple):

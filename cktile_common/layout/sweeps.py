@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Ints, static_ints
 from cktile_common.layout.sequences import slice_sequence

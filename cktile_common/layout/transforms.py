@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
-from cktile_common.errors import KernelError
-from cktile_common.lang import launch_value
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.index import (
     Index,
     as_index,
@@ -20,6 +19,7 @@ from cktile_common.layout.index import (
     product,
     unflatten,
 )
+from cktile_common.layout.tracing import tracer
 
 Indices = tuple[Index, ...]
 
@@ -84,7 +84,7 @@ class Transform:
 
 
 def not_a_multiple(what: str, value: Index, width: int) -> str | None:
-    number = launch_value(value)
+    number = tracer().launch_value(value)
     if number is None or number % width == 0:
         return None
     return f"{what} is {number}, not a multiple of {width}"
@@ -165,9 +165,9 @@ class Embed(Transform):
         return (dot(upper, self.coefficients),)
 
     def vector_fault(self, width: int) -> str | None:
-        if 0 in map(launch_value, self.lengths):
+        if 0 in map(tracer().launch_value, self.lengths):
             return None
-        stride = launch_value(self.coefficients[-1])
+        stride = tracer().launch_value(self.coefficients[-1])
         if stride not in (None, 1):
             return f"the last stride is {stride}, not 1"
         return not_a_multiple("the last length", self.lengths[-1], width)
@@ -280,7 +280,7 @@ class Xor(Transform):
         return tuple(lower)
 
     def vector_fault(self, width: int) -> str | None:
-        if 1 in map(launch_value, self.lengths):
+        if 1 in map(tracer().launch_value, self.lengths):
             return None
         return "an xor transform reorders the elements inside each vector"
 

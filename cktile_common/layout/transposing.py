@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from cktile_common.dtypes import as_dtype
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DTypeLike, as_dtype
 from cktile_common.layout.encoding import Factor, TileDistributionEncoding
 
 TRANSPOSED_BYTES = 8
@@ -80,14 +80,14 @@ def _convert(
 
 
 def make_transposed_load_output_encoding(
-    encoding: TileDistributionEncoding, dtype: Any
+    encoding: TileDistributionEncoding, dtype: DTypeLike
 ) -> TileDistributionEncoding:
     """The encoding of `load_tile_transpose(window)` for a window that has `encoding`."""
     return _convert(encoding, dtype, from_read=True)
 
 
 def make_transposed_load_input_encoding(
-    encoding: TileDistributionEncoding, dtype: Any
+    encoding: TileDistributionEncoding, dtype: DTypeLike
 ) -> TileDistributionEncoding:
     """The encoding that a window needs for `load_tile_transpose(window)` to have `encoding`."""
     return _convert(encoding, dtype, from_read=False)

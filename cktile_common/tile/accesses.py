@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.lang.memory import TileNote
 from cktile_common.layout.access import Access, WindowTraits
 from cktile_common.layout.descriptor import TensorDescriptor

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from cktile_common.errors import Error, KernelError
+from cktile_common.base.errors import Error, KernelError
 from cktile_common.layout.diff import diff
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Ints

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from cktile_common import lang
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DType
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Ints, TileDistributionEncoding, static_ints
 from cktile_common.layout.encoding_algebra import make_embed_tile_distribution_encoding

@@ -8,14 +8,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from cktile_common import dtypes as dt
 from cktile_common import lang
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.targets import get_target
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.memory import TileNote
 from cktile_common.layout.index import Index, Stepped, joined
 from cktile_common.layout.transposing import TRANSPOSED_LANES
-from cktile_common.targets import get_target
 
 MemoryOperation = Literal["set", "add", "atomic_add", "atomic_max"]
 _ATOMIC_TYPES = {
@@ -56,7 +57,7 @@ class BufferView:
     def is_global(self) -> bool:
         return self.pointer.address_space == "global"
 
-    def get(self, offset: Index, valid: Any, count: int, note: TileNote = None) -> lang.Value:
+    def get(self, offset: Index, valid: Operand, count: int, note: TileNote = None) -> lang.Value:
         if self.is_global:
             buffer, at = self._ranged(offset)
             return buffer.load(at, count, valid=valid, tile=note)
@@ -84,7 +85,7 @@ class BufferView:
         flags, lane, count = lang.ballot(valid), lang.get_lane_id(), len(vector)
         first = (lane & -TRANSPOSED_LANES) + lane % TRANSPOSED_LANES // count
         givers = (first + n * (TRANSPOSED_LANES // count) for n in range(count))
-        return lang.where(lang.concat([flags >> giver & 1 != 0 for giver in givers]), vector, 0)
+        return lang.where(lang.concat([((flags >> giver) & 1) != 0 for giver in givers]), vector, 0)
 
     def get_to_lds(
         self, into: lang.Pointer, count: int, offset: Index, valid: Any, note: TileNote
@@ -93,7 +94,12 @@ class BufferView:
         buffer.load_to_lds(into, at, count, valid=valid, tile=note)
 
     def update(
-        self, operation: MemoryOperation, offset: Index, valid: Any, x: Any, note: TileNote = None
+        self,
+        operation: MemoryOperation,
+        offset: Index,
+        valid: Operand,
+        x: Operand,
+        note: TileNote = None,
     ) -> None:
         value = lang.as_value(lang.cast(self.dtype, x))
         if operation in _ATOMIC_TYPES:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import WAVE_SIZE, get_target
 from cktile_common.layout.index import Index, add_indices, all_of, is_constant, joined
-from cktile_common.targets import WAVE_SIZE, get_target
 from cktile_common.tile.accesses import Accesses, locate
 from cktile_common.tile.window import TileWindow
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import get_target
 from cktile_common.layout.access import WindowTraits, window_traits
 from cktile_common.layout.coordinate import TensorCoordinate
 from cktile_common.layout.diff import diff
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.index import Index, add_indices
 from cktile_common.layout.transposing import make_transposed_load_output_encoding
-from cktile_common.targets import get_target
 from cktile_common.tile import direct_to_lds
 from cktile_common.tile.accesses import Accesses
 from cktile_common.tile.promises import warn_of_false_promise
@@ -73,6 +73,12 @@ class DistributedTileWindow(TileWindow):
         found = self.traits.y_guarantees
         return tuple(g.length for g in found), tuple(g.stride for g in found)
 
+    @overload
+    def load(self, i_access: int = -1, oob_conditional_check: bool = True) -> Tile: ...
+    @overload
+    def load(
+        self, tile: Tile, /, i_access: int = -1, oob_conditional_check: bool = True
+    ) -> Tile: ...
     def load(self, *arguments: Any, **options: Any) -> Tile:
         """`load([tile,] i_access=-1, oob_conditional_check=True)`: fill a new tile, or `tile`.
 

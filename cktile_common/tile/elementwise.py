@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.dtypes import as_dtype, fp16, fp32
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.packages import is_library_module
+from cktile_common.hardware.dtypes import DTypeLike, as_dtype, fp16, fp32
+from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.trace import current_trace
 from cktile_common.tile.tile import Tile, as_tile, full
 
@@ -29,7 +31,7 @@ def apply_per_element(f: Callable[..., Any], *vectors: lang.Value) -> Any:
 
 def _is_ours(f: Callable[..., Any]) -> bool:
     module = getattr(f, "__module__", None) or ""
-    return module == "_operator" or module.startswith("cktile_common.")
+    return module == "_operator" or is_library_module(module)
 
 
 def _buffers(tiles: tuple[Tile, ...]) -> list[lang.Value]:
@@ -58,7 +60,7 @@ def tile_elementwise_inout(f: Callable[..., Any], *tiles: Tile) -> None:
         tile.value = result
 
 
-def set_tile_if(tile: Tile, value: Any, predicate: Callable[..., Any]) -> None:
+def set_tile_if(tile: Tile, value: Operand, predicate: Callable[..., Any]) -> None:
     """Set the elements where `predicate(row, col)` holds. One parameter gets them as a tuple."""
     distribution = as_tile(tile).distribution
     if not callable(predicate):
@@ -92,20 +94,20 @@ def _takes(f: Callable[..., Any], count: int) -> bool:
     return True
 
 
-def cast_tile(dtype: Any, tile: Tile, **options: Any) -> Tile:
+def cast_tile(dtype: DTypeLike, tile: Tile, **options: Any) -> Tile:
     """A new tile of another type. The options are those of `ck.cast`, such as `rounding=`."""
     converted: Tile = lang.cast(dtype, as_tile(tile), **options)
     return converted
 
 
-def cast_tile_pk_fp16_fp32(dtype: Any, tile: Tile) -> Tile:
+def cast_tile_pk_fp16_fp32(dtype: DTypeLike, tile: Tile) -> Tile:
     """fp32 to fp16 by the packing instruction, which rounds toward zero."""
     if as_dtype(dtype) is not fp16 or as_tile(tile).dtype is not fp32:
         raise KernelError("cast_tile_pk_fp16_fp32 casts an fp32 tile to fp16; see ck.cast_tile")
     return cast_tile(dtype, tile, rounding="toward_zero")
 
 
-def cast_tile_pk_fp8_fp32(dtype: Any, tile: Tile) -> Tile:
+def cast_tile_pk_fp8_fp32(dtype: DTypeLike, tile: Tile) -> Tile:
     """fp32 to fp8 or bf8 by the bare packing instruction, which does not saturate."""
     if not as_dtype(dtype).is_float8 or as_tile(tile).dtype is not fp32:
         raise KernelError(

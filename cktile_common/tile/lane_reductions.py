@@ -6,8 +6,9 @@ import functools
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
-from cktile_common.targets import WAVE_SIZE
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_common.lang.elementwise import Operand
 from cktile_common.tile.reductions import Reducer
 
 
@@ -21,14 +22,14 @@ def _whole_waves(name: str) -> int:
     return waves
 
 
-def wave_reduce(v: Any, reduce_f: Reducer) -> Any:
+def wave_reduce(v: Operand, reduce_f: Reducer) -> Any:
     """Combine `v` over the wave's 64 lanes by a butterfly, nearest first. All get the result."""
     for stage in range(WAVE_SIZE.bit_length() - 1):
         v = reduce_f(v, lang.warp_shuffle(v, lang.get_lane_id() ^ (1 << stage)))
     return v
 
 
-def cross_wave_reduce(v: Any, reduce_f: Reducer, smem: lang.Pointer | None = None) -> Any:
+def cross_wave_reduce(v: Operand, reduce_f: Reducer, smem: lang.Pointer | None = None) -> Any:
     """Combine `v` over the same lane of every wave, as ((w0, w1), w2), w3.
 
     Every thread must call it. `smem` needs an element per thread, and is allocated if not given.

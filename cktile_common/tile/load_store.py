@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.index import Index
 from cktile_common.layout.transposing import make_transposed_load_output_encoding
@@ -14,6 +14,8 @@ from cktile_common.tile.distributed_window import DistributedTileWindow
 from cktile_common.tile.make_window import make_tile_window
 from cktile_common.tile.tile import Tile, as_tile
 from cktile_common.tile.window import NullTileWindow, TileWindow
+
+AnyWindow = TileWindow | NullTileWindow
 
 
 def _distributed(window: Any, tile: Any = None) -> DistributedTileWindow:
@@ -38,6 +40,22 @@ def move_tile_window(window: TileWindow | NullTileWindow, step: Sequence[Index])
     window.move(step)
 
 
+@overload
+def load_tile(
+    window: TileWindow, /, i_access: int = -1, oob_conditional_check: bool = True
+) -> Tile: ...
+@overload
+def load_tile(
+    window: NullTileWindow, /, i_access: int = -1, oob_conditional_check: bool = True
+) -> None: ...
+@overload
+def load_tile(
+    tile: Tile, window: TileWindow, /, i_access: int = -1, oob_conditional_check: bool = True
+) -> Tile: ...
+@overload
+def load_tile(
+    tile: Tile, window: NullTileWindow, /, i_access: int = -1, oob_conditional_check: bool = True
+) -> None: ...
 def load_tile(*arguments: Any, **options: Any) -> Any:
     """`load_tile([tile,] window, i_access=-1, oob_conditional_check=True)`.
 
@@ -52,7 +70,7 @@ def load_tile(*arguments: Any, **options: Any) -> Any:
 
 def load_tile_raw(
     tile: Tile,
-    window: Any,
+    window: AnyWindow,
     i_access: int = -1,
     oob_conditional_check: bool = True,
     pre_nop: bool = False,
@@ -62,7 +80,7 @@ def load_tile_raw(
         _distributed(window, tile).load_raw(tile, i_access, oob_conditional_check, pre_nop)
 
 
-def load_tile_transpose(window: Any) -> Tile:
+def load_tile_transpose(window: AnyWindow) -> Tile:
     """The transpose of an LDS window's tile, by gfx950's transposing read."""
     read = _distributed(window).load_transpose()
     encoding = make_transposed_load_output_encoding(read.distribution.encoding, read.dtype)
@@ -70,7 +88,10 @@ def load_tile_transpose(window: Any) -> Tile:
 
 
 def async_load_tile(
-    lds_window: Any, window: Any, i_access: int = -1, oob_conditional_check: bool = True
+    lds_window: TileWindow,
+    window: AnyWindow,
+    i_access: int = -1,
+    oob_conditional_check: bool = True,
 ) -> None:
     """Start copying `window` into LDS; wait with `block_sync_lds_direct_load`."""
     if not isinstance(window, NullTileWindow):
@@ -78,8 +99,8 @@ def async_load_tile(
 
 
 def async_load_tile_raw(
-    lds_window: Any,
-    window: Any,
+    lds_window: TileWindow,
+    window: AnyWindow,
     i_access: int = -1,
     oob_conditional_check: bool = True,
     pre_nop: bool = False,
@@ -90,21 +111,21 @@ def async_load_tile_raw(
 
 
 def store_tile(
-    window: Any, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True
+    window: AnyWindow, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True
 ) -> None:
     """Write the tile's valid elements."""
     if not isinstance(window, NullTileWindow):
         _distributed(window, tile).store(tile, i_access, oob_conditional_check)
 
 
-def store_tile_raw(window: Any, tile: Tile, i_access: int = -1) -> None:
+def store_tile_raw(window: AnyWindow, tile: Tile, i_access: int = -1) -> None:
     """Write the tile's valid elements; `buffer_store_fence` waits for them."""
     if not isinstance(window, NullTileWindow):
         _distributed(window, tile).store_raw(tile, i_access)
 
 
 def update_tile(
-    window: Any, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True
+    window: AnyWindow, tile: Tile, i_access: int = -1, oob_conditional_check: bool = True
 ) -> None:
     """Apply the view's memory operation: set, add, atomic_add or atomic_max."""
     if not isinstance(window, NullTileWindow):
@@ -112,7 +133,7 @@ def update_tile(
 
 
 def update_tile_raw(
-    window: Any,
+    window: AnyWindow,
     tile: Tile,
     i_access: int = -1,
     oob_conditional_check: bool = True,

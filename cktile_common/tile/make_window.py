@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.ir.constants import integer_of
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
@@ -17,10 +17,40 @@ from cktile_common.tile.distributed_window import (
     LinearTileWindow,
     default_linear_bottom_dims,
 )
-from cktile_common.tile.view import as_view
+from cktile_common.tile.view import TensorView, as_view
 from cktile_common.tile.window import NullTensorView, NullTileWindow, TileWindow, as_window_lengths
 
+W = TypeVar("W", bound=TileWindow)
+Indices = Sequence[Index]
+DistributionLike = TileDistribution | TileDistributionEncoding
 
+
+@overload
+def make_tile_window(
+    view: TensorView, lengths: Indices, origin: Indices, dstr: None = None
+) -> TileWindow: ...
+@overload
+def make_tile_window(
+    view: TensorView, lengths: Indices, origin: Indices, dstr: DistributionLike
+) -> DistributedTileWindow: ...
+@overload
+def make_tile_window(view: TileWindow, dstr: DistributionLike, /) -> DistributedTileWindow: ...
+@overload
+def make_tile_window(
+    view: TileWindow, origin: Indices, dstr: DistributionLike, /
+) -> DistributedTileWindow: ...
+@overload
+def make_tile_window(view: TileWindow, origin: Indices = ..., /) -> TileWindow: ...
+@overload
+def make_tile_window(
+    view: TileWindow, *, origin: Indices = ..., dstr: DistributionLike
+) -> DistributedTileWindow: ...
+@overload
+def make_tile_window(view: TileWindow, *, origin: Indices) -> TileWindow: ...
+@overload
+def make_tile_window(
+    view: NullTensorView | NullTileWindow, lengths: Any = None, origin: Any = None, dstr: Any = None
+) -> NullTileWindow: ...
 def make_tile_window(view: Any, lengths: Any = None, origin: Any = None, dstr: Any = None) -> Any:
     """A new window, which moves independently of any that it was made from.
 
@@ -34,6 +64,26 @@ def make_tile_window(view: Any, lengths: Any = None, origin: Any = None, dstr: A
     return DistributedTileWindow(as_view(view), lengths, origin, dstr)
 
 
+@overload
+def make_tile_window_linear(
+    view: TensorView,
+    lengths: Indices,
+    origin: Indices,
+    dstr: DistributionLike,
+    linear_bottom_dims: Sequence[int] | None = None,
+) -> LinearTileWindow: ...
+@overload
+def make_tile_window_linear(
+    view: TileWindow, dstr: DistributionLike, linear_bottom_dims: Sequence[int] | None = None, /
+) -> LinearTileWindow: ...
+@overload
+def make_tile_window_linear(
+    view: NullTensorView | NullTileWindow,
+    lengths: Any = None,
+    origin: Any = None,
+    dstr: Any = None,
+    linear_bottom_dims: Sequence[int] | None = None,
+) -> NullTileWindow: ...
 def make_tile_window_linear(
     view: Any,
     lengths: Any = None,
@@ -77,12 +127,12 @@ def make_null_tile_window(lengths: Sequence[int]) -> NullTileWindow:
     return NullTileWindow(as_window_lengths(lengths))
 
 
-def is_null_tile_window(window: Any) -> bool:
+def is_null_tile_window(window: object) -> bool:
     """Whether the window stands for an absent tensor."""
     return isinstance(window, NullTileWindow)
 
 
-def select(windows: Sequence[TileWindow], index: Index) -> Any:
+def select(windows: Sequence[W], index: Index) -> W:
     """A copy of `windows[index]`, where `index` may be known only at run time.
 
     The windows may differ only in their pointers and origins.

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
-from cktile_common.pictures import Pictured
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
+from cktile_common.lang.elementwise import Operand
 
 Index = Any
 """An int, an array of them, or a traced int32."""
@@ -44,7 +45,7 @@ def _tile(height: Index, width: Index) -> tuple[Index, Index]:
 
 
 @dataclass(frozen=True, init=False)
-class _Mask(Pictured, draws="mask"):
+class _Mask(Pictured):
     """Row i (a query) sees the columns j (keys) with i - y < j < min(i + x, x_total)."""
 
     y: Index
@@ -222,7 +223,7 @@ AttentionMask = GenericAttentionMask | SimplifiedGenericAttentionMask
 
 
 def make_generic_attention_mask_coordinates_from_lr_window(
-    left: Index, right: Index, y_total: Index, x_total: Index, top_left: Any = True
+    left: Index, right: Index, y_total: Index, x_total: Index, top_left: Operand = True
 ) -> tuple[Index, Index, Index, Index]:
     """(y, x, y_total, x_total) for `left` keys before the diagonal and `right` after it.
 
@@ -248,7 +249,7 @@ def make_generic_attention_mask_from_lr_window(
     right: Index,
     y_total: Index,
     x_total: Index,
-    top_left: Any = True,
+    top_left: Operand = True,
     *,
     mask_type: type[AttentionMask] = GenericAttentionMask,
     is_masking: bool = True,

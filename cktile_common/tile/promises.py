@@ -7,14 +7,14 @@ import warnings
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.source import current_call_chain
 from cktile_common.ir.ops import TERMINATORS
 from cktile_common.lang.trace import current_trace
 from cktile_common.layout.access import WindowTraits
 from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.index import Index
 from cktile_common.layout.transforms import Indices
-from cktile_common.source import current_call_chain
 
 _shown: dict[Any, Any] = {}
 """Lets Python show a warning once per line, though a line may make many windows."""

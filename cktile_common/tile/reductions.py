@@ -11,7 +11,9 @@ from typing import Any, overload
 import numpy as np
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DTypeLike
+from cktile_common.lang.elementwise import Operand
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Factor
 from cktile_common.layout.encoding_algebra import as_dims
@@ -23,7 +25,12 @@ Reducer = Callable[[Any, Any], Any]
 
 @overload
 def block_tile_reduce(
-    tile: Tile, dims: Sequence[int], reduce_f: Reducer, init: Any, *, dtype: Any = None
+    tile: Tile,
+    dims: Sequence[int],
+    reduce_f: Reducer,
+    init: Operand,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tile: ...
 @overload
 def block_tile_reduce(acc: Tile, tile: Tile, dims: Sequence[int], reduce_f: Reducer) -> Tile: ...

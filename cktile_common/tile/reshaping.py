@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding_algebra import slice_distribution_from_x, transpose_encoding
 from cktile_common.layout.sweeps import distribution_of
 from cktile_common.tile.alignment import aligned_slots
 from cktile_common.tile.tile import Tile, as_tile, operand_value
+from cktile_common.tile.window import TileWindow
 
 
+@overload
+def get_slice_tile(tile: Tile, begins: Sequence[int], ends: Sequence[int]) -> Tile: ...
+@overload
+def get_slice_tile(tile: TileWindow, begins: Sequence[int], ends: Sequence[int]) -> TileWindow: ...
 def get_slice_tile(tile: Any, begins: Sequence[int], ends: Sequence[int]) -> Any:
     """A copy of `begins` to `ends` (-1 for the end), of which every thread must hold a share.
 

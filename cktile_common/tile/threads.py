@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.builder import check_vector_length
 from cktile_common.layout.distribution import TileDistribution
-from cktile_common.targets import WAVE_SIZE
 
 
 def check_fits_block(distribution: TileDistribution) -> None:

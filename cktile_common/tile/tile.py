@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cktile_common import lang
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DType, DTypeLike
+from cktile_common.lang.elementwise import Operand
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import Ints, static_ints
 from cktile_common.layout.sweeps import DistributedIndex, distribution_of, ys_of
@@ -277,20 +278,20 @@ def operand_value(tile: Any, layout: TileDistribution, dtype: DType, role: str) 
     return value[list(aligned_slots(tile.distribution, layout, role))]
 
 
-def make_static_distributed_tensor(dtype: Any, distribution: TileDistribution) -> Tile:
+def make_static_distributed_tensor(dtype: DTypeLike, distribution: TileDistribution) -> Tile:
     """A tile whose elements are uninitialised."""
     tile = Tile.__new__(Tile)
     tile._declare(distribution, dtype)
     return tile
 
 
-def full(distribution: TileDistribution, value: Any, dtype: Any = None) -> Tile:
+def full(distribution: TileDistribution, value: Operand, dtype: DTypeLike | None = None) -> Tile:
     """A tile of one value, or of a broadcast. The type defaults to the value's own."""
     value = _spread(value, distribution_of(distribution))
     return Tile(distribution, value if dtype is None else lang.cast(dtype, value))
 
 
-def set_tile(tile: Tile, value: Any) -> None:
+def set_tile(tile: Tile, value: Operand) -> None:
     """Set every element, converting `value` to the tile's type."""
     tile.value = _spread(value, as_tile(tile).distribution)
 

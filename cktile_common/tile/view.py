@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dtypes import DType
+from cktile_common.lang.elementwise import Operand
 from cktile_common.layout import transforms
 from cktile_common.layout.adaptor import Dims
 from cktile_common.layout.coordinate import TensorCoordinate
@@ -68,10 +69,10 @@ class TensorView:
         """`count` elements that follow each other in memory, valid if the first is."""
         return self.buffer.get(*self._locate(position), count)
 
-    def set_vectorized_elements(self, position: Position, value: Any) -> None:
+    def set_vectorized_elements(self, position: Position, value: Operand) -> None:
         self.buffer.update("set", *self._locate(position), value)
 
-    def update_vectorized_elements(self, position: Position, value: Any) -> None:
+    def update_vectorized_elements(self, position: Position, value: Operand) -> None:
         """Apply the view's memory operation."""
         self.buffer.update(self.memory_operation, *self._locate(position), value)
 

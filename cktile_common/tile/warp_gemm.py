@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from cktile_common import lang
-from cktile_common.dtypes import DType, as_dtype, fp32, fp64
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
+from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype, fp32, fp64
+from cktile_common.hardware.mfma import MfmaInstruction, mfma_instructions
+from cktile_common.hardware.targets import WAVE_SIZE, Target, TargetLike, as_target
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding, static_ints
 from cktile_common.layout.encoding_algebra import transpose_encoding
-from cktile_common.mfma import MfmaInstruction, mfma_instructions
-from cktile_common.pictures import Pictured
-from cktile_common.targets import WAVE_SIZE, Target, as_target
 from cktile_common.tile.tile import Tile, full, operand_value
 
 WarpTile = tuple[int, int, int]
@@ -32,7 +32,7 @@ _from_names = TileDistributionEncoding.from_names
 
 
 @dataclass(frozen=True)
-class WarpGemm(Pictured, draws="warp_gemm"):
+class WarpGemm(Pictured):
     """One wave's matrix product, as `num_access` issues of one MFMA instruction.
 
     Issue i takes the i-th run of each lane's slots, so with several issues k is interleaved.
@@ -118,7 +118,11 @@ class WarpGemm(Pictured, draws="warp_gemm"):
         return c.assign(Tile(self.c_distribution, self.accumulate(c_value, a_value, b_value)))
 
     def __repr__(self) -> str:
-        options = ", transposed C" * self.transpose_c + ", swizzled" * (self.swizzle_factor > 1)
+        options = (
+            ", transposed C"
+            if self.transpose_c
+            else "" + (", swizzled" if self.swizzle_factor > 1 else "")
+        )
         return (
             f"<WarpGemm {self.a_dtype} x {self.b_dtype} {self.kM}x{self.kN}x{self.kK}{options}: "
             f"{self.num_access} x {self.instruction.name}>"
@@ -133,9 +137,9 @@ def gemm_operands(given: tuple[Any, ...], c: TileDistribution, dtype: DType) -> 
 
 
 def WarpGemmDispatcher(
-    a_dtype: Any,
-    b_dtype: Any,
-    c_dtype: Any,
+    a_dtype: DTypeLike,
+    b_dtype: DTypeLike,
+    c_dtype: DTypeLike,
     m_per_wave: int,
     n_per_wave: int,
     k_per_wave: int,
@@ -143,7 +147,7 @@ def WarpGemmDispatcher(
     swizzle_a: bool = False,
     *,
     swizzle_factor: int = 2,
-    target: Any = None,
+    target: TargetLike = None,
 ) -> WarpGemm:
     """The warp GEMM of these types and this shape, for the target being traced.
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from cktile_common import lang
-from cktile_common.dtypes import DType
-from cktile_common.errors import KernelError
+from cktile_common.base.errors import KernelError
+from cktile_common.base.pictured import Pictured
+from cktile_common.hardware.dtypes import DType
 from cktile_common.ir.nodes import walk
 from cktile_common.lang.trace import current_trace
 from cktile_common.layout.coordinate import MovingIndex
 from cktile_common.layout.index import Index, as_constants, as_indices
 from cktile_common.layout.transforms import Indices
-from cktile_common.pictures import Pictured
 from cktile_common.tile.view import TensorView, as_pointer
 
 
@@ -85,7 +85,7 @@ class _MovingPointer:
                     op.attrs["buffers"] = tuple(sorted({*op.attrs["buffers"], *new}))
 
 
-class TileWindow(Pictured, draws="window"):
+class TileWindow(Pictured):
     """A window without a distribution. A stored tile brings its own."""
 
     def __init__(self, view: TensorView, lengths: Sequence[int], origin: Sequence[Index]) -> None:

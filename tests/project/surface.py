@@ -13,19 +13,19 @@ import click
 import cktile as ck
 import cktile._api
 import cktile._cli
-from cktile_common.targets import Target
+from cktile_common.hardware.targets import Target
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 RETURNED = (
     "cktile_common.lang.variable.Variable",
-    "cktile_common.results.Run",
-    "cktile_common.results.Finding",
-    "cktile_common.results.Access",
-    "cktile_common.results.LineCounters",
-    "cktile_common.source.Location",
-    "cktile_common.reports.report.Report",
-    "cktile_common.observations.Probe",
-    "cktile_common.pictures.picture.Picture",
+    "cktile_common.runtime.results.Run",
+    "cktile_common.runtime.results.Finding",
+    "cktile_common.runtime.results.Access",
+    "cktile_common.runtime.results.LineCounters",
+    "cktile_common.base.source.Location",
+    "cktile_common.display.reports.report.Report",
+    "cktile_common.runtime.observations.Probe",
+    "cktile_common.display.pictures.picture.Picture",
     "cktile_common.layout.diff.Difference",
     "cktile_common.layout.adaptor.TensorAdaptor",
     "cktile_common.layout.coordinate.TensorCoordinate",
@@ -34,24 +34,25 @@ RETURNED = (
     "cktile_common.tile.distributed_window.DistributedTileWindow",
     "cktile_common.tile.distributed_window.LinearTileWindow",
     "cktile_common.tile.warp_gemm.WarpGemm",
-    "cktile._code_objects.CompiledKernel",
-    "cktile._code_objects.CompiledCall",
-    "cktile._verify.differences.OutputDifference",
-    "cktile._verify.divergence.Divergence",
-    "cktile._verify.result.Comparison",
+    "cktile._launch.code_objects.CompiledKernel",
+    "cktile._launch.code_objects.CompiledCall",
+    "cktile._verify.crosscheck.differences.OutputDifference",
+    "cktile._verify.crosscheck.divergence.Divergence",
+    "cktile._verify.crosscheck.result.Comparison",
     "cktile._verify.running.Identity",
-    "hip_backend.resources.Resources",
-    "hip_backend.device.DeviceRun",
+    "cktile_hip.amd.resources.Resources",
+    "cktile_hip.runtime.device.DeviceRun",
 )
 """Classes that users meet as results, and never name."""
 
 INTERNAL = {
-    "Backend": "execute",
+    "Backend": "execute run_of",
     "BlockGemm": "in_registers repeats",
     "Call": "() launch_for",
     "Comparison": "arrays to_data",
     "Crosscheck": "() to_data",
     "DeviceBackend": "compile driver platform",
+    "DType": "()",
     "Kernel": "()",
     "Location": "line_at",
     "Options": "chosen_blocks",
@@ -79,7 +80,8 @@ _INTERNAL_KEYWORDS = ("tile", "names")
 
 
 def _exports(module, prefix):
-    return {f"{prefix}.{name}": getattr(module, name) for name in sorted(module.__all__)}
+    names = getattr(module, "__all__", None) or [name for name in vars(module) if name[0] != "_"]
+    return {f"{prefix}.{name}": getattr(module, name) for name in sorted(names)}
 
 
 def _load(path):
@@ -108,7 +110,7 @@ def _hidden(cls):
 def members(thing):
     """The public attributes of a class or of a ready kernel."""
     if hasattr(thing, "bind") and not inspect.isclass(thing):
-        return {"bind": type(thing).bind}
+        return {"bind": staticmethod(thing.bind)}
     if not inspect.isclass(thing):
         return {}
     if issubclass(thing, enum.Enum):

@@ -1,0 +1,168 @@
+"""O = softmax(scale * Q K^T + bias) V, one tile of keys at a time, with a running softmax.
+
+A block computes kM0 queries by kN1 output columns of one head. Scores count in powers of two, as
+the hardware's exponential is exp2: `scale_log2e` is the scale times log2(e).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cktile as ck
+from cktile._kernels.fmha.movement import columns, padded_view, resized, scores_for
+from cktile._kernels.fmha.pipelines import PIPELINES
+from cktile._kernels.fmha.policy import FmhaPlan
+
+
+def fmha_fwd(
+    q: ck.Tensor,
+    k: ck.Tensor,
+    v: ck.Tensor,
+    o: ck.Tensor,
+    lse: ck.Tensor,
+    bias: ck.Tensor,
+    cu_seqlens_q: ck.Tensor,
+    cu_seqlens_k: ck.Tensor,
+    scale_log2e: ck.fp32,  # type: ignore[valid-type]
+    scale_p: ck.fp32,  # type: ignore[valid-type]
+    scale_o: ck.fp32,  # type: ignore[valid-type]
+    left: int,
+    right: int,
+    *,
+    plan: FmhaPlan,
+) -> None:
+    shape = plan.shape
+    kM0, kN0, kN1 = shape.kM0, shape.kN0, shape.kN1
+    head, batch = ck.block_idx.x, ck.block_idx.z
+    kv_head = head // ck.int32(q.lengths[1] // k.lengths[1])
+    column_tiles = ck.int32(ck.integer_divide_ceil(o.lengths[3], kN1))
+    i_m, i_column = ck.block_idx.y // column_tiles * kM0, ck.block_idx.y % column_tiles * kN1
+
+    queries = find_sequence(q, cu_seqlens_q, batch, plan.ragged_q)
+    keys = find_sequence(k, cu_seqlens_k, batch, plan.ragged_k)
+    if i_m >= queries.room:
+        return
+    mask = ck.make_generic_attention_mask_from_lr_window(
+        left,
+        right,
+        queries.length,
+        keys.length,
+        plan.top_left,
+        is_masking=plan.is_masking,
+        is_local=plan.is_local,
+    )
+    start, end = mask.get_tile_range_along_x(i_m, kM0, kN0)
+
+    rows = slice(i_m, ck.min(i_m + kM0, queries.length))
+    pipeline = PIPELINES[plan.pipeline](
+        plan,
+        queries.of(q, head)[rows],
+        keys.of(k, kv_head)[: keys.length],
+        keys.of(v, kv_head)[: keys.length, i_column : i_column + kN1],
+    )
+    gemm_0, gemm_1 = pipeline.gemm_0, pipeline.gemm_1
+    p_distribution = resized(gemm_1, k=kN0).a_distribution
+    if plan.bias:
+        row = queries.first if plan.bias_is_packed[0] else 0
+        key = keys.first if plan.bias_is_packed[1] else 0
+        own_bias = bias[batch, head, row:, key : key + keys.length][rows]
+        bias_view = padded_view(own_bias, plan.bias, (kM0, kN0))
+
+    o_acc = ck.full(gemm_1.c_distribution, 0.0, ck.fp32)
+    m = ck.full(p_distribution.reduce(1), -ck.inf, ck.fp32)  # Each row's largest score so far,
+    total = ck.full(m.distribution, 0.0, ck.fp32)  # and its sum of exp2(score - m).
+    c = 1.0 if plan.scales_first else scale_log2e  # What the scores still lack.
+
+    if start < end and i_m < queries.length:
+        pipeline.start(start)
+        for i_n in range(start, end, kN0):
+            s, v_chunk = pipeline.scores(i_n)
+            s = scores_for(gemm_1, s, gemm_0)
+            if plan.scales_first:
+                s *= scale_log2e
+            if plan.bias:
+                window = ck.make_tile_window(bias_view, (kM0, kN0), (0, i_n), p_distribution)
+                s += ck.cast_tile(ck.fp32, ck.load_tile(window)) * ck.log2e
+            if mask.is_edge_tile(i_m, i_n, kM0, kN0):
+                hide_masked(s, mask, i_m, i_n, gemm_1.warp_gemm.kK)
+
+            m_new = ck.max(m, reduce_rows(s, ck.max, -ck.inf))
+            # A row that has seen nothing yet would otherwise compute -inf - -inf.
+            shift = c * ck.where(m_new == -ck.inf, 0.0, m_new)
+            p = ck.exp2(c * s - shift[:, None])
+            shrink = ck.exp2(c * m - shift)
+            total = shrink * total + row_sums(p, gemm_1)
+            m = m_new
+            o_acc *= shrink[:, None]
+            if plan.scales_p:
+                p *= scale_p
+            pipeline.accumulate(o_acc, p, v_chunk, i_n, is_last=i_n + kN0 >= end)
+
+    # Rows that saw no key, and those past the end of their sequence, give O = 0 and LSE = -inf.
+    ck.set_tile_if(total, 0.0, lambda y: i_m + y >= queries.length)
+    is_empty = total == 0
+    divisor = ck.where(is_empty, 1.0, total)
+    result = ck.where(is_empty[:, None], 0.0, o_acc * (1 / divisor)[:, None] * scale_o)
+    rows = slice(i_m, ck.min(i_m + kM0, queries.room))
+    o_view = padded_view(queries.of(o, head)[rows, i_column : i_column + kN1], plan.o, (kM0, kN1))
+    ck.store_tile(ck.make_tile_window(o_view, (kM0, kN1), (0, 0)), ck.cast_tile(o.dtype, result))
+
+    # Blocks and warps that share these rows all know the LSE. The first of them stores it.
+    if plan.stores_lse and i_column == 0 and ck.get_warp_id() % gemm_1.block_warps[1] == 0:
+        own = queries.of(lse, head)[rows]
+        view = ck.make_naive_tensor_view(own.data, own.lengths, own.strides)
+        lse_window = ck.make_tile_window(ck.pad_tensor_view(view, (kM0,), (True,)), (kM0,), (0,))
+        ck.store_tile(lse_window, ck.where(is_empty, -ck.inf, c * m / ck.log2e + ck.log(divisor)))
+
+
+@dataclass(frozen=True)
+class Sequence:
+    """Where one sequence's tokens lie in a [batch, head, token, ...] tensor."""
+
+    entry: Any
+    first: Any
+    length: Any
+    room: Any
+    """Its length with the padding that follows it."""
+
+    def of(self, t: ck.Tensor, head: Any) -> Any:
+        return t[self.entry, head, self.first :]
+
+
+def find_sequence(t: ck.Tensor, cu_seqlens: ck.Tensor, batch: Any, ragged: bool) -> Sequence:
+    """Ragged sequences lie end to end if `t` has one batch entry, and else one in each entry."""
+    tokens = ck.int32(t.lengths[2])
+    if not ragged:
+        return Sequence(batch, 0, tokens, tokens)
+    before, after = (ck.readfirstlane(cu_seqlens[batch + i]) for i in (0, 1))
+    packed = t.lengths[0] == 1
+    first = ck.where(packed, before, 0)
+    is_followed = packed & (batch + 1 < ck.grid_dim.z)
+    room = ck.where(is_followed, after, tokens) - first
+    return Sequence(ck.where(packed, 0, batch), first, after - before, room)
+
+
+def hide_masked(
+    s: ck.Tile,
+    mask: ck.GenericAttentionMask | ck.SimplifiedGenericAttentionMask,
+    i_m: Any,
+    i_n: Any,
+    width: int,
+) -> None:
+    """Each comparison takes two scalar registers, so only `width` columns are tested at a time."""
+    for first in ck.static_range(0, s.get_lengths()[1], width):
+        part, left = columns(s, first // width, width), i_n + first
+        ck.set_tile_if(part, -ck.inf, lambda y, x: mask.is_out_of_bound(i_m + y, left + x))  # noqa: B023
+        ck.set_slice_tile(s, part, (0, first), (-1, first + width))
+
+
+def reduce_rows(tile: ck.Tile, reduce_f: Callable[[Any, Any], Any], init: float) -> ck.Tile:
+    """Each row lies within one wave, so this takes no LDS."""
+    return ck.block_tile_reduce_sync(ck.block_tile_reduce(tile, (1,), reduce_f, init), reduce_f)
+
+
+def row_sums(p: ck.Tile, gemm_1: ck.BlockGemm) -> ck.Tile:
+    """A 4 x 64 warp GEMM has 16 copies of its A in a wave, and the reduction adds them all."""
+    copies = max(gemm_1.warp_gemm.kN // gemm_1.warp_gemm.kM, 1)
+    sums = reduce_rows(p, ck.add, 0.0)
+    return sums / copies if copies > 1 else sums

@@ -1,0 +1,1 @@
+"""Kernels and calls, backends by name, and loaded code objects."""

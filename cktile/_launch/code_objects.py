@@ -1,0 +1,180 @@
+"""`ck.load_code_object`: anyone's compiled kernels, to run on `ck.CompiledEmulator`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from cktile._launch.backends import BackendLike, as_backend
+from cktile._launch.compiled import CompiledEmulator
+from cktile_common.base.errors import BackendError, InputError, KernelError
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE, TargetLike
+from cktile_common.runtime.launch import Grid, GridLike, as_grid
+from cktile_common.runtime.results import Run
+
+if TYPE_CHECKING:
+    from cktile_common.code_object import CodeObject, KernelCode
+    from cktile_common.runtime.compiled_arguments import PackedArguments
+
+
+class _NoSuchKernelError(InputError, KeyError):
+    """A KeyError too, so that `in` and `get` work."""
+
+    __str__ = InputError.__str__
+
+
+class CompiledCall:
+    """A compiled kernel with its arguments, grid and block."""
+
+    def __init__(
+        self, kernel: CompiledKernel, arguments: PackedArguments, grid: Grid, block: Grid, lds: int
+    ) -> None:
+        self._kernel, self._arguments, self._shape = kernel, arguments, (grid, block, lds)
+
+    def launch_for(self, target: TargetLike) -> NoReturn:
+        """What `ck.crosscheck` and recordings ask of a call. Internal."""
+        raise KernelError(
+            f"{self._kernel.name} is machine code, and this needs a kernel written with cktile. "
+            "Run the call, and compare its arrays yourself"
+        )
+
+    def run(self, on: BackendLike = None) -> Run:
+        """Run on a `ck.CompiledEmulator`, by default one for the code's own target."""
+        from cktile_emulator.device.address_space import Binding
+        from cktile_emulator.launch.compiled import Dispatch, execute, in_foreign_terms
+        from cktile_emulator.launch.driver import raise_on_error
+
+        code, entry, arguments = self._kernel._code, self._kernel._entry, self._arguments
+        backend = CompiledEmulator(code.target) if on in (None, "compiled") else as_backend(on)
+        if not isinstance(backend, CompiledEmulator) or backend.target is not code.target:
+            raise BackendError(
+                f"{entry.name} is {code.target} machine code, which {backend.name} does not take. "
+                f'Run it on ck.CompiledEmulator("{code.target}")'
+            )
+        bindings = [
+            Binding(name, array, written=not arguments.is_table(index))
+            for index, (name, array) in enumerate(
+                zip(arguments.names, arguments.arrays, strict=True)
+            )
+        ]
+        dispatch = Dispatch(code, entry, *self._shape, bindings, arguments.pack)
+        result = execute(dispatch, backend)
+        run = Run(
+            entry.name,
+            backend.name,
+            backend.device,
+            outputs={item.name: item.array for item in bindings if item.is_writable},
+            findings=tuple(map(in_foreign_terms, result.findings)),
+            evidence=dict(result.evidence),
+            counters=result.counters,
+        )
+        return raise_on_error(run, backend)
+
+
+class CompiledKernel:
+    """One kernel of a code object."""
+
+    def __init__(self, code: CodeObject, entry: KernelCode) -> None:
+        self._code, self._entry = code, entry
+
+    @property
+    def name(self) -> str:
+        return self._entry.name
+
+    @property
+    def lds_bytes(self) -> int:
+        """Static LDS. What `bind` is given comes on top."""
+        return self._entry.descriptor.lds_bytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        """For each thread."""
+        return self._entry.descriptor.scratch_bytes
+
+    def bind(
+        self,
+        /,
+        *arguments: Any,
+        grid: GridLike = 1,
+        block: GridLike,
+        lds_bytes: int = 0,
+        arrays: Iterable[Any] = (),
+    ) -> CompiledCall:
+        """Give the kernel its explicit arguments, without copying any array.
+
+        `grid` counts blocks and `block` threads, each as an int or up to three. `lds_bytes` is the
+        dynamic LDS. `arrays` are those that only a host address inside a struct points into.
+        """
+        from cktile_common.runtime.compiled_arguments import PackedArguments
+
+        axes = tuple(block) if isinstance(block, tuple | list) else (block,)
+        are_sizes = all(isinstance(n, int | np.integer) and 0 < n <= MAX_BLOCK_SIZE for n in axes)
+        if not are_sizes or not 1 <= len(axes) <= 3:
+            raise KernelError(
+                f"block must be an int from 1 to {MAX_BLOCK_SIZE}, or up to three, not {block!r}"
+            )
+        if not isinstance(lds_bytes, int | np.integer) or lds_bytes < 0:
+            raise KernelError(f"lds_bytes must be an int from 0, not {lds_bytes!r}")
+        if not isinstance(arrays, tuple | list):
+            raise KernelError(f"arrays must be a list of arrays, not {type(arrays).__name__}")
+        packed = PackedArguments(self._entry, arguments, arrays)
+        return CompiledCall(self, packed, as_grid(grid), as_grid(axes), int(lds_bytes))
+
+    def launch(self, /, *arguments: Any, on: BackendLike = None, **options: Any) -> Run:
+        """`bind`, then `run`."""
+        return self.bind(*arguments, **options).run(on)
+
+    def disassemble(self) -> str:
+        """The instructions that it can reach, one to a line, each with its address."""
+        from cktile_emulator.isa.translation.listing import reachable_code
+
+        return str(reachable_code(self._code, self._entry.entry))
+
+    def __repr__(self) -> str:
+        return f"<{self._code.target} kernel {self.name}>"
+
+
+class CompiledKernels(Mapping[str, CompiledKernel]):
+    """Kernels by their symbols."""
+
+    def __init__(self, codes: Iterable[CodeObject]) -> None:
+        self._kernels = {
+            name: CompiledKernel(code, entry)
+            for code in codes
+            for name, entry in code.kernels.items()
+        }
+
+    def __getitem__(self, name: str) -> CompiledKernel:
+        if name in self._kernels:
+            return self._kernels[name]
+        # A C++ function's symbol has its name inside, after the name's length.
+        mangled = [key for key in self if key.startswith("_Z") and f"{len(str(name))}{name}" in key]
+        if len(mangled) == 1:
+            return self._kernels[mangled[0]]
+        problem = "several kernels called" if mangled else "no kernel"
+        known = ", ".join(mangled or self) or "none"
+        raise _NoSuchKernelError(f"the code object has {problem} {name!r}; it has: {known}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __len__(self) -> int:
+        return len(self._kernels)
+
+    def __repr__(self) -> str:
+        return f"<code object with {', '.join(self) or 'no kernel'}>"
+
+
+def load_code_object(
+    path_or_bytes: str | os.PathLike[str] | bytes, *, target: TargetLike = None
+) -> CompiledKernels:
+    """The kernels of an AMDGPU ELF, an offload bundle, or a program that has HIP code in it.
+
+    `target` picks from a bundle: by default its only GPU, or else gfx942.
+    """
+    from cktile_common.code_object import read_code_objects
+
+    return CompiledKernels(read_code_objects(path_or_bytes, target))

@@ -1,0 +1,68 @@
+"""`ck.CompiledEmulator`, which joins the HIP backend's compiler to the emulator's executor."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from cktile_common.runtime.launch import Launch
+from cktile_common.runtime.results import Run
+from cktile_emulator.launch.backend import MachineBackend
+
+
+class CompiledEmulator(MachineBackend):
+    """Compiles a kernel as `ck.Hip` does, and executes its machine code on the CPU.
+
+    It takes the options of `ck.Emulator`, and needs the `hip` extra but no GPU.
+    """
+
+    @property
+    def name(self) -> str:
+        return f"compiled:{self.target}"
+
+    @property
+    def device(self) -> str:
+        return f"cktile's emulator of {self.target} machine code, on the CPU"
+
+    def execute(self, launch: Launch) -> Run:
+        # These load LLVM and the compiler, which `import cktile` must not.
+        from cktile_common.ir.provenance import written_parameters
+        from cktile_common.runtime.arguments import sparse_buffer
+        from cktile_common.runtime.device_abi import (
+            DebugLog,
+            Observed,
+            kernel_symbol,
+            pack_arguments,
+        )
+        from cktile_emulator.device.address_space import Binding
+        from cktile_emulator.launch.compiled import Dispatch, execute, load_cached
+        from cktile_emulator.launch.driver import raise_on_error
+        from cktile_emulator.launch.lowered import bind_arguments
+        from cktile_hip.amd.compilers import code_object
+
+        kernel, written = launch.kernel, written_parameters(launch.kernel)
+        tensors = bind_arguments(launch, written)
+        bindings, log = list(tensors.values()), DebugLog.for_launch(launch)
+        if log:
+            records = sparse_buffer(log.nbytes, np.uint8)
+            records[: len(log.header)] = log.header
+            bindings.append(Binding("the debug log", records))
+
+        def pack(address: Callable[[int], int]) -> bytes:
+            log_address = address(len(tensors)) if log else 0
+            return pack_arguments(launch, lambda i: address(list(tensors).index(i)), log_address)
+
+        code = load_cached(code_object(kernel))
+        entry, block = code.kernel(kernel_symbol(kernel)), (kernel.block_size, 1, 1)
+        result = execute(Dispatch(code, entry, launch.grid, block, 0, bindings, pack), self)
+        observed = (
+            log.read(lambda at, n: np.array(records[at : at + n])) if log else Observed((), {}, "")
+        )
+        sys.stdout.write(observed.text)
+        findings = (*observed.findings, *result.findings)
+        run = self.run_of(
+            launch, findings=findings, probes=observed.probes, counters=result.counters
+        )
+        return raise_on_error(run, self)

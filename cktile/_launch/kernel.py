@@ -1,0 +1,154 @@
+"""Kernels, and kernels bound to their arguments."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NoReturn, overload
+
+from cktile._launch.backends import BackendLike, as_backend
+from cktile._launch.hints import hinting
+from cktile_common.base.errors import KernelError
+from cktile_common.hardware.targets import DEFAULT_TARGET, Target, TargetLike, as_target
+from cktile_common.ir import nodes
+from cktile_common.ir.printer import format_kernel
+from cktile_common.lang.definition import Bound, Definition
+from cktile_common.lang.trace import MathMode
+from cktile_common.runtime.launch import Grid, GridLike, Launch, as_grid
+
+if TYPE_CHECKING:
+    from cktile._verify.recording.recording import Recording
+    from cktile_common.runtime.results import Run
+    from cktile_hip.amd.resources import Resources
+
+_KEPT_TRACES = 128
+BlockSize = int | Callable[..., int]
+
+
+class Call:
+    """A kernel with its arguments and grid. It is traced at its first use on each target."""
+
+    def __init__(self, build: Callable[[Target], Launch]) -> None:
+        self._build = build
+        self._launches: dict[Target, Launch] = {}
+
+    def launch_for(self, target: TargetLike) -> Launch:
+        """The IR, grid and arguments that a backend takes. Internal."""
+        target = as_target(target)
+        if target not in self._launches:
+            with hinting():
+                self._launches[target] = self._build(target)
+        return self._launches[target]
+
+    def run(self, on: BackendLike = None) -> Run:
+        """Run on a backend, by default `ck.Emulator()`. Arrays are updated in place."""
+        backend = as_backend(on)
+        return backend.execute(self.launch_for(backend.target))
+
+    def record(self, on: BackendLike = None) -> Recording:
+        """Run on copies of the arrays, and keep the IR, inputs and outputs to `.save()`."""
+        from cktile._verify.recording.recording import record
+
+        backend = as_backend(on)
+        return record(self.launch_for(backend.target), backend)
+
+    def ir(self, target: TargetLike = DEFAULT_TARGET.name) -> str:
+        """The traced and optimised kernel, as text."""
+        return format_kernel(self.launch_for(target).kernel)
+
+    def hip_source(self, target: TargetLike = DEFAULT_TARGET.name) -> str:
+        """The kernel as HIP C++ that needs no header."""
+        from cktile_hip.codegen.emitter import emit_hip
+
+        return emit_hip(self.launch_for(target).kernel)
+
+    def code_object(self, target: TargetLike = DEFAULT_TARGET.name) -> bytes:
+        """The compiled kernel, a bare ELF. It needs the `hip` extra, and no GPU."""
+        from cktile_hip.amd.compilers import code_object
+
+        return code_object(self.launch_for(target).kernel)
+
+    def resources(self, target: TargetLike = DEFAULT_TARGET.name) -> Resources:
+        """The compiled kernel's registers, spills and LDS. It needs the `hip` extra."""
+        from cktile_hip.amd.resources import resources_of
+
+        return resources_of(self.code_object(target))
+
+
+class Kernel:
+    """What `@ck.kernel` makes of a function."""
+
+    def __init__(self, definition: Definition, keeps_traces: bool = False) -> None:
+        self._definition = definition
+        self._kept: dict[Hashable, nodes.Kernel] | None = {} if keeps_traces else None
+
+    def bind(self, /, *arguments: Any, grid: GridLike = 1, **template: Any) -> Call:
+        """Give the kernel its arguments, without copying them, and its grid of blocks."""
+        bound = self._definition.bind(arguments, template)
+        return Call(functools.partial(self._launch, bound, as_grid(grid)))
+
+    def launch(
+        self, /, *arguments: Any, grid: GridLike = 1, on: BackendLike = None, **template: Any
+    ) -> Run:
+        """`bind`, then `run`."""
+        return self.bind(*arguments, grid=grid, **template).run(on)
+
+    def _launch(self, bound: Bound, grid: Grid, target: Target) -> Launch:
+        definition, kept = self._definition, self._kept
+        arguments = definition.arguments_for(bound, target)
+        if kept is None:
+            return Launch(definition.trace(bound, target), grid, arguments)
+        key = target, definition.parameters_for(arguments), tuple(bound.template.items())
+        traced = kept.get(key)
+        if traced is None:
+            if len(kept) >= _KEPT_TRACES:
+                kept.clear()
+            traced = kept[key] = definition.trace(bound, target)
+        return Launch(traced, grid, arguments)
+
+    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
+        name = self._definition.name
+        raise KernelError(
+            f"{name} is a kernel: run it with {name}.launch(..., grid=...). To call it from "
+            "another kernel, decorate it with @ck.device instead"
+        )
+
+    def __getitem__(self, grid: Any) -> NoReturn:
+        name = self._definition.name
+        raise KernelError(f"the grid is a keyword: {name}.launch(..., grid={grid!r})")
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._definition.name}>"
+
+
+@overload
+def kernel(function: Callable[..., None], /) -> Kernel: ...
+@overload
+def kernel(
+    *, block_size: BlockSize = 256, math: MathMode = "portable"
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Any = None, /, *, block_size: BlockSize = 256, math: MathMode = "portable"
+) -> Any:
+    """Make a function a kernel, of which each block runs `block_size` threads.
+
+    Positional parameters are run-time: `ck.Tensor`, or a scalar type. Keyword-only ones are
+    template parameters, and may be any Python value. `block_size` may be a function of those.
+    """
+
+    def decorate(function: Callable[..., None]) -> Kernel:
+        made = Kernel(Definition(function, block_size, math))
+        functools.update_wrapper(made, function, updated=())
+        return made
+
+    return decorate if function is None else decorate(function)
+
+
+def shipped_kernel(
+    function: Callable[..., None], block_size: BlockSize, math: MathMode = "portable"
+) -> Kernel:
+    """A kernel of ours, which keeps its traces: its source and globals cannot change.
+
+    Its template arguments must be hashable, and it must check its arguments on the host.
+    """
+    return Kernel(Definition(function, block_size, math), keeps_traces=True)

@@ -1,0 +1,1 @@
+"""`ck.ops.fmha_fwd`."""

@@ -1,0 +1,51 @@
+"""`ck.ops.gemm`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile._kernels.gemm import kernel as gemm_kernel
+from cktile._launch.backends import BackendLike
+from cktile._launch.kernel import shipped_kernel
+from cktile._ops.gemm.host import accumulator_of, plan_gemm, product_shape
+from cktile._ops.op import Op, Prepared, target_of
+from cktile_common.base.errors import InputError
+from cktile_common.hardware.dtypes import DTypeLike, as_dtype
+from cktile_common.runtime.arguments import ArrayLike, as_array
+
+_KERNEL = shipped_kernel(gemm_kernel.gemm, block_size=lambda plan: plan.block_size)
+Tiling = Sequence[int] | None
+
+
+@Op
+def gemm(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    out_dtype: DTypeLike | None = None,
+    block_tile: Tiling = None,
+    warp_tile: Tiling = None,
+    on: BackendLike = None,
+) -> Prepared[NDArray[Any]]:
+    """`a @ b` on the matrix cores, as a new array. The inputs may have any strides.
+
+    `out_dtype` defaults to the inputs' type if that has 16 bits or more, else to the accumulator's.
+    Each element starts from zero and takes its `warp_tile`s in rising k.
+    The result of a bound call is `run.outputs["c"]`.
+    """
+    a, b = as_array(a, "a"), as_array(b, "b")
+    shape, dtype = product_shape(a, b), as_dtype(a.dtype)
+    accumulator = accumulator_of(dtype, as_dtype(b.dtype))
+    if out_dtype is None:
+        out_dtype = dtype if dtype.bits >= 16 else accumulator
+    try:
+        c = np.zeros(shape, as_dtype(out_dtype, target_of(on)).dtype)
+    except (MemoryError, ValueError):
+        raise InputError(f"there is not enough memory for a product of shape {shape}") from None
+    plan = plan_gemm(a, b, c, block_tile, warp_tile)
+    rows, columns = (-(-n // side) for n, side in zip(shape, plan.block_tile, strict=False))
+    return Prepared(_KERNEL.bind(a, b, c, grid=rows * columns, plan=plan), c)

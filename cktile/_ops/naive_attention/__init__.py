@@ -1,0 +1,1 @@
+"""`ck.ops.naive_attention`."""

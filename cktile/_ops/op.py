@@ -1,0 +1,60 @@
+"""What makes a function that binds a shipped kernel into an entry of `ck.ops`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, ParamSpec, TypeVar, cast
+
+from cktile._launch.backends import BackendLike, as_backend
+from cktile._launch.kernel import Call
+from cktile_common.hardware.targets import Target
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Prepared(Generic[R]):
+    call: Call
+    result: R
+    """What running the call fills."""
+
+
+def target_of(on: BackendLike) -> Target | None:
+    """A call that is only bound has no target yet."""
+    return None if on is None else as_backend(on).target
+
+
+class Op(Generic[P, R]):
+    """Call it to run the kernel, or `.bind` it to get the call.
+
+    `prepare` states the op's parameters once, ending in `on`, and carries its documentation.
+    """
+
+    def __init__(self, prepare: Callable[P, Prepared[R]]) -> None:
+        self._prepare: Callable[..., Prepared[R]] = prepare
+        self._name, self.__doc__ = prepare.__name__, prepare.__doc__
+        self.__signature__ = inspect.signature(prepare).replace(
+            return_annotation=inspect.Signature.empty
+        )
+        kept = [item for name, item in self.__signature__.parameters.items() if name != "on"]
+
+        def bind(*arguments: P.args, **options: P.kwargs) -> Call:
+            """The call, not yet run. Its results are in `run.outputs`."""
+            if "on" in options:
+                raise TypeError(f"{self._name}.bind() takes no `on`: give it to the call's run()")
+            return prepare(*arguments, **options).call
+
+        vars(bind)["__signature__"] = inspect.Signature(kept, return_annotation=Call)
+        self.bind = bind
+
+    def __call__(self, *arguments: P.args, **options: P.kwargs) -> R:
+        backend = as_backend(cast(BackendLike, options.pop("on", None)))
+        prepared = self._prepare(*arguments, **options, on=backend)
+        prepared.call.run(backend)
+        return prepared.result
+
+    def __repr__(self) -> str:
+        return f"<ck.ops.{self._name}>"

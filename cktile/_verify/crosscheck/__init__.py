@@ -1,0 +1,1 @@
+"""Runs one call on several backends, and finds where they part."""

@@ -1,0 +1,1 @@
+"""A run stored in a `.ckrun` file."""

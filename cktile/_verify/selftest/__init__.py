@@ -1,0 +1,1 @@
+"""The cases and open questions that `cktile selftest` puts to a GPU."""

@@ -1,0 +1,1 @@
+"""Errors, source positions and the cache. Nothing here knows of GPUs."""

@@ -1,0 +1,80 @@
+"""Positions in the user's source, and how to find them on the Python stack."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+from cktile_common.base.packages import is_library_file
+
+_PLUMBING = ("contextlib", "dataclasses", "functools")
+
+TRACE_ROOT = "_call_traced"
+"""Call chains stop at the library function of this name: what lies above launched the kernel."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """One line of source. `file` is a full path, or a name such as `<stdin>`."""
+
+    file: str
+    line: int
+    function: str = ""
+
+    @property
+    def text(self) -> str:
+        """The line itself, or nothing if the source cannot be read."""
+        return self.line_at(self.line).strip()
+
+    def line_at(self, number: int) -> str:
+        """Any line of the same file, with its indentation and its end."""
+        return linecache.getline(self.file, number)
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+
+@functools.cache
+def user_file(filename: str) -> str | None:
+    """The full path of user code, or None for library code. Shipped kernels are user code."""
+    if filename.startswith("<") and filename.endswith(">"):
+        return filename
+    path = os.path.abspath(filename)
+    if is_library_file(path):
+        return None
+    folder, name = os.path.split(path)
+    if folder == os.path.dirname(functools.__file__) and name.removesuffix(".py") in _PLUMBING:
+        return None
+    return path
+
+
+_location = functools.lru_cache(maxsize=1 << 14)(Location)
+
+
+def current_call_chain() -> tuple[Location, ...]:
+    """The user's frames, innermost first: up to the kernel while tracing, else only one."""
+    chain: list[Location] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        code = frame.f_code
+        path = user_file(code.co_filename)
+        if path is None:
+            if code.co_name == TRACE_ROOT:
+                return tuple(chain)
+        # Methods that dataclasses generate have no file of their own.
+        elif path != "<string>" or code.co_name != "__init__":
+            chain.append(_location(path, frame.f_lineno or 0, code.co_name))
+        frame = frame.f_back
+    return tuple(chain[:1])
+
+
+def user_stack_level() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and user_file(frame.f_code.co_filename) is None:
+        level, frame = level + 1, frame.f_back
+    return level

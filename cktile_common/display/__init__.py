@@ -1,0 +1,1 @@
+"""Pictures of layouts, and reports of runs."""

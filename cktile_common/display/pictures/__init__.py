@@ -1,0 +1,1 @@
+"""Pictures of layouts, drawn from the same objects that kernels run."""

@@ -1,0 +1,1 @@
+"""Facts about the GPUs, as data: types, targets, matrix instructions and LDS banks."""

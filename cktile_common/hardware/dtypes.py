@@ -1,0 +1,167 @@
+"""Element types."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from cktile_common.base.errors import KernelError
+from cktile_common.base.ports import Port
+
+Kind = Literal["bool", "int", "uint", "float"]
+caster: Port[Callable[..., Any]] = Port()
+"""`ck.cast`."""
+
+
+class Castable:
+    """A type is also a cast: `ck.int64(x)`."""
+
+    def __call__(self, value: Any, **options: Any) -> Any:
+        return caster()(self, value, **options)
+
+    def __eq__(self, other: object) -> bool:
+        """A type equals its other spellings, so `t.dtype == np.float16` means what it says."""
+        if type(self) is type(other) or not isinstance(other, Castable | type | np.dtype):
+            return self is other
+        try:
+            return as_dtype(self) is as_dtype(other)
+        except KernelError:
+            return False
+
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, eq=False)
+class DType(Castable):
+    """An element type. `dtype` is its numpy type, so numpy accepts a DType as one."""
+
+    name: str
+    kind: Kind
+    bits: int
+    _numpy_name: str
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(getattr(self._home(), self._numpy_name))
+
+    @property
+    def finfo(self) -> Any:
+        """A float type's limits, as `numpy.finfo` gives them."""
+        return self._home().finfo(self.dtype)
+
+    def _home(self) -> Any:
+        if hasattr(np, self._numpy_name):
+            return np
+        import ml_dtypes  # Only on demand: it can take longer than all else in a short run.
+
+        return ml_dtypes
+
+    @property
+    def itemsize(self) -> int:
+        return -(-self.bits // 8)
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def is_float8(self) -> bool:
+        return self.is_float and self.bits == 8
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+@dataclass(frozen=True, eq=False)
+class TargetFloat8(Castable):
+    """`ck.fp8` or `ck.bf8`: FNUZ or OCP, whichever the target computes with."""
+
+    name: Literal["fp8", "bf8"]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return as_dtype(self).dtype
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+DTypeLike = Castable | np.dtype[Any] | type | str
+"""Ours, numpy's or ml_dtypes', or the name of one."""
+
+bool_ = DType("bool", "bool", 1, "bool")
+int8 = DType("int8", "int", 8, "int8")
+int16 = DType("int16", "int", 16, "int16")
+int32 = DType("int32", "int", 32, "int32")
+int64 = DType("int64", "int", 64, "int64")
+uint8 = DType("uint8", "uint", 8, "uint8")
+uint16 = DType("uint16", "uint", 16, "uint16")
+uint32 = DType("uint32", "uint", 32, "uint32")
+uint64 = DType("uint64", "uint", 64, "uint64")
+fp16 = DType("fp16", "float", 16, "float16")
+bf16 = DType("bf16", "float", 16, "bfloat16")
+fp32 = DType("fp32", "float", 32, "float32")
+fp64 = DType("fp64", "float", 64, "float64")
+fp8_fnuz = DType("fp8_fnuz", "float", 8, "float8_e4m3fnuz")
+bf8_fnuz = DType("bf8_fnuz", "float", 8, "float8_e5m2fnuz")
+fp8_ocp = DType("fp8_ocp", "float", 8, "float8_e4m3fn")
+bf8_ocp = DType("bf8_ocp", "float", 8, "float8_e5m2")
+fp8 = TargetFloat8("fp8")
+bf8 = TargetFloat8("bf8")
+
+INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+FLOAT8S = (fp8_fnuz, bf8_fnuz, fp8_ocp, bf8_ocp)
+FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
+DTYPES = (bool_, *INTEGERS, *FLOATS)
+
+DTYPE_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+_BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPES}
+_BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
+
+
+def as_dtype(spec: Any, target: Any = None) -> DType:
+    """The DType that `spec` names: ours, numpy's, ml_dtypes', or any of their names.
+
+    `fp8` and `bf8` take the flavour of `target`, by default the one being traced for.
+    """
+    if isinstance(spec, DType):
+        return spec
+    name = spec.name if isinstance(spec, TargetFloat8) else spec
+    if isinstance(name, str):
+        if name in ("fp8", "bf8"):
+            from cktile_common.hardware.targets import (
+                as_target,  # Targets are described with these types.
+            )
+
+            found: DType = getattr(as_target(target), name)
+            return found
+        if known := DTYPE_BY_NAME.get(name) or _BY_NUMPY_NAME.get(name):
+            return known
+    if isinstance(spec, type) and spec in _BY_PYTHON:
+        return _BY_PYTHON[spec]
+    try:
+        return _from_numpy(np.dtype(object if spec is None else spec))
+    except (KeyError, TypeError, ValueError, SyntaxError):
+        names = ", ".join(DTYPE_BY_NAME)
+        raise KernelError(f"{spec!r} is not an element type; the types are {names}") from None
+
+
+@functools.cache
+def _from_numpy(dtype: np.dtype[Any]) -> DType:
+    return _BY_NUMPY_NAME[dtype.name if dtype.isnative else dtype.str]
+
+
+def unsigned_of(dtype: DType) -> DType:
+    """The unsigned integer type that holds `dtype`'s bit pattern."""
+    return {1: uint8, 2: uint16, 4: uint32, 8: uint64}[dtype.itemsize]

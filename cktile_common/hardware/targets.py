@@ -1,0 +1,103 @@
+"""Hardware facts, one frozen record per GPU. Nothing else compares target names.
+
+Sources: AMD's CDNA 1 to 4 ISA guides, and what clang 22 accepts for each target.
+"""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from cktile_common.base.errors import InputError
+from cktile_common.hardware.dtypes import DType, bf8_fnuz, bf8_ocp, fp8_fnuz, fp8_ocp
+
+WAVE_SIZE = 64
+ALL_LANES = (1 << WAVE_SIZE) - 1
+MAX_BLOCK_SIZE = 1024
+ACCESS_BYTES = (1, 2, 4, 8, 16)
+"""What one load or store can move for a lane. A longer vector takes several."""
+MAX_ACCESS_BYTES = max(ACCESS_BYTES)
+ALLOCATION_ALIGNMENT = 256
+"""Device memory is handed out at multiples of this."""
+MAX_VMCNT = 63
+MAX_LGKMCNT = 15
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """One GPU architecture."""
+
+    name: str
+    product: str
+    lds_bytes: int = 64 * 1024
+    lds_banks: int = 32
+    fp8: DType = fp8_fnuz
+    bf8: DType = bf8_fnuz
+    has_float8: bool = False
+    """Whether it has instructions that convert and multiply `fp8` and `bf8`."""
+    direct_to_lds_bytes: tuple[int, ...] = (4,)
+    """Bytes per lane that one global-to-LDS load can copy."""
+    has_transposing_lds_loads: bool = False
+    packed_bf16_atomics: tuple[str, ...] = ()
+    """Which of `global`, `buffer` and `lds` can add a pair of bf16 atomically."""
+    compilable: bool = True
+    """False where only the MFMA arithmetic is modelled."""
+
+    @property
+    def max_access_bytes(self) -> int:
+        """What one load or store can move for a lane."""
+        return MAX_ACCESS_BYTES
+
+    @property
+    def max_vmcnt(self) -> int:
+        """The most loads in flight that a wait can name."""
+        return MAX_VMCNT
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Target {self.name}>"
+
+
+TargetLike = Target | str | None
+"""A target, or its name. None is the one being traced for."""
+
+GFX908 = Target("gfx908", "MI100", compilable=False)
+GFX90A = Target("gfx90a", "MI200")
+GFX942 = Target("gfx942", "MI300", has_float8=True, packed_bf16_atomics=("global", "lds"))
+GFX950 = Target(
+    "gfx950",
+    "MI350",
+    lds_bytes=160 * 1024,
+    lds_banks=64,
+    fp8=fp8_ocp,
+    bf8=bf8_ocp,
+    has_float8=True,
+    direct_to_lds_bytes=(4, 12, 16),
+    has_transposing_lds_loads=True,
+    packed_bf16_atomics=("global", "buffer", "lds"),
+)
+TARGETS = {target.name: target for target in (GFX908, GFX90A, GFX942, GFX950)}
+DEFAULT_TARGET = GFX942
+
+traced_target: ContextVar[Target] = ContextVar("traced_target", default=DEFAULT_TARGET)
+
+
+def get_target() -> Target:
+    """The target being traced for; gfx942 outside a kernel."""
+    return traced_target.get()
+
+
+def as_target(spec: Any = None) -> Target:
+    """The target that `spec` names. None means `get_target()`."""
+    if spec is None:
+        return get_target()
+    if isinstance(spec, Target):
+        return spec
+    # The runtime appends features, as in "gfx942:sramecc+:xnack-".
+    found = TARGETS.get(spec.partition(":")[0].lower()) if isinstance(spec, str) else None
+    if found is None:
+        raise InputError(f"unknown target {spec!r}; the targets are {', '.join(TARGETS)}")
+    return found

@@ -1,0 +1,1 @@
+"""Reads tile distribution encodings from C++ source."""

@@ -1,0 +1,1 @@
+"""A slow second opinion on the IR, and random programs to ask it about."""

@@ -1,0 +1,348 @@
+"""LDS hazards, from the ordering rules and not from the schedule.
+
+An epoch is the time between two barriers. Each wave marks the bytes that it reads, writes and
+updates atomically in bitmaps of its own, and every access is logged. When the epoch closes, bytes
+that two waves marked, one of them for writing, are races, and the log says who they were. An access
+that was not complete at the barrier is marked again in the next epoch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.checks.lds_log import LoggedAccess, copy_data, data_of, keep_last_entry
+from cktile_emulator.checks.lds_patterns import CHUNK, Pattern, find_pattern
+from cktile_emulator.checks.usage import count_lds
+from cktile_emulator.machine.counters import each_direct_load
+from cktile_emulator.machine.events import report
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import service
+from cktile_emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of
+from cktile_emulator.machine.state import REGISTER, Action, Wave, Worker
+from cktile_emulator.native import (
+    Local,
+    Vec,
+    for_range,
+    if_,
+    if_else,
+    load,
+    loop,
+    maximum,
+    minimum,
+    run_time_block,
+    select,
+    store,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+
+MAPS = 3
+OWNER_BYTES = 8
+
+Side = tuple[LoggedAccess, Vec]
+"""An access, and one of its lanes."""
+
+
+def _map_of(wave: Wave, action: Vec) -> Vec:
+    index = select(action == Action.DIRECT, Action.WRITE, action)
+    return wave.lds_maps + index * wave.worker.map_bytes
+
+
+@run_time_block
+def _each_span(entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
+    """For any access: each lane, the offset of a u32 in a bitmap, and its bits there."""
+    with each_lane(entry.lanes) as lane:
+        address = lane_of(u32, entry.addresses, lane)
+        yield lane, (address >> 3).to(u64), ((1 << entry.size) - 1).to(u32) << (address & 7)
+
+
+def _set_bits(address: Vec, bits: Vec) -> Vec:
+    old = load(bits.type, address)
+    store(address, old | bits)
+    return old
+
+
+def _widen_marked_range(worker: Worker, low: Vec, high: Vec) -> None:
+    worker.lds_marked_low = minimum(worker.lds_marked_low, low)
+    worker.lds_marked_high = maximum(worker.lds_marked_high, high)
+
+
+def _mark(wave: Wave, pattern: Pattern, base: Vec, action: Vec) -> tuple[Vec, Vec]:
+    """Gives whether it touched bytes that were not yet in its map, and unwritten ones."""
+    own, written = _map_of(wave, action), wave.worker.lds_written
+    fresh, unwritten = Local(CHUNK(0)), Local(CHUNK(0))
+    with if_else((action == Action.READ) | (action == Action.ATOMIC)) as (reading, writing):
+        with reading, pattern.each_chunk(base) as (offset, bits):
+            fresh.set(fresh.get() | (bits & ~_set_bits(own + offset, bits)))
+            unwritten.set(unwritten.get() | (bits & ~load(CHUNK, written + offset)))
+        with writing, pattern.each_chunk(base) as (offset, bits):
+            fresh.set(fresh.get() | (bits & ~_set_bits(own + offset, bits)))
+            _set_bits(written + offset, bits)
+    return fresh.get().any(), unwritten.get().any()
+
+
+def _check_own_direct_loads(wave: Wave, entry: LoggedAccess, low: Vec, high: Vec) -> None:
+    with each_direct_load(wave) as pending:
+        is_reported = Local(u8(0))
+        start = pending.base + first_lane(pending.lanes) * pending.stride
+        with if_((start < high) & (low < pending.base + WAVE_SIZE * pending.stride)):
+            wave.worker.checking_steps += WAVE_SIZE * entry.size
+            with each_lane(entry.lanes) as lane, for_range(entry.size) as byte:
+                address = lane_of(u32, entry.addresses, lane).to(u64) + byte
+                source, place = (address - pending.base) // pending.stride, address - pending.base
+                hit = (source < WAVE_SIZE) & (place % pending.stride < pending.size)
+                hit &= has_lane(pending.lanes, source & (WAVE_SIZE - 1))
+                with if_(hit & (is_reported.get() == 0)):
+                    is_reported.set(1)
+                    report(
+                        wave,
+                        Fault.PENDING_LDS,
+                        lane,
+                        needed=wave.vmcnt.issued - pending.number,
+                        address=address,
+                        carried=0,
+                        barrier=0,
+                        action=entry.origin.action,
+                        other=pending.origin,
+                        other_lane=source,
+                        bytes_=(byte, place % pending.stride),
+                    )
+
+
+def _report_pair(wave: Wave, fault: Fault, *sides: Side, address: Vec, **values: Any) -> None:
+    """`address` is the byte that both sides touch."""
+    (here, lane), (other, other_lane) = sides
+    first, second = (address.to(u32) - lane_of(u32, side.addresses, at) for side, at in sides)
+    parties: dict[str, Any] = {"here": here.origin, "other": other.origin, "other_lane": other_lane}
+    report(wave, fault, lane, bytes_=(first, second), address=address, **parties, **values)
+
+
+def _check_own_accesses(wave: Wave, direct: LoggedAccess, pattern: Pattern, base: Vec) -> None:
+    """A direct load goes round the queue that keeps a wave's other LDS accesses in order."""
+    worker, marked = wave.worker, Local(CHUNK(0))
+    with pattern.each_chunk(base) as (offset, bits), for_range(MAPS) as kind:
+        marked.set(marked.get() | (bits & load(CHUNK, _map_of(wave, kind) + offset)))
+    left = Local(select(marked.get().any(), worker.lds_log_count, 0))
+    with loop() as this:
+        this.break_if(left.get() == 0)
+        left.set(left.get() - 1)
+        worker.checking_steps += 1
+        entry = LoggedAccess.at(worker.lds_log, left.get())
+        this.continue_if(entry.origin.wave != direct.origin.wave)
+        this.continue_if(entry.origin.action == Action.DIRECT)
+        this.break_if(~entry.is_pending(worker))
+        worker.checking_steps += 2 * WAVE_SIZE
+        with each_lane(entry.lanes) as lane:
+            start, starts = lane_of(u32, entry.addresses, lane), load(REGISTER, direct.addresses)
+            touches = (starts < start + entry.size.to(u32)) & (starts + direct.size.to(u32) > start)
+            with if_((ballot(touches) & direct.lanes) != 0, likely=False):
+                source = first_lane(ballot(touches) & direct.lanes)
+                address = maximum(start, lane_of(u32, direct.addresses, source))
+                needed, sides = (
+                    wave.lgkmcnt.issued - entry.number,
+                    ((direct, source), (entry, lane)),
+                )
+                _report_pair(wave, Fault.OVERTAKEN_ACCESS, *sides, address=address, needed=needed)
+                this.break_if()
+
+
+def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
+    """After a store: a lane whose data is not there was overwritten by one with other data."""
+    worker = wave.worker
+    with each_lane(entry.lanes) as lane:
+        address = lane_of(u32, entry.addresses, lane)
+        stored, own = worker.lds + address.to(u64), worker.staging + lane * entry.size
+        differing = (load(u8[16], stored) != load(u8[16], own)).view(u8).view(u8[2])
+        lost = (differing[0].to(u64) | (differing[1].to(u64) << 8)) & ((1 << entry.size) - 1)
+        with if_(lost != 0, likely=False):
+            byte = first_lane(lost)
+            place = address + byte.to(u32)
+            covering = ballot(place - load(REGISTER, entry.addresses) < entry.size.to(u32))
+            winner = WAVE_SIZE - 1 - (covering & entry.lanes).apply("ctlz", flag=False)
+            _report_pair(wave, Fault.LDS_COLLISION, (entry, lane), (entry, winner), address=place)
+
+
+@service
+def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
+    """Note the access at `worker.lds_addresses`. Gives 1 if it read bytes never written."""
+    worker = wave.worker
+    entry = LoggedAccess.at(worker.lds_log, worker.lds_log_count)
+    wave.sign(entry.origin, action=action)
+    entry.lanes, entry.size, entry.carried = lanes, size, 0
+    entry.number = wave.counter(action != Action.DIRECT).issued
+    entry.landed = wave.vmcnt.completed
+    addresses = load(REGISTER, worker.lds_addresses)
+    store(entry.addresses, addresses)
+    with if_((action == Action.WRITE) & (worker.lds_log_data != 0)):
+        copy_data(data_of(worker, entry), worker.staging, size)
+    low_bits = select(size == 12, 16, size).to(u32) - 1
+    is_aligned = (addresses.reduce("or") & low_bits) == 0
+    pattern, base = find_pattern(wave, lanes, size, action)
+    low, high = ((base + end.view(u32)).to(u64) for end in (pattern.low, pattern.high))
+    _widen_marked_range(worker, low, high)
+    with if_(action != Action.DIRECT):
+        with if_(~is_aligned, likely=False):
+            odd = lanes & ballot((load(REGISTER, entry.addresses) & low_bits) != 0)
+            with if_(odd != 0):
+                lane = first_lane(odd)
+                address = lane_of(u32, entry.addresses, lane)
+                report(wave, Fault.MISALIGNED_LDS, lane, address=address, size=size, action=action)
+        count_lds(wave, pattern, lanes, size, action)
+        with if_(wave.first_direct != wave.end_direct):
+            _check_own_direct_loads(wave, entry, low, high)
+    # A compiler may put a load's first use, and so its wait, later than the source has it.
+    with if_((action == Action.DIRECT) & (worker.tracks_values != 0)):
+        with if_(wave.lgkmcnt.issued != wave.lgkmcnt.completed):
+            _check_own_accesses(wave, entry, pattern, base)
+    with if_((pattern.overlaps != 0) & (action == Action.WRITE)):
+        _check_collisions(wave, entry)
+    is_fresh, is_unwritten = _mark(wave, pattern, base, action)
+    entry.is_fresh = is_fresh.to(u16)
+    keep_last_entry(wave)
+    return is_unwritten.to(u64)
+
+
+def _find_conflicts(worker: Worker) -> Vec:
+    """Fill `lds_conflicts` and clear the waves' maps. Gives whether there is any conflict."""
+    size, anywhere = worker.map_bytes, Local(CHUNK(0))
+    first, end = (worker.lds_marked_low // 8) & -CHUNK.size, (worker.lds_marked_high + 7) // 8
+    worker.lds_marked_low, worker.lds_marked_high = worker.lds_bytes, 0
+    with for_range(first, end, CHUNK.size) as offset:
+        worker.checking_steps += worker.wave_count // 2
+        seen, clash = [Local(CHUNK(0)) for _ in range(MAPS)], Local(CHUNK(0))
+        with for_range(worker.wave_count) as index:
+            maps = worker.wave(index).lds_maps + offset
+            read, wrote, updated = own = [load(CHUNK, maps + size * kind) for kind in range(MAPS)]
+            reads, writes, updates = (earlier.get() for earlier in seen)
+            found = (wrote & (reads | writes | updates)) | (read & (writes | updates))
+            clash.set(clash.get() | found | (updated & (reads | writes)))
+            for kind in range(MAPS):
+                seen[kind].set(seen[kind].get() | own[kind])
+                store(maps + size * kind, CHUNK(0))
+        store(worker.lds_conflicts + offset, clash.get())
+        anywhere.set(anywhere.get() | clash.get())
+    return anywhere.get().any()
+
+
+@run_time_block
+def _each_conflicting_byte(worker: Worker, entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
+    """The lane, the byte's address, and where its two owners are kept."""
+    with _each_span(entry) as (lane, offset, bits):
+        with each_lane((load(u32, worker.lds_conflicts + offset) & bits).to(u64)) as bit:
+            address = offset * 8 + bit
+            yield lane, address, worker.lds_owners + address * OWNER_BYTES
+
+
+def _report_race(wave: Wave, sides: list[Side], address: Vec) -> None:
+    (mine, my_lane), (theirs, their_lane) = sides
+    # The report leads with the access that came later.
+    swap = theirs.address > mine.address
+    later, earlier = (
+        LoggedAccess(select(flag, theirs.address, mine.address)) for flag in (swap, ~swap)
+    )
+    lane, other_lane = select(swap, their_lane, my_lane), select(swap, my_lane, their_lane)
+    in_flight = (earlier.origin.action == Action.DIRECT) & (earlier.carried != 0)
+    is_unwaited = in_flight & (later.origin.action == Action.READ)
+    # A reader that has waited that far itself has the right count, but only after the barrier.
+    waits_late = (later.landed >= earlier.number) & (wave.worker.collects != 0)
+    values = dict(needed=earlier.needed, carried=earlier.carried, barrier=wave.worker.last_barrier)
+    with if_(later.carried == 0):  # Otherwise the last epoch has reported it.
+        with if_(is_unwaited):
+            _report_pair(
+                wave,
+                Fault.PENDING_LDS,
+                (later, lane),
+                (earlier, other_lane),
+                address=address,
+                **values,
+            )
+        with if_(~is_unwaited | waits_late):
+            _report_pair(
+                wave,
+                Fault.LDS_RACE,
+                (later, lane),
+                (earlier, other_lane),
+                address=address,
+                **values,
+            )
+
+
+def _store_alike(worker: Worker, sides: list[Side], address: Vec) -> Vec:
+    """Whether both put the same byte at this address, in a program that may."""
+    alike = Local(worker.lds_log_data != 0)
+    for entry, _ in sides:
+        alike.set(alike.get() & (entry.origin.action == Action.WRITE) & (entry.carried == 0))
+    with if_(alike.get()):
+        first, second = (
+            data_of(worker, entry) + lane * entry.size - lane_of(u32, entry.addresses, lane).to(u64)
+            for entry, lane in sides
+        )
+        alike.set(load(u8, first + address) == load(u8, second + address))
+    return alike.get()
+
+
+def _name_the_racers(wave: Wave) -> None:
+    """Paint each byte with its last two writing waves, and test every access against them."""
+    worker = wave.worker
+
+    def logged(owner: Vec) -> LoggedAccess:
+        return LoggedAccess.at(worker.lds_log, (owner >> 6) - 1)
+
+    with for_range(2) as sweep, for_range(worker.lds_log_count) as index:
+        entry, reported = LoggedAccess.at(worker.lds_log, index), Local(u32(0))
+        action, is_painting = entry.origin.action, sweep == 0
+        with if_((action != Action.READ) == is_painting):
+            worker.checking_steps += WAVE_SIZE // 2
+            with _each_conflicting_byte(worker, entry) as (lane, address, owners):
+                worker.checking_steps += 1
+                with for_range(2) as which:
+                    owner = lane_of(u32, owners, which)
+                    with if_((owner != 0) & ((owner >> 6) != reported.get())):
+                        rival = logged(owner)
+                        atomics = (rival.origin.action == Action.ATOMIC) & (action == Action.ATOMIC)
+                        with if_((rival.origin.wave != entry.origin.wave) & ~atomics):
+                            sides = [(entry, lane), (rival, (owner & 63).to(u64))]
+                            with if_(~_store_alike(worker, sides, address)):
+                                reported.set(owner >> 6)
+                                _report_race(wave, sides, address)
+                with if_(is_painting):
+                    last = load(u32, owners)
+                    with if_(last != 0), if_(logged(last).origin.wave != entry.origin.wave):
+                        store(owners + u32.size, last)
+                    store(owners, (((index + 1) << 6) | lane).to(u32))
+    with for_range(u64(0), worker.map_bytes, u64.size) as offset:
+        bits = load(u64, worker.lds_conflicts + offset)
+        with if_(bits != 0):
+            store(worker.lds_conflicts + offset, u64(0))
+            fill(worker.lds_owners + offset * 8 * OWNER_BYTES, u64.bits * OWNER_BYTES)
+            with if_((worker.lds_log_is_partial != 0) & (worker.replicated_stores == 0)):
+                end = LoggedAccess.at(worker.lds_log, worker.lds_log_count - 1).origin
+                report(
+                    wave, Fault.UNNAMED_LDS_RACE, 0, address=offset * 8 + first_lane(bits), here=end
+                )
+
+
+@service
+def close_epoch(wave: Wave, is_last: Vec) -> None:
+    worker = wave.worker
+    with if_(_find_conflicts(worker), likely=False):
+        _name_the_racers(wave)
+    kept = Local(u64(0))
+    with for_range(select(is_last == 0, worker.lds_log_count, 0)) as index:
+        entry = LoggedAccess.at(worker.lds_log, index)
+        with if_(entry.is_pending(worker)):
+            entry.carried, entry.needed = 1, entry.counter(worker).issued - entry.number
+            own = _map_of(worker.wave(entry.origin.wave), entry.origin.action.to(u64))
+            with _each_span(entry) as (_, offset, bits):
+                _set_bits(own + offset, bits)
+                _widen_marked_range(
+                    worker, offset * 8, minimum((offset + u32.size) * 8, worker.lds_bytes)
+                )
+            LoggedAccess.at(worker.lds_log, kept.get()).copy_from(entry)
+            kept.set(kept.get() + 1)
+    worker.lds_log_count = kept.get()
+    worker.lds_log_pruned = worker.lds_log_is_partial = 0

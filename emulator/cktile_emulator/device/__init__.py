@@ -1,0 +1,1 @@
+"""Memory as a kernel sees it: addresses and the pages behind them."""

@@ -1,0 +1,200 @@
+"""From the machine's events to findings: who did what to which element, and the cure."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cktile_common.runtime.launch import Grid
+from cktile_common.runtime.results import Finding
+from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.findings.ordering import OrderingExplainer
+from cktile_emulator.findings.scene import ROLES, Place, line_of, name_lanes, signed
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.program import Program
+from cktile_emulator.machine.taints import Taint, Use
+
+_USES = {
+    Use.ADDRESS: "an address",
+    Use.BUFFER_SIZE: "a buffer's size",
+    Use.BRANCH: "a branch",
+    Use.LDS_STORE: "a store to LDS",
+    Use.GLOBAL_STORE: "a store",
+}
+_ARITHMETIC: dict[str, tuple[str, Callable[[int, int], int]]] = {
+    "add": ("{} + {}", lambda a, b: a + b),
+    "sub": ("{} - {}", lambda a, b: a - b),
+    "mul": ("{} * {}", lambda a, b: a * b),
+    "shl": ("{} << {}", lambda a, b: a << (b % 32)),
+    "neg": ("-({})", lambda a, _: -a),
+    "cast": ("int32({})", lambda a, _: a),
+}
+_ORDERING_FAULTS = (Fault.LDS_RACE, Fault.PENDING_LDS, Fault.PENDING_REGISTER)
+
+
+class _Explainer(OrderingExplainer):
+    """A method per `Fault`, which takes the fault's values by name."""
+
+    def inactive_source(self, source: int) -> Finding:
+        message = f"lane {self.event.here.lane} shuffles from lane {source}, which is inactive"
+        fix = "shuffle before the branch or return, with all the lanes that are read"
+        accesses = [self.access(self.event.here, "shuffle")]
+        return self.finding("inactive-lane", message, fix, accesses, source_lane=source)
+
+    def partial_exec(self, missing: int) -> Finding:
+        name = self.site(self.event.here).operation
+        message = f"{name} needs all 64 lanes, but runs without {name_lanes(missing)}"
+        fix = "move it out of the branch that differs between lanes, and launch whole waves"
+        return self.finding("inactive-lane", message, fix, [self.access(self.event.here, "at")])
+
+    def outside_argument(self, address: int, size: int) -> Finding:
+        place, owner = self.in_global(address), self.space.owner(address)
+        message = f"{ROLES[self.event.here.action]} of {size} bytes at {place.text}"
+        if owner is None:
+            message += ", which is in no argument"
+        else:
+            array = owner[0].array
+            message += " runs outside it" if place.coordinates is not None else " is outside it"
+            message += f": {owner[0].name} has shape {array.shape}"
+            if not array.flags.forc:
+                strides = tuple(stride // array.itemsize for stride in array.strides)
+                message += f" and strides {strides}, and what lies between its elements is not its"
+        fix = "guard the access with its bounds, or go through a padded view (ck.pad_tensor_view)"
+        return self.finding("out-of-bounds", message, fix, place=place)
+
+    def read_only(self, address: int, size: int) -> Finding:
+        place = self.in_global(address)
+        message = f"{ROLES[self.event.here.action]} to {place.text}, which is read-only"
+        fix = f"pass a writable array as {place.buffer}, and address it from its own pointer"
+        return self.finding("out-of-bounds", message, fix, place=place)
+
+    def outside_lds(self, address: int, size: int, start: int) -> Finding:
+        address, role = signed(address, 32), ROLES[self.event.here.action]
+        place = Place(f"LDS byte {address}")
+        limit = f"the block has {self.program.lds_bytes} bytes"
+        for buffer in self.program.shared:
+            if buffer.offset == start:
+                index = (address - start) // buffer.dtype.itemsize
+                place = Place(f"{buffer.name}[{index}]", buffer.name, (index,))
+                limit = f"{buffer.name} has {buffer.count} elements"
+        message = f"LDS {role} of {size} bytes at {place.text}, but {limit}"
+        fix = "guard the index, or allocate the descriptor's get_element_space_size() elements"
+        return self.finding("out-of-bounds", message, fix, place=place)
+
+    def outside_scratch(self, offset: int, size: int) -> Finding:
+        message = (
+            f"{ROLES[self.event.here.action]} of {size} bytes at private offset "
+            f"{signed(offset, 32)}, but a thread has {self.program.scratch_bytes} bytes"
+        )
+        return self.finding("out-of-bounds", message, "guard the index into the local array")
+
+    def tainted_use(self, kind: int, use: int, first: int, second: int) -> Finding:
+        source, reached = self.site(self.event.other), _USES[Use(use)]
+        sink, origin = self.access(self.event.here, "use"), self.access(self.event.other, "origin")
+        if kind == Taint.OVERFLOW:
+            form, compute = _ARITHMETIC[source.operation]
+            a, b = signed(first, 64), signed(second, 64)
+            exact, wrapped = compute(a, b), signed(compute(a, b), 32)
+            message = (
+                f"{form.format(a, b)} is {exact:,}, which wraps to {wrapped:,} in int32 and "
+                f"reaches {reached}"
+            )
+            fix = f"compute it in 64 bits with ck.int64(...) at {line_of(source)}"
+            fix += ", and move the pointer so that 32-bit offsets stay small"
+            return self.finding(
+                "overflow", message, fix, (origin, sink), exact=exact, wrapped=wrapped
+            )
+        if kind in (Taint.NON_FINITE, Taint.DELIBERATE_INFINITY):
+            what = "a NaN" if first else "an infinity"
+            verb = "loads" if "load" in source.operation else "gives"
+            message = f"{source.operation} {verb} {what}, and a non-finite value reaches an output"
+            fix = f"look at the inputs of {line_of(source)}, with ck.probe or print"
+            return self.finding("non-finite", message, fix, (origin, sink))
+        if kind == Taint.UNWRITTEN_LDS:
+            place = self.in_lds(first)
+            message = f"a value from {place.text}, which was never written, reaches {reached}"
+            fix = "write that part of LDS first, or mask the value away with ck.where"
+            return self.finding("uninitialized", message, fix, (sink, origin), place)
+        name = f"'{source.message}'" if source.message else "a variable or tile"
+        message = f"a value from {name}, which was never written, reaches {reached}"
+        fix = "give it a value on every path, for a tile with ck.clear_tile or ck.full"
+        return self.finding("uninitialized", message, fix, (sink, origin))
+
+    def assertion(self, failing: int) -> Finding:
+        text = self.site(self.event.here).message
+        message = f"assertion failed in {name_lanes(failing)}" + (f": {text}" if text else "")
+        return self.finding("assertion", message, "", [self.access(self.event.here, "assert")])
+
+    def step_limit(self) -> Finding:
+        here, site = self.event.here, self.site(self.event.here)
+        access = self.access(here, "running")
+        message = f"block {access.block} has not finished after {self.max_steps:,} steps"
+        accesses = [access]
+        if access.iterations:
+            loop = site.loops[int(np.argmax(access.iterations))]
+            message += f", and {max(access.iterations):,} iterations of the loop at {line_of(loop)}"
+            accesses.insert(0, dataclasses.replace(access, role="loop", locations=loop.locations))
+        fix = (
+            "make the loop end, or raise max_steps. Blocks run in order, so a block that waits for "
+            "a later one never goes on"
+        )
+        return self.finding("step-limit", message, fix, accesses)
+
+    def _misaligned(self, place: Place, size: int, alignment: int) -> Finding:
+        role = ROLES[self.event.here.action]
+        message = f"{role} of {size} bytes at {place.text} is not aligned to {alignment} bytes"
+        fix = "use a shorter vector, or pad the rows so that each access starts aligned"
+        return self.finding("misaligned", message, fix, place=place)
+
+    def misaligned_global(self, address: int, size: int) -> Finding:
+        return self._misaligned(self.in_global(address), size, min(size, 4))
+
+    def misaligned_lds(self, address: int, size: int) -> Finding:
+        return self._misaligned(self.in_lds(address), size, 1 << (size - 1).bit_length())
+
+    def straddle(self, offset: int, size: int, limit: int) -> Finding:
+        message = (
+            f"{ROLES[self.event.here.action]} of {size} bytes at offset {offset} has a dword that "
+            f"straddles the end of a {limit}-byte buffer. All of that dword counts as out of range"
+        )
+        fix = "use a shorter vector at the edge, or pad the buffer to whole dwords"
+        return self.finding("misaligned", message, fix)
+
+    def explain(self) -> Finding:
+        fault = Fault(self.event.fault)
+        finding: Finding = getattr(self, fault.name.lower())(**fault.named(self.event.values))
+        return finding
+
+
+def explain(
+    events: Sequence[Any], program: Program, space: AddressSpace, grid: Grid, max_steps: int
+) -> tuple[Finding, ...]:
+    """Errors, then warnings, each in the order in which they arose."""
+    sites = program.code.sites
+    unordered = {
+        origin.site
+        for event in events
+        if event.fault in _ORDERING_FAULTS
+        for origin in (event.here, event.other)
+    }
+    has_named_race = any(event.fault == Fault.LDS_RACE for event in events)
+    folded: dict[Any, Finding] = {}
+    for event in events:
+        lines = [sites[origin.site].locations for origin in (event.here, event.other)]
+        values = Fault(event.fault).named(event.values)
+        taint = values["kind"] if event.fault == Fault.TAINTED_USE else None
+        # A read that comes too early finds nothing there. The missing order is the fault.
+        if taint == Taint.UNWRITTEN_LDS and event.other.site in unordered:
+            continue
+        if event.fault == Fault.UNNAMED_LDS_RACE and has_named_race:
+            continue
+        key = event.fault, taint, frozenset(lines if taint is None else lines[1:])
+        known = folded.get(key)
+        if known is None or values.get("needed", 0) < known.details.get("needed", 0):
+            folded[key] = _Explainer(program, space, grid, max_steps, event).explain()
+        if known is not None:
+            folded[key] = dataclasses.replace(folded[key], count=known.count + event.count)
+    return tuple(sorted(folded.values(), key=lambda finding: finding.severity))

@@ -1,0 +1,135 @@
+"""From the numbers in an event to lines, lanes, buffers and tile elements."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cktile_common.layout.distribution import TileDistribution
+from cktile_common.layout.encoding import TileDistributionEncoding
+from cktile_common.runtime.launch import Grid
+from cktile_common.runtime.observations import block_coordinates
+from cktile_common.runtime.results import Access, Finding
+from cktile_emulator.device.address_space import AddressSpace, element_at
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.program import Program, Site
+from cktile_emulator.machine.state import REPORTED_LOOPS, Action
+
+ROLES = {
+    Action.READ: "read",
+    Action.WRITE: "write",
+    Action.ATOMIC: "atomic",
+    Action.DIRECT: "async write",
+}
+
+
+def is_error(event: Any) -> bool:
+    return bool(event.fault < Fault.MISALIGNED_GLOBAL)
+
+
+def signed(number: int, bits: int) -> int:
+    return (number + (1 << (bits - 1))) % (1 << bits) - (1 << (bits - 1))
+
+
+def line_of(site: Site) -> str:
+    return str(site.locations[0]) if site.locations else site.operation
+
+
+def name_lanes(mask: int) -> str:
+    first, count = (mask & -mask).bit_length() - 1, mask.bit_count()
+    if count == 1:
+        return f"lane {first}"
+    is_run = (mask >> first) == (1 << count) - 1
+    return f"lanes {first}-{first + count - 1}" if is_run else f"{count} lanes from lane {first} on"
+
+
+@functools.lru_cache(maxsize=64)
+def _tile_coordinates(encoding: tuple[Any, ...]) -> NDArray[Any]:
+    return TileDistribution(TileDistributionEncoding(*encoding)).coordinates()
+
+
+@dataclass(frozen=True)
+class Place:
+    """An element of a named buffer, or the best that can be said of an address."""
+
+    text: str
+    buffer: str | None = None
+    coordinates: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One event, and what is needed to put it in the user's terms."""
+
+    program: Program
+    space: AddressSpace
+    grid: Grid
+    max_steps: int
+    event: Any
+
+    def site(self, origin: Any) -> Site:
+        return self.program.code.sites[origin.site]
+
+    def access(self, origin: Any, role: str | None = None) -> Access:
+        site, in_tile = self.site(origin), None
+        if site.tile:
+            table = _tile_coordinates(site.tile[0])
+            slot = min(site.tile[1] + origin.byte // max(site.element_bytes, 1), table.shape[2] - 1)
+            in_tile = table[origin.wave % table.shape[0], origin.lane % table.shape[1], slot]
+        return Access(
+            role or ROLES[origin.action],
+            site.locations,
+            block_coordinates(origin.block, self.grid),
+            origin.wave,
+            origin.lane,
+            tuple(origin.iterations[: min(len(site.loops), REPORTED_LOOPS)]),
+            None if in_tile is None else tuple(in_tile.tolist()),
+            site.operation,
+        )
+
+    def finding(
+        self,
+        kind: str,
+        message: str,
+        fix: str,
+        accesses: Sequence[Access] = (),
+        place: Place | None = None,
+        **details: Any,
+    ) -> Finding:
+        accesses = accesses or [self.access(self.event.here)]
+        lines = [line for access in accesses for line in access.locations]
+        return Finding(
+            kind,
+            "error" if is_error(self.event) else "warning",
+            message,
+            tuple(dict.fromkeys(lines)),
+            tuple(accesses),
+            place.buffer if place else None,
+            place.coordinates if place else None,
+            fix,
+            self.event.count,
+            details,
+        )
+
+    def both(self, other_role: str | None = None) -> list[Access]:
+        return [self.access(self.event.here), self.access(self.event.other, other_role)]
+
+    def in_lds(self, address: int) -> Place:
+        for buffer in self.program.shared:
+            if buffer.offset <= address < buffer.end:
+                index = (address - buffer.offset) // buffer.dtype.itemsize
+                return Place(f"{buffer.name}[{index}] (LDS byte {address})", buffer.name, (index,))
+        return Place(f"LDS byte {address}")
+
+    def in_global(self, address: int) -> Place:
+        if (owner := self.space.owner(address)) is None:
+            return Place(f"address {address:#x}")
+        binding, distance = owner
+        if (index := element_at(binding.array, distance)) is not None:
+            return Place(f"{binding.name}{list(index)}", binding.name, index)
+        offset = distance // binding.array.itemsize
+        return Place(f"offset {offset} from the start of {binding.name}", binding.name)

@@ -1,0 +1,93 @@
+"""What can be said only when a launch is over: counters per line, and holes in its outputs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.base.source import Location
+from cktile_common.runtime.results import Finding, LdsAccess, LineCounters
+from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.machine.program import Program, Site
+from cktile_emulator.machine.state import Action
+
+_NOWHERE = Location("<unknown>", 0)
+
+
+class Tally(Protocol):
+    """What one host thread counted."""
+
+    @property
+    def usage(self) -> NDArray[Any]:
+        """A `Usage` per site."""
+
+    def worst_access(self, site: int) -> Any:
+        """The site's `WorstAccess`."""
+
+
+def _as_lds_access(program: Program, worst: Any) -> LdsAccess:
+    addresses = tuple(
+        a if (worst.lanes >> lane) & 1 else None for lane, a in enumerate(worst.addresses)
+    )
+    return LdsAccess(program.target, addresses, worst.size, worst.action != Action.READ)
+
+
+def line_counters(program: Program, workers: Sequence[Tally]) -> tuple[LineCounters, ...]:
+    totals: dict[Location, Counter[str]] = defaultdict(Counter)
+    conflicts: dict[Location, list[tuple[int, int, int, Any]]] = defaultdict(list)
+    for worker in workers:
+        used = np.flatnonzero(worker.usage["instructions"])
+        for index, row in zip(used.tolist(), worker.usage[used].tolist(), strict=True):
+            count, lds_bytes, cycles, ideal_cycles, degree, global_bytes, lines = row
+            location = (*program.code.sites[index].locations, _NOWHERE)[0]
+            total = totals[location]
+            if lds_bytes:
+                total["lds_instructions"] += count
+                total["lds_bytes"] += lds_bytes
+                total["lds_cycles"] += cycles
+                total["lds_ideal_cycles"] += ideal_cycles
+                total["conflict_degree"] = max(total["conflict_degree"], degree)
+            elif global_bytes:
+                total["global_instructions"] += count
+                total["global_bytes"] += global_bytes
+                total["cache_lines"] += lines
+            else:
+                total["mfma_instructions"] += count
+            if degree > 1:
+                worst = worker.worst_access(index)
+                conflicts[location].append((-degree, worst.block, index, worst))
+    examples = {at: _as_lds_access(program, min(found)[-1]) for at, found in conflicts.items()}
+    ordered = sorted(totals, key=lambda at: (at.file, at.line))
+    return tuple(LineCounters(at, worst_access=examples.get(at), **totals[at]) for at in ordered)
+
+
+def unwritten_outputs(
+    space: AddressSpace, site_of_accessor: Callable[[int], Site]
+) -> tuple[Finding, ...]:
+    findings = []
+    for index, binding in enumerate(space.bindings):
+        size = binding.array.size
+        # A sparse buffer has holes by design.
+        if not binding.is_writable or binding.is_sparse or not size:
+            continue
+        if (coverage := space.coverage(index)) is None:
+            continue
+        written, first = coverage.written, coverage.first_hole
+        findings.append(
+            Finding(
+                "unwritten-output",
+                "warning",
+                f"{size - written} of the {size} elements of {binding.name} were never written; "
+                f"the first is {binding.name}{list(first)}",
+                site_of_accessor(coverage.last_accessor).locations,
+                buffer=binding.name,
+                coordinates=first,
+                fix="check that the grid covers the array, or pass only the part that is written",
+                details={"unwritten": size - written},
+            )
+        )
+    return tuple(findings)

@@ -1,0 +1,1 @@
+"""Decodes compiled code, and translates it for the wave machine."""

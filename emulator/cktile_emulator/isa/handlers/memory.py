@@ -1,0 +1,145 @@
+"""What surrounds the machine's memory accesses: addresses, scalar loads and pending registers."""
+
+from __future__ import annotations
+
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.device.regions import REGION_BITS, Region
+from cktile_emulator.isa.decoding.instruction import SCALAR_CODES
+from cktile_emulator.isa.handlers.places import FIRST_PENDING_SLOT, read_scalar, write_scalar
+from cktile_emulator.machine.counters import POISON, issue, report_pending
+from cktile_emulator.machine.events import report
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import Instruction, handler
+from cktile_emulator.machine.lanes import ballot, copy_bytes, fill, first_lane
+from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Origin, Wave
+from cktile_emulator.native import (
+    for_range,
+    i32,
+    if_,
+    load,
+    minimum,
+    select,
+    stack,
+    store,
+    u32,
+    u64,
+)
+
+LDS_APERTURE, SCRATCH_APERTURE = 0x7FFE0000, 0x7FFF0000
+"""The high dword of a flat address in each of these memories."""
+LANE_INDEXED = 1 << 23
+"""In a descriptor's last dword: each lane has a record of its own, as in scratch memory."""
+DATA_FORMAT = 0xF << 15
+_SWIZZLED = 1 << 31
+
+
+@handler
+def split_flat(wave: Wave, instruction: Instruction) -> None:
+    """Operands: the register of the high dwords, then masks for LDS, scratch and global lanes."""
+    high = wave.read(instruction[0])
+    lds, scratch = ballot(high == LDS_APERTURE), ballot(high == SCRATCH_APERTURE)
+    for index, lanes in enumerate((lds, scratch, ~(lds | scratch))):
+        write_scalar(wave, instruction, 1 + 2 * index, lanes & wave.exec)
+
+
+@handler
+def buffer_address(wave: Wave, instruction: Instruction, *, indexed: bool) -> None:
+    """Fills the five registers of a `Space.BUFFER` address.
+
+    Operands: the first of those registers, those of the index and the offset, the immediate; then
+    places: the scalar offset, the descriptor, and a flag set if it is of a kind not modelled.
+    """
+    first, index, offset, immediate = instruction.words(4)
+    scalar_offset, low, high, size, last = (read_scalar(wave, instruction, n) for n in range(4, 9))
+    valid, offsets = REGISTER(((last & DATA_FORMAT) != 0).to(u32)), wave.read(offset) + immediate
+    if indexed:
+        stride = (high >> 16) & 0x3FFF
+        valid &= ((wave.read(index) < size) | (stride == 0)).to(u32)
+        offsets, size = offsets + wave.read(index) * stride, select(stride == 0, size, 0xFFFFFFFF)
+    # The scalar offset counts toward the range check, and does not wrap.
+    values = low, high & 0xFFFF, size, offsets.apply("uadd.sat", scalar_offset), valid
+    for number, value in enumerate(values):
+        wave.write(first + number, value)
+        with if_(wave.worker.tracking != 0, likely=False):
+            taints = load(REGISTER, wave.taint(offset)) if number == 3 else REGISTER(0)
+            store(wave.taint(first + number), taints)
+    unmodelled = (((high & _SWIZZLED) | (last & LANE_INDEXED)) != 0) & (wave.exec != 0)
+    write_scalar(wave, instruction, 9, unmodelled.to(u32))
+
+
+@handler
+def scalar_load(
+    wave: Wave, instruction: Instruction, *, through_descriptor: bool, is_atomic: bool = False
+) -> None:
+    """Operands: the number of the first register and the number of dwords; then places for the
+    scalar offset, the signed immediate, and the base address or the descriptor.
+    """
+    worker, (first, count) = wave.worker, instruction.words(2)
+    immediate = read_scalar(wave, instruction, 3).to(i32).to(u64)
+    offset = read_scalar(wave, instruction, 2).to(u64) + immediate
+    base, room = read_scalar(wave, instruction, 4, 2), u32(0xFFFFFFFF)
+    if through_descriptor:
+        size = read_scalar(wave, instruction, 6).to(u64)
+        base, room = base & ((1 << 48) - 1), (size - minimum(offset, size)).to(u32)
+    start = (base + offset) & ~3
+    dispatch, number = Dispatch(worker.dispatch), start >> REGION_BITS
+    region = Region.at(dispatch.regions, select(number < dispatch.region_count, number, 0))
+    with for_range(count) as index:
+        address, register = start + index.to(u64) * u32.size, wave.scalar(first + index)
+        store(register, u32(0))
+        store(wave.scalar(FIRST_PENDING_SLOT + first + index), wave.site + 1)
+        with if_(index < room // u32.size):
+            # Compilers widen the load of an array's last bytes to a whole dword.
+            left = region.start + region.size - address
+            size = select(left - 1 < u32.size, left, u32.size)
+            store(worker.addresses, u64[WAVE_SIZE](address))
+            action = Action.ATOMIC if is_atomic else Action.READ
+            with if_(wave.service("resolve_global", 1, size, action) != 0):
+                copy_bytes(register, load(u64, worker.addresses), size)
+
+
+@handler
+def land_scalar_loads(wave: Wave, instruction: Instruction) -> None:
+    """They return in any order, so only lgkmcnt(0) proves one complete."""
+    fill(wave.scalar(FIRST_PENDING_SLOT), SCALAR_CODES * u32.size)
+
+
+@handler
+def require_scalars(wave: Wave, instruction: Instruction) -> None:
+    """Operands: the numbers of scalar registers. As `require_registers`."""
+    with instruction.rows(1) as (number,):
+        loader = load(u32, wave.scalar(FIRST_PENDING_SLOT + number))
+        with if_(loader != 0, likely=False):
+            store(wave.scalar(number), u32(POISON))
+            with if_(wave.worker.checks != 0):
+                issuer, lane = Origin(stack(Origin.SIZE)), first_lane(wave.exec)
+                wave.sign(issuer)
+                issuer.site = loader - 1
+                report(
+                    wave,
+                    Fault.PENDING_REGISTER,
+                    lane,
+                    needed=0,
+                    is_lgkm=1,
+                    other=issuer,
+                    other_lane=lane,
+                )
+
+
+@handler
+def require_order(wave: Wave, instruction: Instruction, *, is_lgkm: bool) -> None:
+    """Operands: registers about to be loaded. Only a load on the same counter may be in flight."""
+    other = wave.vmcnt if is_lgkm else wave.lgkmcnt
+    with instruction.rows(1) as (register,):
+        with if_(wave.ticket(register).loads[int(not is_lgkm)] > other.completed, likely=False):
+            report_pending(wave, register)
+
+
+@handler
+def count_as_load(wave: Wave, instruction: Instruction, *, is_lgkm: bool) -> None:
+    """Operands: how many instructions to count, then registers that wait for the last one."""
+    counter = issue(wave, is_lgkm, instruction[0])
+    wave.sign(counter.issuer(counter.issued))
+    with instruction.rows(1, 1) as (register,):
+        ticket = wave.ticket(register)
+        ticket.loads = ticket.loads.with_lane(int(is_lgkm), counter.issued)

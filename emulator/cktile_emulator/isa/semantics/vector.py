@@ -1,0 +1,343 @@
+"""The vector ALU. A function gets its operands in their own types, with 16-bit ones widened.
+
+Instructions that only rearrange the operands of another, such as `v_fmac_f32`, name it in `via`.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from cktile_common.hardware.dtypes import DType, bf16, fp16
+from cktile_common.hardware.targets import Target
+from cktile_emulator.isa.semantics import bits, floats
+from cktile_emulator.isa.semantics.bits import (
+    LOGIC,
+    ORDERS,
+    doubled,
+    joined,
+    like,
+    parts,
+    saturated,
+)
+from cktile_emulator.isa.semantics.floats import is_nan
+from cktile_emulator.native import (
+    Vec,
+    f32,
+    f64,
+    float_to_half,
+    fma,
+    half_to_float,
+    i32,
+    i64,
+    maximum,
+    minimum,
+    select,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+from cktile_emulator.numerics import casts
+from cktile_emulator.numerics.transcendentals import HARDWARE_FUNCTIONS
+
+
+@dataclass(frozen=True)
+class VectorOp:
+    compute: Callable[..., Vec | tuple[Vec, Vec]]
+    """Gives the result, or the result and a mask. A comparison's result is the mask."""
+    reads: tuple[Literal["mask", "lane", "ieee", "saturate", "target"], ...] = ()
+    """What follows the operands among the arguments."""
+    floats: Literal["by_mode", "flushed", "as_bits"] = "by_mode"
+    rounds: bool = False
+    """Whether it follows the rounding mode."""
+    approximate: bool = False
+    """Whether the hardware's last bits may differ."""
+
+
+_rounding = partial(VectorOp, rounds=True)
+_approximate = partial(VectorOp, approximate=True)
+
+
+def _with_carry(a: Vec, b: Vec, carry: Vec | None = None, *, sign: int) -> tuple[Vec, Vec]:
+    other = b.to(i64) if carry is None else b.to(i64) + carry.to(i64)
+    exact = a.to(i64) + other if sign > 0 else a.to(i64) - other
+    return exact, (exact >> 32) != 0
+
+
+def _wide_mad(a: Vec, b: Vec, c: Vec) -> tuple[Vec, Vec]:
+    product = like(a, c) * like(b, c)
+    total = product + c
+    if c.type.kind == "u":
+        return total, total < c
+    return total, ((product & c) | ((product | c) & ~total)) < 0
+
+
+def _extreme(*operands: Vec, largest: bool) -> Vec:
+    *values, ieee = operands
+    if values[0].type.kind == "f":
+        return functools.reduce(partial(floats.extreme, largest=largest, ieee=ieee), values)
+    return functools.reduce(maximum if largest else minimum, values)
+
+
+_largest, _smallest = partial(_extreme, largest=True), partial(_extreme, largest=False)
+
+
+def _median(a: Vec, b: Vec, c: Vec, ieee: Vec) -> Vec:
+    top = _largest(a, b, c, ieee)
+    rest = _largest(select(top == a, b, a), select((top == a) | (top == b), c, b), ieee)
+    return select(is_nan(a) | is_nan(b) | is_nan(c), _smallest(a, b, c, ieee), rest)
+
+
+def _propagating(a: Vec, b: Vec, c: Vec, ieee: Vec, *, largest: bool) -> Vec:
+    number = _extreme(a, b, c, ieee, largest=largest)
+    for operand in (c, b, a):
+        number = select(is_nan(operand), floats.quieted(operand), number)
+    return number
+
+
+def _permute_bytes(high: Vec, low: Vec, selectors: Vec) -> Vec:
+    def pick(selector: Vec) -> Vec:
+        is_sign = selector >= 8
+        index = select(is_sign, selector * 2 + 1, selector) & 7
+        byte = select(index < 4, low, high) >> ((index & 3) * 8)
+        ones = select(selector >= 12, selector > 12, (byte & 0x80) != 0)
+        return select(is_sign, 0 - ones.to(u32), byte)
+
+    return joined(8, *map(pick, parts(selectors, 8)))
+
+
+def _lanes_below(mask: Vec, count: Vec, lane: Vec, *, first: int) -> Vec:
+    below = ((u64(1) << lane.to(u64)) - 1) >> first
+    return (mask & below.to(u32)).apply("ctpop") + count
+
+
+def _integer_dot(a: Vec, b: Vec, c: Vec, *, width: int, signed: bool) -> Vec:
+    pairs = zip(parts(a, width, signed), parts(b, width, signed), strict=True)
+    return sum((like(x * y, c) for x, y in pairs), c)
+
+
+def _float_dot(a: Vec, b: Vec, c: Vec, *, dtype: DType) -> Vec:
+    def widen(half: Vec) -> Vec:
+        if dtype is bf16:
+            return floats.flushed((half << 16).view(f32)).to(f64)
+        return half_to_float(floats.flush_bits(half.to(u16))).to(f64)
+
+    pairs = zip(parts(a, 16), parts(b, 16), strict=True)
+    return sum((widen(x) * widen(y) for x, y in pairs), c.to(f64))
+
+
+def _distance(a: Vec, b: Vec, c: Vec, *, width: int, shift: int = 0, masked: bool = False) -> Vec:
+    for x, y in zip(parts(a, width), parts(b, width), strict=True):
+        c += like(select((y == 0) & masked, 0, maximum(x, y) - minimum(x, y)) << shift, c)
+    return c
+
+
+def _average_bytes(a: Vec, b: Vec, round_up: Vec) -> Vec:
+    triples = zip(parts(a, 8), parts(b, 8), parts(round_up, 8), strict=True)
+    return joined(8, *((x + y + (bit & 1)) >> 1 for x, y, bit in triples))
+
+
+def _to_integer(x: Vec, *, type: str) -> Vec:
+    return saturated(x.to(i32 if type[0] == "i" else u32, saturate=True), type)
+
+
+def _normalised(x: Vec, *, type: str) -> Vec:
+    scale = 32767 if type == "i16" else 65535
+    return _to_integer((maximum(-1, x).to(f64) * scale).apply("rint"), type=type)
+
+
+def _pair(convert: Callable[..., Vec], a: Vec, b: Vec, **options: object) -> Vec:
+    return joined(16, convert(a, **options), convert(b, **options))
+
+
+def _insert_byte(x: Vec, place: Vec, old: Vec) -> Vec:
+    shift = (place & 3) * 8
+    return (old & ~(u32(255) << shift)) | (_to_integer(x.apply("rint"), type="u8") << shift)
+
+
+def _shift_pack(a: Vec, b: Vec, count: Vec, *, type: str) -> Vec:
+    return joined(8, *(saturated(bits.shift_right(x, count), type) for x in (a, b)))
+
+
+def _truth_table(a: Vec, b: Vec, c: Vec, table: Vec) -> Vec:
+    rows = [0 - ((table >> row) & 1) for row in range(8)]
+    for operand in (c, b, a):
+        rows = [
+            (one & operand) | (zero & ~operand)
+            for zero, one in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    return rows[0]
+
+
+def _unfused_half(a: Vec, b: Vec, c: Vec) -> Vec:
+    return half_to_float(floats.flush_bits(float_to_half(a * b))) + c
+
+
+def _to_float8(x: Vec, random: Vec | None, saturate: Vec, dtype: DType) -> Vec:
+    cast: Callable[..., Vec] = partial(casts.narrow, x)
+    if random is not None:
+        cast = partial(casts.narrow_stochastic, x, random)
+    return select(saturate, cast(dtype, saturate=True), cast(dtype))
+
+
+def _float8_ops(kind: str) -> dict[str, VectorOp]:
+    def widen(code: Vec, target: Target) -> Vec:
+        return casts.widen(code & 255, getattr(target, kind))
+
+    def widen_pair(codes: Vec, target: Target) -> Vec:
+        low, high = (floats.raw(widen(code, target)).to(u64) for code in (codes, codes >> 8))
+        return low | (high << 32)
+
+    def narrow_pair(a: Vec, b: Vec, saturate: Vec, target: Target) -> Vec:
+        return joined(8, *(_to_float8(x, None, saturate, getattr(target, kind)) for x in (a, b)))
+
+    def stochastic(x: Vec, random: Vec, saturate: Vec, target: Target) -> Vec:
+        return _to_float8(x, random, saturate, getattr(target, kind))
+
+    return {
+        f"cvt_f32_{kind}": VectorOp(widen, ("target",)),
+        f"cvt_pk_f32_{kind}": VectorOp(widen_pair, ("target",)),
+        f"cvt_pk_{kind}_f32": VectorOp(narrow_pair, ("saturate", "target")),
+        f"cvt_sr_{kind}_f32": VectorOp(stochastic, ("saturate", "target")),
+    }
+
+
+def _negated(a: Vec, b: Vec, *, test: Callable[[Vec, Vec], Vec]) -> Vec:
+    return ~test(a, b)
+
+
+_TESTS = ORDERS | {"f": lambda a, _: a < a, "u": lambda a, b: is_nan(a) | is_nan(b)}
+_OPPOSITES = {"t": "f", "tru": "f", "o": "u"} | {f"n{name}": name for name in ORDERS}
+_TESTS |= {name: partial(_negated, test=_TESTS[other]) for name, other in _OPPOSITES.items()}
+
+_TRANSCENDENTALS = {
+    "exp": HARDWARE_FUNCTIONS["hw_exp2"],
+    "log": HARDWARE_FUNCTIONS["hw_log2"],
+    "rcp": HARDWARE_FUNCTIONS["hw_rcp"],
+    "rsq": HARDWARE_FUNCTIONS["hw_rsqrt"],
+    "sqrt": lambda x: x.apply("sqrt"),
+}
+
+VECTOR_OPS: dict[str, VectorOp] = {
+    "mov": VectorOp(lambda a: a),
+    "cndmask": VectorOp(lambda a, b, mask: select(mask, b, a), ("mask",)),
+    **{f"cmp_{name}": VectorOp(test) for name, test in _TESTS.items()},
+    "cmp_class": VectorOp(floats.in_class, floats="as_bits"),
+    # Arithmetic on any type.
+    "add": _rounding(operator.add),
+    "sub": _rounding(operator.sub),
+    "mul": _rounding(operator.mul),
+    **dict.fromkeys(("min", "min3"), VectorOp(_smallest, ("ieee",))),
+    **dict.fromkeys(("max", "max3"), VectorOp(_largest, ("ieee",))),
+    "med3": VectorOp(_median, ("ieee",)),
+    # Integers.
+    "add_co": VectorOp(partial(_with_carry, sign=1)),
+    "sub_co": VectorOp(partial(_with_carry, sign=-1)),
+    "addc_co": VectorOp(partial(_with_carry, sign=1), ("mask",)),
+    "subb_co": VectorOp(partial(_with_carry, sign=-1), ("mask",)),
+    "add3": VectorOp(lambda a, b, c: a + b + c),
+    "mul_lo": VectorOp(operator.mul),
+    "mul_hi": VectorOp(bits.multiply_high),
+    "mad": VectorOp(lambda a, b, c: a * b + c),
+    **dict.fromkeys(("mad_u64_u32", "mad_i64_i32"), VectorOp(_wide_mad)),
+    "xad": VectorOp(lambda a, b, c: (a ^ b) + c),
+    "lshl_add": VectorOp(lambda a, n, c: bits.shift_left(a, n) + c),
+    "lshl_add_u64": VectorOp(lambda a, n, c: bits.shift_left(a, n & 7) + c),
+    "add_lshl": VectorOp(lambda a, b, n: bits.shift_left(a + b, n)),
+    **{f"sad_u{n}": VectorOp(partial(_distance, width=n)) for n in (8, 16, 32)},
+    "sad_hi": VectorOp(partial(_distance, width=8, shift=16)),
+    "msad": VectorOp(partial(_distance, width=8, masked=True)),
+    "lerp": VectorOp(_average_bytes),
+    **{
+        f"dot{32 // n}_{s}32_{s}{n}": VectorOp(partial(_integer_dot, width=n, signed=s == "i"))
+        for n in (4, 8, 16)
+        for s in "iu"
+    },
+    # Bits.
+    **{name: VectorOp(LOGIC[name]) for name in ("and", "or", "xor", "xnor")},
+    "not": VectorOp(operator.invert),
+    "or3": VectorOp(lambda a, b, c: a | b | c),
+    "and_or": VectorOp(lambda a, b, c: (a & b) | c),
+    "lshl_or": VectorOp(lambda a, n, c: bits.shift_left(a, n) | c),
+    "bitop3": VectorOp(_truth_table),
+    "lshlrev": VectorOp(lambda n, a: bits.shift_left(a, n)),
+    **dict.fromkeys(("lshrrev", "ashrrev"), VectorOp(lambda n, a: bits.shift_right(a, n))),
+    "lshlrev_b16": VectorOp(lambda n, a: a << (n & 15)),
+    **dict.fromkeys(("lshrrev_b16", "ashrrev_i16"), VectorOp(lambda n, a: a >> (n & 15))),
+    "bfe": VectorOp(lambda a, offset, width: bits.bit_field(a, offset, width & 31)),
+    "bfi": VectorOp(lambda mask, a, b: (mask & a) | (~mask & b)),
+    "bfm": VectorOp(lambda n, offset: bits.shift_left((1 << (n & 31)) - 1, offset)),
+    "bfrev": VectorOp(lambda a: a.apply("bitreverse")),
+    "bcnt": VectorOp(lambda a, b: a.apply("ctpop") + b),
+    "mbcnt_lo": VectorOp(partial(_lanes_below, first=0), ("lane",)),
+    "mbcnt_hi": VectorOp(partial(_lanes_below, first=32), ("lane",)),
+    "ffbh": VectorOp(bits.first_one_from_top),
+    "ffbh_i32": VectorOp(bits.first_change_from_top),
+    "ffbl": VectorOp(bits.first_one_from_bottom),
+    "alignbit": VectorOp(lambda high, low, n: high.apply("fshr", low, n)),
+    "alignbyte": VectorOp(lambda high, low, n: high.apply("fshr", low, n * 8)),
+    "perm": VectorOp(_permute_bytes),
+    "pack": VectorOp(partial(joined, 16), floats="as_bits"),
+    "prng": VectorOp(lambda a: (a << 1) ^ ((a >> 31) * 197)),
+    # Floats.
+    "fma": _rounding(fma),
+    "fma_f16": _rounding(lambda a, b, c: doubled(a) * doubled(b) + doubled(c)),
+    "mad_f16": _rounding(_unfused_half, floats="flushed"),
+    "mad_f32": _rounding(lambda a, b, c: floats.flushed(a * b) + c, floats="flushed"),
+    "mul_legacy": _rounding(lambda a, b: select((a == 0) | (b == 0), 0, a * b)),
+    "minimum3": VectorOp(partial(_propagating, largest=False), ("ieee",)),
+    "maximum3": VectorOp(partial(_propagating, largest=True), ("ieee",)),
+    **{name: VectorOp(lambda x, name=name: x.apply(name)) for name in ("floor", "ceil", "trunc")},
+    "rndne": VectorOp(lambda x: x.apply("rint")),
+    **{f"fract_f{n}": VectorOp(partial(floats.fract, size=n)) for n in floats.FORMATS},
+    "ldexp": _rounding(floats.ldexp),
+    "frexp_mant": VectorOp(lambda x: floats.frexp(x)[0]),
+    "frexp_exp": VectorOp(lambda x: floats.frexp(x)[1]),
+    "div_scale": VectorOp(floats.division_scale),
+    "div_fmas": VectorOp(floats.division_fma, ("mask",)),
+    "div_fixup": VectorOp(floats.division_fixup),
+    "trig_preop": VectorOp(floats.two_over_pi_segment),
+    **{f"{name}_f16": _approximate(f) for name, f in _TRANSCENDENTALS.items()},
+    **{f"{name}_f32": _approximate(f, floats="flushed") for name, f in _TRANSCENDENTALS.items()},
+    "rcp_f64": _approximate(lambda x: 1 / x),
+    "rsq_f64": _approximate(lambda x: 1 / x.apply("sqrt")),
+    "sqrt_f64": _approximate(lambda x: x.apply("sqrt")),
+    "sin": _approximate(partial(floats.sine_of_turns, cosine=False)),
+    "cos": _approximate(partial(floats.sine_of_turns, cosine=True)),
+    "dot2_f32_f16": _approximate(partial(_float_dot, dtype=fp16), floats="flushed"),
+    "dot2_f32_bf16": _approximate(partial(_float_dot, dtype=bf16), floats="flushed"),
+    # Conversions. Storing a result converts it to the instruction's type.
+    "cvt": _rounding(lambda x: x),
+    **{
+        f"cvt_{sign}{size}_f{source}": VectorOp(partial(_to_integer, type=f"{sign}{size}"))
+        for sign in "iu"
+        for size, source in ((16, 16), (32, 32), (32, 64))
+    },
+    "cvt_flr": VectorOp(lambda x: _to_integer(x.apply("floor"), type="i32")),
+    "cvt_rpi": VectorOp(lambda x: _to_integer((doubled(x) + 0.5).apply("floor"), type="i32")),
+    "cvt_off": VectorOp(lambda a: parts(a, 4, signed=True)[0].to(f32) / 16),
+    **{f"cvt_f32_ubyte{n}": VectorOp(lambda a, n=n: (a >> (8 * n)).to(u8)) for n in range(4)},
+    "cvt_f32_bf16": VectorOp(lambda a: (a << 16).view(f32)),
+    "cvt_pk_u8_f32": VectorOp(_insert_byte),
+    "cvt_pk_u16_u32": VectorOp(partial(_pair, saturated, type="u16")),
+    "cvt_pk_i16_i32": VectorOp(partial(_pair, saturated, type="i16")),
+    "cvt_pk_f16_f32": _rounding(partial(_pair, float_to_half)),
+    "cvt_pk_bf16_f32": VectorOp(partial(_pair, casts.narrow, dtype=bf16)),
+    "cvt_pkrtz": VectorOp(partial(_pair, casts.narrow, dtype=fp16, rounding="toward_zero")),
+    **{f"cvt_norm_{t}_f16": VectorOp(partial(_normalised, type=t)) for t in ("i16", "u16")},
+    **{
+        f"cvt_pknorm_{type}_{source}": VectorOp(partial(_pair, _normalised, type=type))
+        for type in ("i16", "u16")
+        for source in ("f16", "f32")
+    },
+    "sat_pk": VectorOp(lambda a: joined(8, *(saturated(x, "u8") for x in parts(a, 16, True)))),
+    **{f"ashr_pk_{t}_i32": VectorOp(partial(_shift_pack, type=t)) for t in ("i8", "u8")},
+    **_float8_ops("fp8"),
+    **_float8_ops("bf8"),
+}
+"""By mnemonic without `v_` and `pk_`, or by its stem where one function serves every type."""

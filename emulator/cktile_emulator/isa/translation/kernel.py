@@ -1,0 +1,234 @@
+"""Translates a whole kernel: its initial registers, its jumps, and each instruction in turn."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cktile_common.base.errors import InputError
+from cktile_common.code_object import CodeObject, KernelCode
+from cktile_common.hardware.mfma import Evidence
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_common.runtime.launch import Grid
+from cktile_emulator.isa.decoding import Instruction
+from cktile_emulator.isa.decoding.instruction import FIRST_VGPR, SGPR_COUNT
+from cktile_emulator.isa.decoding.opcodes import (
+    has_architected_scratch,
+)
+from cktile_emulator.isa.handlers import flow, memory
+from cktile_emulator.isa.handlers.places import (
+    EXEC_PLACES,
+    MODE_PLACES,
+    SCC_PLACES,
+    constant_places,
+    scalar_places,
+)
+from cktile_emulator.isa.translation.atomic_protocols import scoped_accesses, swap_seeds
+from cktile_emulator.isa.translation.listing import CALLS, ENDS_FLOW, CodeSite, reachable_code
+from cktile_emulator.isa.translation.memory import MemoryWriter
+from cktile_emulator.isa.translation.scalar import changed_mode_bits, translate_scalar
+from cktile_emulator.isa.translation.vector import translate_indexed, translate_vector
+from cktile_emulator.isa.translation.waits import WaitChecker
+from cktile_emulator.isa.translation.writer import (
+    VCC_PLACES,
+    Source,
+    UnsupportedError,
+    Writer,
+    refusal,
+)
+from cktile_emulator.machine import control
+from cktile_emulator.machine.program import Label, Program
+
+MAX_SCRATCH_BYTES = 128 * 1024
+DYNAMIC_STACK_BYTES = 4096
+"""Added for a kernel whose compiler could not bound its stack. HIP's default is a quarter of it."""
+
+_CONDITIONS = {
+    "s_cbranch_scc0": (SCC_PLACES, True),
+    "s_cbranch_scc1": (SCC_PLACES, False),
+    "s_cbranch_vccz": (VCC_PLACES, True),
+    "s_cbranch_vccnz": (VCC_PLACES, False),
+    "s_cbranch_execz": (EXEC_PLACES, True),
+    "s_cbranch_execnz": (EXEC_PLACES, False),
+    "s_branch": (constant_places(0), True),
+}
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """Where the launch puts what is not an argument."""
+
+    image: int
+    arguments: int
+    dispatch_packet: int
+
+
+@dataclass(frozen=True)
+class Translation:
+    program: Program
+    evidence: dict[str, Evidence]
+    uses_image: bool
+    """Whether it can form an address in the code object, as it does for constant data."""
+
+
+def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) -> dict[str, int]:
+    counts = collections.Counter(v=min(max(kernel.vgpr_count - kernel.agpr_count, 1), FIRST_VGPR))
+    for item in instructions:
+        for operand in item.operands.values():
+            counts[operand.kind] = max(counts[operand.kind], operand.number + operand.length)
+    return counts
+
+
+class _KernelWriter:
+    def __init__(
+        self, code: CodeObject, kernel: KernelCode, addresses: Addresses, lds_bytes: int
+    ) -> None:
+        self.code, self.kernel, self.addresses = code, kernel, addresses
+        self.listing = reachable_code(code, kernel.entry)
+        decoded = sorted(self.listing.decoded, key=lambda item: item.address)
+        changing = 0
+        for item in decoded:
+            changing |= changed_mode_bits(item)
+        descriptor = kernel.descriptor
+        self.writer = Writer(code, _register_counts(kernel, decoded), descriptor.mode, changing)
+        scratch_is_buffer = descriptor.has_scratch and not has_architected_scratch(code.target)
+        self.memory = MemoryWriter(self.writer, lds_bytes, scratch_is_buffer)
+        self.memory.swap_seeds.update(swap_seeds(decoded))
+        self.memory.scoped_accesses.update(scoped_accesses(decoded))
+        self.waits = WaitChecker(self.writer, decoded)
+        self.labels: dict[int, Label] = collections.defaultdict(Label)
+        self.destinations, self.indexing = Label(), False
+
+    def _user_sgprs(self) -> Iterator[int]:
+        descriptor = self.kernel.descriptor
+        values = {
+            "scratch_descriptor": (memory.LANE_INDEXED | memory.DATA_FORMAT) << 96,
+            "dispatch_packet": self.addresses.dispatch_packet,
+            "arguments": self.addresses.arguments,
+            "scratch_size": descriptor.scratch_bytes,
+        }
+        for name, count in descriptor.user_sgprs:
+            yield from (place.number for place in constant_places(values.get(name, 0), count))
+
+    def write_entry(self, block: Grid) -> None:
+        writer, descriptor = self.writer, self.kernel.descriptor
+        writer.begin(CodeSite(self.code, self.kernel.entry, None))
+        ids, wanted = writer.spare_scalar(4), (1 << (10 * descriptor.thread_id_axes)) - 1
+        writer.emit(flow.start_wave(), writer.first["v"], *block[:2], wanted, *ids)
+        writer.scalar("s_mov_b32", MODE_PLACES, descriptor.mode)
+        user = list(self._user_sgprs())
+        for number, value in enumerate(user):
+            writer.scalar("s_mov_b32", scalar_places(number), value)
+        if preloaded := descriptor.preloaded_dwords:
+            count = min(len(preloaded), SGPR_COUNT - len(user))
+            start = constant_places(self.addresses.arguments + 4 * preloaded.start, 2)
+            load = memory.scalar_load(through_descriptor=False)
+            writer.emit(load, len(user), count, *constant_places(0, 2), *start)
+            writer.emit(memory.land_scalar_loads())
+        system: list[Source] = [(ids[axis],) for axis in descriptor.block_id_axes]
+        if descriptor.has_block_info:
+            writer.scalar("s_cmp_eq_u32", SCC_PLACES, ids[3:], 0)
+            waves = -(-math.prod(block) // WAVE_SIZE)
+            writer.scalar("s_cselect_b32", ids[3:], (1 << 31) | waves, waves)
+            system.append(ids[3:])
+        # Before CDNA3 the wave's offset into scratch comes last. Each wave here has its own.
+        for number, source in enumerate([*system, 0], descriptor.user_sgpr_count):
+            writer.scalar("s_mov_b32", scalar_places(number), source)
+        writer.branch(self.labels[self.kernel.entry])
+
+    def _jump(self, item: Instruction) -> None:
+        writer, image = self.writer, self.addresses.image
+        if item.name in _CONDITIONS:
+            return writer.branch(self.labels[item.branch_target], *_CONDITIONS[item.name])
+        if item.sources:
+            target = writer.spare_scalar(2)
+            writer.scalar("s_mov_b64", target, writer.places(item.sources[0]))
+        if "dst" in item.operands:
+            writer.scalar("s_mov_b64", writer.places(item.operands["dst"]), image + item.end)
+        if item.name == "s_call_b64":
+            writer.branch(self.labels[item.branch_target])
+        elif item.sources:
+            offset = writer.quiet_scalar("s_xor_b64", target, image)
+            writer.emit(flow.branch_indirect(), self.destinations, *offset)
+            writer.fail("it jumps to an address that is no function, label or return address")
+
+    def _translate(self, item: Instruction) -> None:
+        name = item.name
+        self.waits.check(item)
+        if name in _CONDITIONS or name in (*CALLS, "s_getpc_b64", "s_setpc_b64"):
+            self._jump(item)
+        elif item.encoding.startswith("SOP"):
+            translate_scalar(self.writer, item)
+            self.indexing = name == "s_set_gpr_idx_on" or (
+                self.indexing and name != "s_set_gpr_idx_off"
+            )
+        elif item.opcode.is_vector_alu:
+            (translate_indexed if self.indexing else translate_vector)(self.writer, item)
+        else:
+            self.memory.translate(item)
+
+    def write_instructions(self) -> None:
+        writer, listing = self.writer, self.listing
+        ordered = sorted(listing.instructions)
+        for address, following in zip(ordered, [*ordered[1:], None], strict=True):
+            item = listing.instructions[address]
+            writer.assembler.place(self.labels[address])
+            writer.begin(CodeSite(self.code, address, None if isinstance(item, str) else item))
+            if address in listing.joins:
+                self.waits.forget()
+            try:
+                if isinstance(item, str):
+                    raise UnsupportedError(f"it is {item}")
+                self._translate(item)
+            except UnsupportedError as error:
+                reason = str(error) or "this instruction is not modelled"
+                if address in listing.own:
+                    raise refusal(writer.site, reason) from None
+                writer.refuse(reason)  # It may be in a function that is never called.
+                continue
+            if item.name not in ENDS_FLOW and item.end != following:
+                writer.branch(self.labels[item.end])  # A jump lands in the middle of this one.
+        writer.assembler.place(self.destinations)
+        rows = [
+            word for place in sorted(listing.destinations) for word in (place, self.labels[place])
+        ]
+        writer.emit(control.end(), *rows)
+
+
+def translate(
+    code: CodeObject,
+    kernel: KernelCode,
+    block: Grid,
+    lds_bytes: int,
+    addresses: Addresses,
+    nan_origin: bool,
+) -> Translation:
+    """`lds_bytes` is the whole of a block's LDS, static and dynamic."""
+    descriptor = kernel.descriptor
+    scratch_bytes = descriptor.scratch_bytes + descriptor.has_dynamic_stack * DYNAMIC_STACK_BYTES
+    if scratch_bytes > MAX_SCRATCH_BYTES:
+        raise InputError(
+            f"{kernel.name} needs {scratch_bytes} bytes of scratch memory for each thread, and "
+            f"the limit is {MAX_SCRATCH_BYTES}"
+        )
+    state = _KernelWriter(code, kernel, addresses, lds_bytes)
+    state.writer.watches_floats = nan_origin
+    state.write_entry(block)
+    state.write_instructions()
+    program = Program(
+        kernel.name,
+        code.target,
+        state.writer.assembler.finish(),
+        math.prod(block),
+        state.writer.register_count,
+        lds_bytes=lds_bytes,
+        scratch_bytes=scratch_bytes,
+        smallest_access=state.memory.smallest_access,
+        in_order=state.memory.has_global_atomics,
+        tracks_values=True,
+        replicated_stores=True,
+    )
+    uses_image = any(item.name == "s_getpc_b64" for item in state.listing.decoded)
+    return Translation(program, dict(sorted(state.writer.evidence.items())), uses_image)

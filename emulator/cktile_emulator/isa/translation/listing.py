@@ -1,0 +1,130 @@
+"""Finds and decodes the instructions that a kernel can reach."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from dataclasses import dataclass, field
+
+from cktile_common.base.errors import InputError
+from cktile_common.base.source import Location
+from cktile_common.code_object import CodeObject
+from cktile_emulator.isa.decoding import Instruction, UndecodableError, decode, disassemble
+from cktile_emulator.isa.decoding.formats import signed
+from cktile_emulator.isa.decoding.opcodes.traits import Trait
+from cktile_emulator.machine.program import Site
+
+MAX_INSTRUCTIONS = 1 << 20
+ENDS_FLOW = ("s_endpgm", "s_endpgm_saved", "s_branch", "s_setpc_b64", "s_trap")
+CALLS = ("s_swappc_b64", "s_call_b64")
+
+
+def describe_address(code: CodeObject, address: int) -> str:
+    index = bisect.bisect_right(code.functions, address, key=lambda item: item.address) - 1
+    if index < 0:
+        return f"address {address:#x}"
+    function = code.functions[index]
+    return f"address {address:#x} ({function.name}+{address - function.address:#x})"
+
+
+class CodeSite(Site):
+    """Lines and disassembly are worked out only for the few sites that a report names."""
+
+    def __init__(self, code: CodeObject, address: int, instruction: Instruction | None) -> None:
+        self.code, self.address, self.instruction = code, address, instruction
+        self.loops, self.message, self.tile, self.element_bytes, self.payload = (
+            (),
+            "",
+            None,
+            0,
+            None,
+        )
+
+    @functools.cached_property
+    def locations(self) -> tuple[Location, ...]:  # type: ignore[override]
+        return self.code.lines.call_chain(self.address)
+
+    @functools.cached_property
+    def operation(self) -> str:  # type: ignore[override]
+        place = describe_address(self.code, self.address)
+        return f"{disassemble(self.instruction)} at {place}" if self.instruction else place
+
+
+@dataclass
+class Listing:
+    instructions: dict[int, Instruction | str] = field(default_factory=dict)
+    """By address. Text says what stands there in place of an instruction."""
+    own: set[int] = field(default_factory=set)
+    """Those reached without a call."""
+    joins: set[int] = field(default_factory=set)
+    """Where a jump may land."""
+    destinations: set[int] = field(default_factory=set)
+    """Where a computed one may."""
+
+    @property
+    def decoded(self) -> list[Instruction]:
+        return [item for item in self.instructions.values() if isinstance(item, Instruction)]
+
+    def __str__(self) -> str:
+        rows = sorted(self.instructions.items())
+        texts = (
+            (at, f"; {item}" if isinstance(item, str) else disassemble(item)) for at, item in rows
+        )
+        return "\n".join(f"{address:8x}  {text}" for address, text in texts)
+
+
+def _fetch(code: CodeObject, address: int) -> Instruction | str:
+    for segment in code.segments:
+        offset = address - segment.address
+        if segment.executable and 0 <= offset < len(segment.data) and address % 4 == 0:
+            try:
+                return decode(segment.data[offset : offset + 8], address, code.target)
+            except UndecodableError as error:
+                return str(error)
+    return "a place outside its code"
+
+
+def _relative_address(code: CodeObject, getpc: Instruction) -> int | None:
+    """Where `s_getpc_b64` and the addition after it point: at data, a function or a far label."""
+    add = _fetch(code, getpc.end)
+    if isinstance(add, str) or add.name != "s_add_u32" or add.sources[1].kind != "literal":
+        return None
+    return getpc.end + signed(add.sources[1].number, 32)
+
+
+def reachable_code(code: CodeObject, entry: int) -> Listing:
+    listing = Listing()
+    pointed_at = {value for _, value in code.pointers}
+
+    def follow(pending: list[int]) -> None:
+        listing.joins.update(pending)
+        while pending:
+            address = pending.pop()
+            if address in listing.instructions:
+                continue
+            if len(listing.instructions) >= MAX_INSTRUCTIONS:
+                raise InputError(f"a kernel may have at most {MAX_INSTRUCTIONS} instructions")
+            item = listing.instructions[address] = _fetch(code, address)
+            if isinstance(item, str):
+                continue
+            if item.has(Trait.BRANCHES):
+                pending.append(item.branch_target)
+                listing.joins.add(item.branch_target)
+            if item.name == "s_getpc_b64" and (target := _relative_address(code, item)):
+                pointed_at.add(target)
+            if item.name in CALLS:
+                listing.destinations.add(item.end)
+            if item.name not in ENDS_FLOW:
+                pending.append(item.end)
+
+    follow([entry])
+    listing.own = set(listing.instructions)
+    if any(item.name in ("s_swappc_b64", "s_setpc_b64") for item in listing.decoded):
+        executable = [range(s.address, s.address + s.size) for s in code.segments if s.executable]
+        while fresh := {
+            a for a in pointed_at - listing.destinations if any(a in r for r in executable)
+        }:
+            listing.destinations |= fresh
+            follow(sorted(fresh))
+    listing.joins |= listing.destinations
+    return listing

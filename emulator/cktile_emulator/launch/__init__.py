@@ -1,0 +1,1 @@
+"""Runs one launch: its options, its threads and its result."""

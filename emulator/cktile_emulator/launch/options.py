@@ -1,0 +1,92 @@
+"""The options that both emulators take."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.base.errors import InputError
+from cktile_common.runtime.launch import Grid
+
+DEFAULT_MAX_STEPS = 1_000_000_000
+MAX_THREADS = 1024
+MAX_CHOSEN_BLOCKS = 1 << 22
+_MOST_STEPS = 1 << 62
+
+
+def _positive(name: str, value: Any, most: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise InputError(f"{name} must be a positive integer, not {value!r}")
+    return min(operator.index(value), most)
+
+
+def _as_block(spec: Any) -> int | tuple[int, ...]:
+    if isinstance(spec, tuple | list) and 1 <= len(spec) <= 3:
+        return tuple(map(operator.index, spec))
+    return operator.index(spec)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    checks: bool = True
+    on_error: Literal["raise", "collect"] = "raise"
+    threads: int | None = None
+    max_steps: int = DEFAULT_MAX_STEPS
+    blocks: Any = None
+    nan_origin: bool = False
+    progress: Callable[[int, int], object] | None = None
+
+    def __post_init__(self) -> None:
+        def settle(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        for name in ("checks", "nan_origin"):
+            if getattr(self, name) not in (False, True):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+            settle(name, bool(getattr(self, name)))
+        if self.on_error not in ("raise", "collect"):
+            raise InputError(f"on_error must be 'raise' or 'collect', not {self.on_error!r}")
+        if self.nan_origin and not self.checks:
+            raise InputError("nan_origin=True is a check, so it needs checks=True")
+        if self.progress is not None and not callable(self.progress):
+            raise InputError("progress must be a function of (blocks done, blocks in all)")
+        settle("max_steps", _positive("max_steps", self.max_steps, _MOST_STEPS))
+        if self.threads is not None:
+            settle("threads", _positive("threads", self.threads, MAX_THREADS))
+        if self.blocks is not None:
+            chosen = self.blocks if isinstance(self.blocks, Iterable) else [self.blocks]
+            chosen = list(itertools.islice(chosen, MAX_CHOSEN_BLOCKS + 1))
+            if len(chosen) > MAX_CHOSEN_BLOCKS:
+                raise InputError(
+                    f"blocks may name at most {MAX_CHOSEN_BLOCKS:,} blocks. Omit it to run them all"
+                )
+            try:
+                settle("blocks", tuple(map(_as_block, chosen)))
+            except TypeError:
+                raise InputError(
+                    "blocks must list linear block numbers or (x, y, z) tuples, "
+                    f"not {self.blocks!r}"
+                ) from None
+
+    def chosen_blocks(self, grid: Grid) -> NDArray[np.uint32] | None:
+        """The linear numbers of `blocks`, rising; None for the whole grid."""
+        if self.blocks is None:
+            return None
+        numbers = set()
+        for block in self.blocks:
+            if isinstance(block, tuple):
+                x, y, z = place = (*block, 0, 0)[:3]
+                inside = all(0 <= index < size for index, size in zip(place, grid, strict=True))
+                number = x + grid[0] * (y + grid[1] * z) if inside else -1
+            else:
+                number = block
+            if not 0 <= number < grid[0] * grid[1] * grid[2]:
+                raise InputError(f"blocks names {block}, which is not in the grid {grid}")
+            numbers.add(number)
+        return np.array(sorted(numbers), np.uint32)

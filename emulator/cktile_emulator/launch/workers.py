@@ -1,0 +1,205 @@
+"""The memory in which one thread runs blocks of a program, and Python's view of it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.checks import global_races, lds_log, lds_patterns, lds_races, tracking, usage
+from cktile_emulator.device.pages import Layout, Pages
+from cktile_emulator.launch.options import Options
+from cktile_emulator.machine import addressing, counters, events, state
+from cktile_emulator.machine.handlers import WORD_BYTES
+from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
+from cktile_emulator.machine.scheduler import block_runner
+from cktile_emulator.machine.state import REGISTER_BYTES, Status, WaveState
+from cktile_emulator.machine.taints import POOLED_SOURCES, TaintSource
+from cktile_emulator.native.records import round_up
+
+_ESSENTIAL = {
+    "record_event": events.record_event,
+    "resolve_global": addressing.resolve_global,
+    "land_loads": counters.land_loads,
+}
+_CHECKS = {
+    "trace_global": global_races.trace_global,
+    "trace_lds": lds_races.trace_lds,
+    "prune_log": lds_log.prune_log,
+    "close_epoch": lds_races.close_epoch,
+    "learn_pattern": lds_patterns.learn_pattern,
+    "count_global": usage.count_global,
+    "new_taint": tracking.new_taint,
+    "check_use": tracking.check_use,
+    "move_lds_taints": tracking.move_lds_taints,
+    "check_lds_update": tracking.check_lds_update,
+}
+_IDLE_WORKERS = 8
+_idle: list[HostWorker] = []
+USAGE = np.dtype([(name, np.uint64) for name, _ in state.Usage.host._fields_ if name[0] != "_"])
+
+
+@functools.cache
+def _services(checks: bool) -> Any:
+    routines = _ESSENTIAL | _CHECKS if checks else _ESSENTIAL
+    return state.Services.host(**{name: routine.address for name, routine in routines.items()})
+
+
+@dataclass(frozen=True)
+class PendingLoad:
+    """A raw or direct-to-LDS load that no wait has covered yet."""
+
+    site: Site
+    counter: str
+    needed: int
+    """The count that a wait must have to complete it."""
+
+
+class WaveView:
+    """One wave, between two runs of native code."""
+
+    def __init__(self, program: Program, pages: Pages, address: int) -> None:
+        self._code, self.record = program.code, state.Wave.host.from_address(address)
+        count = program.register_count * WAVE_SIZE
+        flat = pages.array(address + state.Wave.SIZE, np.uint32, count)
+        self.registers: NDArray[np.uint32] = flat.reshape(-1, WAVE_SIZE)
+
+    @property
+    def active_lanes(self) -> NDArray[np.intp]:
+        bits = np.array([self.record.exec], "<u8").view(np.uint8)
+        return np.flatnonzero(np.unpackbits(bits, bitorder="little"))
+
+    @property
+    def site(self) -> Site:
+        return self._code.sites[state.Header.host.from_address(self.record.pc).site]
+
+    @property
+    def operands(self) -> NDArray[np.uint32]:
+        start = (self.record.pc - self._code.words.ctypes.data) // WORD_BYTES
+        end = start + state.Header.host.from_address(self.record.pc).length // WORD_BYTES
+        return self._code.words[start + HEADER_WORDS : end]
+
+    @property
+    def pending_loads(self) -> list[PendingLoad]:
+        found, sites = [], self._code.sites
+        for name in ("vmcnt", "lgkmcnt"):
+            counter = getattr(self.record, name)
+            issuers = (state.Origin.host * (state.MAX_OUTSTANDING + 1)).from_buffer(counter.issuers)
+            for number in range(counter.completed + 1, counter.issued + 1):
+                issuer = issuers[number & state.MAX_OUTSTANDING]
+                if issuer.action == state.Action.DIRECT:
+                    found.append(PendingLoad(sites[issuer.site], name, counter.issued - number))
+        return found
+
+    def go_on(self) -> None:
+        """Resume after the instruction that called the host."""
+        self.record.pc += state.Header.host.from_address(self.record.pc).length
+        self.record.state = WaveState.READY
+
+
+class HostWorker:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        lds_bytes, sites = round_up(program.lds_bytes), len(program.code.sites)
+        map_bytes = round_up(lds_bytes // 8)
+        keeps_data = program.replicated_stores and lds_bytes > 0
+        per_wave = Layout(
+            header=state.Wave.SIZE + program.register_count * REGISTER_BYTES,
+            tickets=program.register_count * state.Ticket.SIZE,
+            scratch=program.scratch_bytes * WAVE_SIZE,
+            lds_maps=lds_races.MAPS * map_bytes,
+            taints=program.register_count * REGISTER_BYTES,
+            direct_loads=(state.MAX_OUTSTANDING + 1) * state.DirectLoad.SIZE,
+        )
+        layout = Layout(
+            header=state.Worker.SIZE,
+            usage=sites * state.Usage.SIZE,
+            lds=lds_bytes,
+            line_memos=usage.LINE_MEMOS * usage.LineMemo.SIZE,
+            lds_written=map_bytes,
+            lds_conflicts=map_bytes,
+            lds_spare_map=map_bytes,
+            waves=program.waves * per_wave.size,
+            patterns=lds_patterns.PATTERNS * lds_patterns.Pattern.SIZE if lds_bytes else 0,
+            lds_log=lds_log.LOG_CAPACITY * lds_log.LoggedAccess.SIZE if lds_bytes else 0,
+            lds_log_data=lds_log.LOG_CAPACITY * lds_log.STORED_BYTES * keeps_data,
+            worst_accesses=sites * state.WorstAccess.SIZE,
+            lds_owners=lds_bytes * lds_races.OWNER_BYTES,
+            lds_taints=lds_bytes * WORD_BYTES,
+            taint_sources=(POOLED_SOURCES + sites) * TaintSource.SIZE * program.tracks_values,
+            events=events.MAX_EVENTS * state.Event.SIZE,
+            event_slots=events.EVENT_SLOTS * WORD_BYTES,
+        )
+        self.pages = Pages(layout.size)
+        self.record = record = state.Worker.host.from_address(self.pages.address)
+        layout.assign(record, self.pages.address)
+        record.code, record.handlers = program.code.words.ctypes.data, program.table.ctypes.data
+        record.bank_rules = lds_patterns.bank_rule_table(program.target).ctypes.data
+        record.block_size, record.wave_count = program.block_size, program.waves
+        record.wave_stride, record.register_count = per_wave.size, program.register_count
+        record.lds_bytes, record.map_bytes = program.lds_bytes, map_bytes
+        record.scratch_bytes = program.scratch_bytes
+        record.replicated_stores = program.replicated_stores
+        if not keeps_data:
+            record.lds_log_data = 0
+        self.usage = self.pages.array(record.usage, USAGE, sites)
+        self.lds = self.pages.array(record.lds, np.uint8, program.lds_bytes)
+        self.waves = [
+            WaveView(program, self.pages, record.waves + index * per_wave.size)
+            for index in range(program.waves)
+        ]
+        constants = np.array(program.constants, np.uint32)[:, None]
+        for index, wave in enumerate(self.waves):
+            per_wave.assign(wave.record, ctypes.addressof(wave.record))
+            wave.record.index, wave.record.owner = index, self.pages.address
+            wave.registers[: len(constants)] = constants
+
+    @classmethod
+    def borrow(cls, program: Program) -> HostWorker:
+        for worker in reversed(_idle.copy()):
+            # No lock, which a fork could leave held: of two threads, one fails to remove it.
+            with contextlib.suppress(ValueError):
+                if worker.program is program:
+                    _idle.remove(worker)
+                    return worker
+        return cls(program)
+
+    def give_back(self) -> None:
+        """Keep it for the program's next launch, unless it was left in the middle of something."""
+        if not (self.record.running or self.record.event_count):
+            _idle.append(self)
+            del _idle[:-_IDLE_WORKERS]
+
+    def prepare(self, dispatch: Any, options: Options, presets: Mapping[int, int]) -> None:
+        record = self.record
+        record.dispatch, record.services = ctypes.addressof(dispatch), _services(options.checks)
+        record.checks, record.collects = options.checks, options.on_error == "collect"
+        record.tracks_values = options.checks and self.program.tracks_values
+        record.max_steps = options.max_steps
+        ctypes.memset(record.usage, 0, self.usage.nbytes)
+        registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
+        for wave in self.waves:
+            wave.registers[registers] = values
+
+    def worst_access(self, site: int) -> Any:
+        address = self.record.worst_accesses + site * state.WorstAccess.SIZE
+        return state.WorstAccess.host.from_address(address)
+
+    def run(self, steps: int) -> Status:
+        return Status(block_runner()(self.pages.address, steps))
+
+    @property
+    def events(self) -> list[Any]:
+        """Copies, in the order of their first occurrence."""
+        size = self.record.event_count * state.Event.SIZE
+        if not size:
+            return []
+        kept = state.Event.host * self.record.event_count
+        return list(kept.from_buffer_copy(ctypes.string_at(self.record.events, size)))

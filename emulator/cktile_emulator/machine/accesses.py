@@ -1,0 +1,198 @@
+"""Handlers for loads, stores and atomics, in every address space.
+
+Operands are flags, then the address, then the registers of the data. An address is
+
+    GLOBAL   low register, high register, signed byte offset
+    BUFFER   registers: base low, base high, size, offset, valid (0 or 1)
+    LDS      register, byte offset; and after the data, (start, end) of each range it may touch
+    SCRATCH  register, byte offset
+
+A buffer's base and size are those of the first active lane. An access has 1, 2, 4, 8, 12 or 16
+bytes, and writes only the active lanes of its registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.machine.events import require_all_lanes
+from cktile_emulator.machine.handlers import Instruction, handler
+from cktile_emulator.machine.lanes import each_lane, first_lane, lane_numbers, lane_of
+from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
+from cktile_emulator.machine.taints import ALL_BYTES, Use, check_use
+from cktile_emulator.machine.transfers import (
+    Flag,
+    Space,
+    Transfer,
+    has_flag,
+    registers_for,
+    stage,
+    unstage,
+    within_lds,
+)
+from cktile_emulator.native import (
+    Type,
+    Vec,
+    concat,
+    for_range,
+    i32,
+    i64,
+    if_,
+    load,
+    select,
+    stack,
+    store,
+    u32,
+    u64,
+)
+
+
+@handler
+def load_data(
+    wave: Wave, instruction: Instruction, *, space: Space, size: int, signed: bool = False
+) -> None:
+    """Bytes and halves are extended to 32 bits."""
+    access = Transfer(wave, instruction, space, size, Action.READ, registers_for(size))
+    access.moved = access.transfer()
+    unwritten = access.trace_lds(access.moved) if access.is_lds else u64(0)
+    filled = select(has_flag(instruction, Flag.KEEP_INVALID), access.valid, wave.exec)
+    unstage(wave, access.data, size, filled, signed)
+    access.deliver(access.data, filled, unwritten)
+
+
+@handler
+def store_data(wave: Wave, instruction: Instruction, *, space: Space, size: int) -> None:
+    access = Transfer(wave, instruction, space, size, Action.WRITE, registers_for(size))
+    stage(wave, access.data, size)
+    lanes = access.transfer()
+    if access.is_lds:
+        access.trace_lds(lanes)
+    with if_(wave.worker.tracking != 0, likely=False):
+        use = Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE
+        # A compiler spills to scratch whatever it has, used or not.
+        for register in access.data if space is not Space.SCRATCH else ():
+            check_use(wave, register, lanes, use, ((1 << size) - 1) & ALL_BYTES)
+        if access.is_lds:
+            operands = instruction.operands + (1 + space.address_words) * u32.size
+            wave.service("move_lds_taints", lanes, size, Action.WRITE, operands, 0)
+
+
+@handler
+def atomic_update(
+    wave: Wave,
+    instruction: Instruction,
+    *,
+    space: Space,
+    size: int,
+    combine: Callable[..., Vec],
+    operands: int = 1,
+    returns: bool = True,
+    needs_old: bool = True,
+) -> None:
+    """Data: the result's registers if it `returns`, then each operand's.
+
+    `combine(old, *operands)` maps u32s, or u64s if `size` is 8, to the new value. Lanes take turns
+    in rising order. `needs_old` is false for an exchange, which may initialise its memory.
+    """
+    width, element = registers_for(size), Type("u", 8 * size)
+    access = Transfer(wave, instruction, space, size, Action.ATOMIC, width * (operands + returns))
+    inputs, worker = access.data[width * returns :], wave.worker
+    lanes = access.locate()
+    store(worker.staging, element[WAVE_SIZE](0))
+    with each_lane(lanes) as lane:
+        dwords = concat(*(lane_of(u32, wave.register(register), lane) for register in inputs))
+        values = dwords.view(element[operands])
+        address = lane_of(u64, worker.addresses, lane)
+        old = load(element, address)
+        store(address, combine(old, *(values[index] for index in range(operands))).view(element))
+        store(worker.staging + lane * size, old)
+    access.moved = lanes
+    if access.is_lds:
+        unwritten = access.trace_lds(lanes)
+        with if_((unwritten != 0) & (worker.tracks_values != 0) & needs_old, likely=False):
+            wave.service("check_lds_update", lanes)
+    for register in inputs:
+        check_use(wave, register, lanes, Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE)
+    if returns:
+        unstage(wave, access.data[:width], size, wave.exec, False)
+        access.deliver(access.data[:width], wave.exec, unwritten if access.is_lds else u64(0))
+    if access.is_lds:
+        with if_(unwritten != 0, likely=False), each_lane(lanes) as lane:
+            address = lane_of(u32, worker.lds_addresses, lane)
+            bitmap = worker.lds_written + (address >> 3).to(u64)
+            store(bitmap, load(u32, bitmap) | (((1 << size) - 1) << (address & 7)))
+
+
+@handler
+def load_to_lds(
+    wave: Wave, instruction: Instruction, *, space: Space, size: int, signed: bool = False
+) -> None:
+    """Data: a register with the first lane's LDS address, a byte offset, then LDS ranges.
+
+    Each lane fills 4 bytes, or 16 if it loads more than 4.
+    """
+    access = Transfer(wave, instruction, space, size, Action.READ, 2)
+    worker, (register, offset) = wave.worker, access.data
+    check_use(wave, register, wave.exec, Use.ADDRESS)
+    access.transfer()
+    landed, stride = max(size, 4), 4 if size <= 4 else 16
+    base = lane_of(u32, wave.register(register), first_lane(wave.exec)) + offset
+    addresses, ranges = lane_numbers() * stride + base, 3 + space.address_words
+    lanes = within_lds(wave, instruction, ranges, addresses, landed, Action.DIRECT)
+    with if_(lanes != 0):
+        with if_(worker.checks != 0):
+            wave.service("trace_lds", lanes, landed, Action.DIRECT)
+        with if_(worker.lds_is_tainted != 0, likely=False):
+            wave.service("move_lds_taints", lanes, landed, Action.DIRECT, 0, 0)
+        entry = wave.direct_load(wave.end_direct)
+        wave.end_direct += 1
+        wave.sign(entry.origin, action=Action.DIRECT)
+        entry.number, entry.lanes, entry.size = access.counter.issued, lanes, landed
+        # Lanes that are in range never wrap, but the first lane's address may be negative.
+        entry.base, entry.stride = base.view(i32).to(i64).view(u64), stride
+        element = u32 if size >= 4 else Type("i" if signed else "u", 8 * size)
+        for part in range(registers_for(size)):
+            data = load(element[WAVE_SIZE], worker.staging + part * REGISTER_BYTES)
+            store(entry.data + part * REGISTER_BYTES, data.to(u32))
+
+
+def transposed_source(lane: Any, element: Any, bits: int) -> tuple[Any, Any]:
+    """The lane, and its element, that `ds_read_b64_tr_b16` or `_b8` delivers here."""
+    count = 64 // bits
+    return (lane & ~15) + lane % 16 // count + 16 // count * element, lane % count
+
+
+@handler
+def load_transposed(wave: Wave, instruction: Instruction, *, bits: int) -> None:
+    """As an 8-byte `load_data` from LDS."""
+    require_all_lanes(wave)
+    access = Transfer(wave, instruction, Space.LDS, 8, Action.READ, 2)
+    access.moved = access.transfer()
+    unwritten = access.trace_lds(access.moved)
+    count = 64 // bits
+    sources = (transposed_source(lane, e, bits) for lane in range(16) for e in range(count))
+    picks = [lane * count + element for lane, element in sources]
+    with for_range(0, WAVE_SIZE * 8, 16 * 8) as group:
+        staged = wave.worker.staging + group
+        store(staged, load(Type("u", bits, 16 * count), staged).shuffle(picks))
+    unstage(wave, access.data, 8, wave.exec, False)
+    access.deliver(access.data, wave.exec, unwritten)
+    with if_(wave.worker.tracking != 0, likely=False):
+        _transpose_taints(wave, access.data, bits)
+
+
+def _transpose_taints(wave: Wave, registers: Sequence[Vec], bits: int) -> None:
+    before, size = stack(2 * REGISTER_BYTES), bits // 8
+    for index, register in enumerate(registers):
+        store(before + index * REGISTER_BYTES, load(REGISTER, wave.taint(register)))
+        store(wave.taint(register), REGISTER(0))
+    with for_range(WAVE_SIZE) as lane, for_range(8 // size) as element:
+        source_lane, source = transposed_source(lane, element, bits)
+        start, place = u64(source) * size, element * size
+        taint = lane_of(u32, before + start // 4 * REGISTER_BYTES, u64(source_lane))
+        bytes_ = ((taint >> (start % 4).to(u32)) & ((1 << size) - 1)) << (place % 4).to(u32)
+        target = wave.taint(select(place < 4, *registers)) + lane * u32.size
+        with if_(bytes_ != 0):
+            store(target, (taint & ~ALL_BYTES) | (load(u32, target) & ALL_BYTES) | bytes_)

@@ -1,0 +1,205 @@
+"""vmcnt and lgkmcnt, and the loads that wait on them.
+
+A load into registers delivers at once and leaves a ticket on them. Whatever reads such a register
+first settles the ticket: by waiting, as a compiler would, or by finding that a wait is missing.
+A direct-to-LDS load is queued, and lands only when a wait covers it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cktile_common.hardware.targets import ALL_LANES
+from cktile_emulator.machine.events import report
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import Instruction, handler, service
+from cktile_emulator.machine.lanes import each_lane, first_lane, spread, store_lanes
+from cktile_emulator.machine.state import (
+    MAX_OUTSTANDING,
+    REGISTER,
+    Action,
+    Counter,
+    DirectLoad,
+    Wave,
+)
+from cktile_emulator.machine.taints import Taint, new_taints
+from cktile_emulator.native import (
+    Vec,
+    for_range,
+    if_,
+    if_else,
+    load,
+    loop,
+    maximum,
+    minimum,
+    run_time_block,
+    select,
+    store,
+    u32,
+    u64,
+)
+
+NO_WAIT = 0xFFFFFFFF
+POISON = 0xFFFFFFFF
+"""What fresh registers and LDS hold: -1, or a NaN in every type that has one with these bits."""
+
+
+def complete(wave: Wave, is_lgkm: bool, number: Vec) -> None:
+    """Wait until this instruction, and so every earlier one of its counter, is complete."""
+    counter = wave.lgkmcnt if is_lgkm else wave.vmcnt
+    counter.completed = maximum(counter.completed, number)
+    if not is_lgkm:
+        with if_(wave.first_direct != wave.end_direct, likely=False):
+            wave.service("land_loads")
+
+
+def wait(wave: Wave, is_lgkm: bool, outstanding: Vec) -> None:
+    """`s_waitcnt` on one counter."""
+    issued = (wave.lgkmcnt if is_lgkm else wave.vmcnt).issued
+    complete(wave, is_lgkm, issued - minimum(issued, outstanding))
+
+
+def issue(wave: Wave, is_lgkm: bool, count: Vec | int = 1) -> Counter:
+    """Count an instruction, whose number is then the counter's `issued`."""
+    counter = wave.lgkmcnt if is_lgkm else wave.vmcnt
+    counter.issued += count
+    counter.issuer(counter.issued).action = Action.READ
+    with if_(counter.issued - counter.completed > MAX_OUTSTANDING):
+        complete(wave, is_lgkm, counter.issued - MAX_OUTSTANDING)
+    return counter
+
+
+def leave_ticket(wave: Wave, register: Vec, is_lgkm: bool) -> None:
+    """The register is filled by the instruction that was issued last."""
+    number = (wave.lgkmcnt if is_lgkm else wave.vmcnt).issued
+    wave.ticket(register).loads = u32[2](0).with_lane(int(is_lgkm), number)
+
+
+@run_time_block
+def each_direct_load(wave: Wave) -> Iterator[DirectLoad]:
+    with for_range(wave.first_direct, wave.end_direct) as position:
+        yield wave.direct_load(position)
+
+
+@service
+def land_loads(wave: Wave) -> None:
+    worker = wave.worker
+    with loop() as this:
+        this.break_if(wave.first_direct == wave.end_direct)
+        entry = wave.direct_load(wave.first_direct)
+        this.break_if(entry.number > wave.vmcnt.completed)
+        base, stride, size, lds = entry.base, entry.stride, entry.size, worker.lds
+        with if_else((entry.lanes == ALL_LANES) & (size == stride)) as (dense, scattered):
+            with dense, for_range(u64(0), size * 64, 64) as offset:
+                store(lds + base + offset, load(u32[16], entry.data + offset))
+            with scattered, each_lane(entry.lanes) as lane, for_range(u64(0), size, 4) as offset:
+                dword = load(u32, entry.data + lane * size + offset)
+                store(lds + base + lane * stride + offset, dword)
+        wave.first_direct += 1
+    with if_(wave.first_direct == wave.end_direct):
+        wave.first_direct = wave.end_direct = 0
+
+
+@handler
+def waitcnt(wave: Wave, instruction: Instruction) -> None:
+    """Operands: vmcnt, lgkmcnt. Either may be `NO_WAIT`."""
+    for is_lgkm in (False, True):
+        wait(wave, is_lgkm, instruction[int(is_lgkm)])
+
+
+@handler
+def await_registers(wave: Wave, instruction: Instruction) -> None:
+    """Operands: registers. The wait that a compiler puts before a load's first use."""
+    with instruction.rows(1) as (register,):
+        loads = wave.ticket(register).loads
+        for is_lgkm in (False, True):
+            complete(wave, is_lgkm, loads[int(is_lgkm)])
+
+
+@handler
+def forget_tickets(wave: Wave, instruction: Instruction, *, undefined: bool = False) -> None:
+    """Operands: registers."""
+    with instruction.rows(1) as (register,):
+        wave.ticket(register).loads = 0
+        wave.ticket(register).undefined = ALL_LANES if undefined else 0
+
+
+@handler
+def carry_tickets(wave: Wave, instruction: Instruction) -> None:
+    """Rows: to, from. Follows a move, which is no use of the value."""
+    with instruction.rows(2) as (target, source):
+        ticket = wave.ticket(target)
+        ticket.loads = maximum(ticket.loads, wave.ticket(source).loads)
+
+
+def is_pending(wave: Wave, register: Vec) -> Vec:
+    loads = wave.ticket(register).loads
+    return (loads[0] > wave.vmcnt.completed) | (loads[1] > wave.lgkmcnt.completed)
+
+
+def report_pending(wave: Wave, register: Vec) -> None:
+    """The running instruction touches a register for which `is_pending` holds."""
+    with if_(wave.worker.checks != 0):
+        loads = wave.ticket(register).loads
+        is_lgkm = loads[1] > wave.lgkmcnt.completed
+        counter, number = wave.counter(is_lgkm), select(is_lgkm, loads[1], loads[0])
+        needed, lane = counter.issued - number, first_lane(wave.exec)
+        issuer = counter.issuer(number)
+        report(
+            wave,
+            Fault.PENDING_REGISTER,
+            lane,
+            needed=needed,
+            is_lgkm=is_lgkm,
+            other=issuer,
+            other_lane=lane,
+        )
+
+
+@handler
+def require_registers(wave: Wave, instruction: Instruction) -> None:
+    """Operands: registers. One that is still being loaded is a missing wait, and is poisoned."""
+    with instruction.rows(1) as (register,):
+        with if_(is_pending(wave, register), likely=False):
+            report_pending(wave, register)
+            wave.write(register, REGISTER(POISON))
+
+
+@handler
+def set_aside(wave: Wave, instruction: Instruction) -> None:
+    """Rows: register, twin. Before a raw load: the twin is what shows until it has landed."""
+    with instruction.rows(2) as (register, twin):
+        with if_(~is_pending(wave, register)):
+            wave.write(twin, wave.read(register))
+
+
+@handler
+def read_raw(wave: Wave, instruction: Instruction, *, quiet: bool = False) -> None:
+    """Rows: result, register, twin. Reads a variable that raw loads fill.
+
+    A `quiet` read is the debugger's, which may look at anything.
+    """
+    with instruction.rows(3) as (result, register, twin):
+        pending = is_pending(wave, register)
+        with if_(pending & (not quiet), likely=False):
+            report_pending(wave, register)
+        wave.write(result, wave.read(select(pending, twin, register)))
+        undefined = wave.ticket(register).undefined & wave.exec
+        with if_(wave.worker.tracking != 0, likely=False):
+            store(wave.taint(result), load(REGISTER, wave.taint(register)))
+        with if_((undefined != 0) & (wave.worker.tracks_values != 0), likely=False):
+            fresh = new_taints(wave, Taint.UNWRITTEN_REGISTER)
+            known = load(REGISTER, wave.taint(result))
+            store(wave.taint(result), select(spread(undefined), fresh, known))
+
+
+@handler
+def write_raw(wave: Wave, instruction: Instruction) -> None:
+    """Rows: register, source. Writes a variable that raw loads fill."""
+    with instruction.rows(2) as (register, source):
+        with if_else(is_pending(wave, register), likely=False) as (overtaken, settled):
+            with overtaken:  # The load lands later, and wins.
+                report_pending(wave, register)
+            with settled:
+                store_lanes(wave.register(register), wave.read(source), wave.exec)
+        wave.ticket(register).undefined &= ~wave.exec

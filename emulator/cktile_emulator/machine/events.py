@@ -1,0 +1,107 @@
+"""How native code notes a fault. Repeats of one fault at one pair of sites are counted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import service
+from cktile_emulator.machine.lanes import first_lane
+from cktile_emulator.machine.state import EVENT_VALUES, Action, Event, Origin, Wave, as_u64
+from cktile_emulator.native import (
+    Local,
+    concat,
+    if_,
+    load,
+    loop,
+    minimum,
+    return_,
+    select,
+    store,
+    u8,
+    u32,
+    u64,
+)
+
+MAX_EVENTS = 1 << 16
+EVENT_SLOTS = 2 * MAX_EVENTS
+_STEPS_AFTER_ERROR = 1 << 25
+_STEPS_PER_EVENT = 8
+
+
+def report(
+    wave: Wave,
+    fault: Fault,
+    lane: Any,
+    *,
+    action: Any = Action.READ,
+    here: Origin | None = None,
+    other: Origin | None = None,
+    other_lane: Any = 0,
+    bytes_: tuple[Any, Any] = (0, 0),
+    **values: Any,
+) -> None:
+    """Note a fault of `lane`, in the running instruction unless `here` names another.
+
+    The other keywords are the fault's `value_names`.
+    """
+    if set(values) != set(fault.value_names):
+        raise TypeError(f"{fault.name} takes the values {fault.value_names}, not {tuple(values)}")
+    draft = wave.worker.draft
+    draft.fault = as_u64(fault)
+    if here is None:
+        wave.sign(draft.here, lane, action)
+    else:
+        draft.here.copy_from(here)
+        draft.here.lane = as_u64(lane).to(u8)
+    draft.other.copy_from(other or draft.here)
+    if other is not None:
+        draft.other.lane = as_u64(other_lane).to(u8)
+    draft.here.byte, draft.other.byte = (as_u64(byte).to(u8) for byte in bytes_)
+    unused = [0] * (EVENT_VALUES - len(values))
+    draft.values = concat(*map(as_u64, [values[name] for name in fault.value_names] + unused))
+    wave.service("record_event")
+
+
+def require_all_lanes(wave: Wave) -> None:
+    """For instructions that ignore EXEC."""
+    missing = ~wave.exec
+    with if_((missing != 0) & (wave.worker.checks != 0), likely=False):
+        report(wave, Fault.PARTIAL_EXEC, first_lane(missing), missing=missing)
+
+
+@service
+def record_event(wave: Wave) -> None:
+    worker, draft = wave.worker, wave.worker.draft
+    worker.checking_steps += _STEPS_PER_EVENT
+    is_error = draft.fault < Fault.MISALIGNED_GLOBAL
+    with if_(is_error & (worker.collects == 0)):
+        # The block goes on to its next barrier, where a race may turn out to be the cause.
+        worker.failed = 1
+        worker.step_limit = minimum(worker.step_limit, worker.steps + _STEPS_AFTER_ERROR)
+    key = draft.here.site * 0x9E3779B1 + draft.other.site * 0x85EBCA6B + draft.fault.to(u32)
+    position = Local(key.to(u64))
+    with loop():
+        slot = worker.event_slots + (position.get() & (EVENT_SLOTS - 1)) * u32.size
+        number = load(u32, slot)
+        with if_(number == 0):
+            # Warnings must not crowd out errors.
+            room = select(is_error, u64(MAX_EVENTS), MAX_EVENTS // 2)
+            with if_(worker.event_count < room):
+                draft.count = 1
+                Event.at(worker.events, worker.event_count).copy_from(draft)
+                worker.event_count += 1
+                store(slot, worker.event_count.to(u32))
+            return_(u64(0))
+        known = Event.at(worker.events, number - 1)
+        same_sites = (known.here.site == draft.here.site) & (known.other.site == draft.other.site)
+        with if_(same_sites & (known.fault == draft.fault)):
+            known.count += 1
+            is_wait = (draft.fault == Fault.PENDING_LDS) | (draft.fault == Fault.PENDING_REGISTER)
+            is_wait |= draft.fault == Fault.OVERTAKEN_ACCESS
+            # Keep the case that needs the tightest wait, as that wait cures them all.
+            with if_(is_wait & (draft.values[0] < known.values[0])):
+                draft.count = known.count
+                known.copy_from(draft)
+            return_(u64(0))
+        position.set(position.get() + 1)

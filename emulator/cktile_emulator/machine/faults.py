@@ -1,0 +1,48 @@
+"""The faults that native code can report. Each has its wording in `findings/`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+
+class Fault(IntEnum):
+    """What an event records: a number, and the names of the values that go with it.
+
+    From `MISALIGNED_GLOBAL` on they are warnings. `needed`, the count that a wait must have, comes
+    first wherever it stands, because `record_event` compares it there.
+    """
+
+    value_names: tuple[str, ...]
+
+    def __new__(cls, number: int, value_names: tuple[str, ...] = ()) -> Fault:
+        fault = int.__new__(cls, number)
+        fault._value_, fault.value_names = number, value_names
+        return fault
+
+    LDS_RACE = 1, ("needed", "address", "carried", "barrier")
+    LDS_COLLISION = 2, ("address",)
+    GLOBAL_RACE = 3, ("inexact", "address")
+    GLOBAL_COLLISION = 4, ("inexact", "address")
+    PENDING_LDS = 5, ("needed", "address", "carried", "barrier")
+    PENDING_REGISTER = 6, ("needed", "is_lgkm")
+    PARTIAL_BARRIER = 7, ("missing",)
+    DIFFERENT_BARRIERS = 8
+    INACTIVE_SOURCE = 9, ("source",)
+    PARTIAL_EXEC = 10, ("missing",)
+    OUTSIDE_ARGUMENT = 11, ("address", "size")
+    READ_ONLY = 12, ("address", "size")
+    OUTSIDE_LDS = 13, ("address", "size", "start")
+    OUTSIDE_SCRATCH = 14, ("offset", "size")
+    TAINTED_USE = 15, ("kind", "use", "first", "second")
+    ASSERTION = 16, ("failing",)
+    STEP_LIMIT = 17
+    OVERTAKEN_ACCESS = 18, ("needed", "address")
+    UNNAMED_LDS_RACE = 19, ("address",)
+    MISALIGNED_GLOBAL = 20, ("address", "size")
+    MISALIGNED_LDS = 21, ("address", "size")
+    STRADDLE = 22, ("offset", "size", "limit")
+
+    def named(self, values: Sequence[int]) -> dict[str, int]:
+        """An event's `values`, by name."""
+        return dict(zip(self.value_names, values, strict=False))

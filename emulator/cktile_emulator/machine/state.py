@@ -1,0 +1,355 @@
+"""The machine's state: a launch, the workers that run its blocks, and their waves."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+from cktile_common.hardware.targets import MAX_ACCESS_BYTES, MAX_VMCNT, WAVE_SIZE
+from cktile_common.ir.limits import MAX_NESTING
+from cktile_emulator.native import Vec, call, load, select, store, u8, u16, u32, u64
+from cktile_emulator.native.records import Area, Field, Nested, Record
+
+REGISTER = u32[WAVE_SIZE]
+REGISTER_BYTES = REGISTER.size
+SCALAR_DWORDS = 512
+REPORTED_LOOPS = 4
+EVENT_VALUES = 6
+MAX_OUTSTANDING = MAX_VMCNT
+"""Instructions that a wait counter can hold. Issuing another completes the oldest."""
+
+
+class Action(IntEnum):
+    READ = 0
+    WRITE = 1
+    ATOMIC = 2
+    DIRECT = 3
+    """A load that lands by itself, such as the LDS side of a direct-to-LDS load."""
+
+
+class WaveState(IntEnum):
+    READY = 0
+    AT_BARRIER = 1
+    FINISHED = 2
+    AT_HOST = 3
+    """Python is to look at the wave before anything else runs."""
+    PARKED = 4
+    """Held by Python until no other wave of the block can go on."""
+
+
+class Status(IntEnum):
+    """Why a worker came back to Python."""
+
+    DONE = 0
+    PAUSED = 1
+    HOST_CALL = 2
+    ALL_PARKED = 3
+    NEEDS_TAINT_HANDLERS = 4
+
+
+class Origin(Record):
+    """Who did something, and when."""
+
+    site = Field(u32)
+    block = Field(u32)
+    epoch = Field(u32)
+    """Barriers that the block had passed."""
+    wave = Field(u8)
+    lane = Field(u8)
+    action = Field(u8)
+    byte = Field(u8)
+    """Which of the lane's bytes is meant."""
+    iterations = Field(u32[REPORTED_LOOPS])
+
+
+class Accessor(Record):
+    """An instruction that touched global memory. Shadow cells refer to it by number."""
+
+    origin = Nested(Origin)
+    lane_bytes = Field(u8)
+    """What one lane moved. Several lanes may have made one access."""
+    alignment = Field(u8)
+    """Of all its accesses."""
+
+
+class Event(Record):
+    """A fault. `Fault.value_names` says what its `values` are."""
+
+    fault = Field()
+    count = Field()
+    here = Nested(Origin)
+    other = Nested(Origin)
+    values = Field(u64[EVENT_VALUES])
+
+
+class Usage(Record):
+    """Totals for one site."""
+
+    instructions = Field()
+    lds_bytes = Field()
+    lds_cycles = Field()
+    lds_ideal_cycles = Field()
+    worst_conflict = Field()
+    global_bytes = Field()
+    cache_lines = Field()
+
+
+class WorstAccess(Record):
+    """A site's first access with its worst bank conflict."""
+
+    block = Field()
+    lanes = Field()
+    size = Field()
+    action = Field()
+    addresses = Area(u32, WAVE_SIZE)
+
+
+class Dispatch(Record):
+    """What all workers of a launch share."""
+
+    grid = Field(u32[4])
+    blocks = Field()
+    selection = Field()
+    """The u32 numbers of the blocks to run, or 0 for all."""
+    claimed = Field()
+    finished = Field()
+    halted = Field()
+    """Set when no further block is to start."""
+    regions = Field()
+    region_count = Field()
+    accessors = Field()
+    """The `Accessor`s that shadow cells refer to."""
+    accessor_count = Field()
+    accessor_capacity = Field()
+
+
+class Services(Record):
+    """Addresses of the routines that handlers share. Each takes a wave, then u64s."""
+
+    record_event = Field()
+    resolve_global = Field()
+    land_loads = Field()
+    trace_global = Field()
+    trace_lds = Field()
+    prune_log = Field()
+    close_epoch = Field()
+    learn_pattern = Field()
+    count_global = Field()
+    new_taint = Field()
+    check_use = Field()
+    move_lds_taints = Field()
+    check_lds_update = Field()
+
+
+class Worker(Record):
+    """One host thread's block."""
+
+    dispatch = Field()
+    code = Field()
+    handlers = Field()
+    services = Nested(Services)
+    checks = Field()
+    collects = Field()
+    tracks_values = Field()
+    replicated_stores = Field()
+    max_steps = Field()
+    block_size = Field()
+    wave_count = Field()
+    waves = Field()
+    wave_stride = Field()
+    register_count = Field()
+    lds = Field()
+    lds_bytes = Field()
+    scratch_bytes = Field()
+
+    running = Field()
+    block = Field(u32)
+    block_id = Field(u32[4])
+    epoch = Field(u32)
+    last_barrier = Field(u32)
+    current = Field()
+    slice_left = Field()
+    steps = Field()
+    step_limit = Field()
+    checking_steps = Field()
+    """The work of the checks' slow paths, which an instruction's own cost leaves out."""
+    failed = Field()
+
+    events = Field()
+    event_count = Field()
+    event_slots = Field()
+    draft = Nested(Event)
+    usage = Field()
+    worst_accesses = Field()
+    bank_rules = Field()
+    patterns = Field()
+    line_memos = Field()
+
+    map_bytes = Field()
+    """The size of a bitmap with a bit per LDS byte."""
+    lds_written = Field()
+    lds_marked_low = Field()
+    lds_marked_high = Field()
+    """The waves' maps have no bit outside this range of bytes."""
+    lds_log = Field()
+    lds_log_count = Field()
+    lds_log_pruned = Field()
+    """The count after the log was last pruned in this epoch."""
+    lds_log_is_partial = Field()
+    lds_log_data = Field()
+    """What each logged store wrote, or 0 unless the program has `replicated_stores`."""
+    lds_owners = Field()
+    lds_conflicts = Field()
+    lds_spare_map = Field()
+
+    tracking = Field()
+    """Whether any value of this block has been tainted, so that taints are being propagated."""
+    taint_sources = Field()
+    taint_source_count = Field()
+    lds_taints = Field()
+    lds_is_tainted = Field()
+
+    addresses = Area(u64, WAVE_SIZE)
+    """Of the access in progress: virtual, then the host's."""
+    offsets = Area(u64, WAVE_SIZE)
+    lds_addresses = Area(u32, WAVE_SIZE)
+    staging = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
+    """Its data, lane after lane, `staging_stride` bytes apart."""
+    staging_stride = Field()
+    is_replicated = Field()
+    zeros = Area(u8, MAX_ACCESS_BYTES)
+    discarded = Area(u8, MAX_ACCESS_BYTES)
+
+    def wave(self, index: Vec) -> Wave:
+        return Wave(self.waves + index.to(u64) * self.wave_stride)
+
+
+class Counter(Record):
+    """vmcnt or lgkmcnt. Instructions are numbered from 1, and complete in order."""
+
+    issued = Field(u32)
+    completed = Field(u32)
+    issuers = Area(u8, (MAX_OUTSTANDING + 1) * Origin.SIZE)
+
+    def issuer(self, number: Vec) -> Origin:
+        """Of an outstanding load that needs an explicit wait. Then its action is `DIRECT`."""
+        return Origin.at(self.issuers, number & MAX_OUTSTANDING)
+
+
+class Ticket(Record):
+    """What a register is waiting for."""
+
+    loads = Field(u32[2])
+    """The numbers, in vmcnt and lgkmcnt, of the loads that fill it; 0 for none."""
+    undefined = Field()
+    """Lanes that were never written. Kept only for the targets of raw loads."""
+
+
+class DirectLoad(Record):
+    """A direct-to-LDS load that has yet to land."""
+
+    origin = Nested(Origin)
+    number = Field(u32)
+    lanes = Field()
+    base = Field()
+    stride = Field()
+    size = Field()
+    data = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
+
+
+class Wave(Record):
+    """A wave's state. Its vector registers follow, as [register][lane] of u32."""
+
+    exec = Field()
+    live = Field()
+    """Lanes that exist and have not returned."""
+    pc = Field()
+    state = Field()
+    index = Field()
+    mode = Field(u32)
+    barrier = Field(u32)
+    """Which barrier it waits at."""
+    owner = Field()
+    taints = Field()
+    tickets = Field()
+    scratch = Field()
+    """Lane l's private memory starts `l * worker.scratch_bytes` from here."""
+    direct_loads = Field()
+    first_direct = Field()
+    end_direct = Field()
+    lds_maps = Field()
+    accessors = Field(u32[4])
+    iterations = Area(u32, MAX_NESTING)
+    scalars = Area(u32, SCALAR_DWORDS)
+    vmcnt = Nested(Counter)
+    lgkmcnt = Nested(Counter)
+    registers = Area(u32, 0)
+
+    @property
+    def worker(self) -> Worker:
+        return Worker(self.owner)
+
+    @property
+    def site(self) -> Vec:
+        """The site of the instruction that is running."""
+        return Header(self.pc).site
+
+    def register(self, number: Vec | int) -> Vec:
+        """The address of a vector register."""
+        return _indexed(self.registers, number, REGISTER_BYTES)
+
+    def read(self, number: Vec | int) -> Vec:
+        return load(REGISTER, self.register(number))
+
+    def write(self, number: Vec | int, value: Vec) -> None:
+        """Set all lanes, whatever EXEC is."""
+        store(self.register(number), REGISTER(value.view(u32)))
+
+    def scalar(self, number: Vec | int) -> Vec:
+        """The address of a scalar dword."""
+        return _indexed(self.scalars, number, 4)
+
+    def taint(self, number: Vec | int) -> Vec:
+        """The address of a vector register's taints."""
+        return _indexed(self.taints, number, REGISTER_BYTES)
+
+    def ticket(self, number: Vec | int) -> Ticket:
+        return Ticket.at(self.tickets, number)
+
+    def counter(self, is_lgkm: Vec) -> Counter:
+        return Counter(select(is_lgkm, self.lgkmcnt.address, self.vmcnt.address))
+
+    def direct_load(self, position: Vec) -> DirectLoad:
+        return DirectLoad.at(self.direct_loads, position & MAX_OUTSTANDING)
+
+    def sign(self, origin: Origin, lane: Any = 0, action: Any = Action.READ) -> None:
+        """Fill in `origin` with the running instruction."""
+        worker = self.worker
+        origin.site, origin.block, origin.epoch = self.site, worker.block, worker.epoch
+        origin.wave, origin.byte = self.index.to(u8), 0
+        origin.lane, origin.action = (as_u64(part).to(u8) for part in (lane, action))
+        origin.iterations = load(u32[REPORTED_LOOPS], self.iterations)
+
+    def service(self, name: str, *arguments: Any) -> Vec:
+        routine = getattr(self.worker.services, name)
+        result: Vec = call(routine, u64, self.address, *map(as_u64, arguments))
+        return result
+
+
+class Header(Record):
+    """The start of an instruction. Its operands, 32-bit words, follow."""
+
+    handler = Field(u16)
+    taint_handler = Field(u16)
+    length = Field(u32)
+    """In bytes, with this header."""
+    cost = Field(u32)
+    site = Field(u32)
+
+
+def as_u64(value: Any) -> Vec:
+    return value.to(u64) if isinstance(value, Vec) else u64(value)
+
+
+def _indexed(array: Vec, index: Vec | int, size: int) -> Vec:
+    return array + as_u64(index) * size

@@ -1,0 +1,288 @@
+"""The steps of a memory instruction: finding its addresses, and moving data through staging."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, IntFlag
+
+from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
+from cktile_emulator.machine.counters import issue, leave_ticket
+from cktile_emulator.machine.events import report
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import Instruction
+from cktile_emulator.machine.lanes import (
+    ballot,
+    copy_bytes,
+    each_lane,
+    first_lane,
+    has_lane,
+    join_halves,
+    lane_numbers,
+    lane_of,
+    spread,
+    store_lanes,
+)
+from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
+from cktile_emulator.machine.taints import Use, check_use
+from cktile_emulator.native import (
+    Local,
+    Type,
+    Vec,
+    for_range,
+    i32,
+    i64,
+    if_,
+    interleave,
+    load,
+    minimum,
+    select,
+    stack,
+    store,
+    u8,
+    u32,
+    u64,
+)
+
+_CHUNK = 8
+
+
+class Space(Enum):
+    GLOBAL = "global"
+    BUFFER = "buffer"
+    LDS = "lds"
+    SCRATCH = "scratch"
+
+    @property
+    def address_words(self) -> int:
+        return {Space.GLOBAL: 3, Space.BUFFER: 5}.get(self, 2)
+
+
+class Flag(IntFlag):
+    NONE = 0
+    UNCOUNTED = 1
+    """Part of the instruction that was issued before it."""
+    EXPLICIT_WAIT = 2
+    """Nothing waits for this load unasked, so a report may have to name it."""
+    KEEP_INVALID = 4
+    """Lanes that are not valid keep what their registers held."""
+    REPLICATED = 8
+    """A tile's store, which several waves of a block may make with the same values."""
+
+
+def registers_for(size: int) -> int:
+    return -(-size // 4)
+
+
+def has_flag(instruction: Instruction, flag: Flag) -> Vec:
+    return (instruction[0] & int(flag)) != 0
+
+
+@dataclass
+class Transfer:
+    """One memory instruction, from its operands to `worker.addresses`."""
+
+    wave: Wave
+    instruction: Instruction
+    space: Space
+    size: int
+    action: Action
+    data_words: int
+    moved: Vec = field(init=False)
+    """The lanes that reached memory."""
+
+    def __post_init__(self) -> None:
+        wave, self.is_lds = self.wave, self.space is Space.LDS
+        self.address = self.instruction.words(self.space.address_words, 1)
+        self.data = self.instruction.words(self.data_words, 1 + self.space.address_words)
+        self.counter = issue(
+            wave, self.is_lds, (~has_flag(self.instruction, Flag.UNCOUNTED)).to(u32)
+        )
+        with if_(has_flag(self.instruction, Flag.EXPLICIT_WAIT)):
+            wave.sign(self.counter.issuer(self.counter.issued), action=Action.DIRECT)
+        wave.worker.staging_stride = self.size
+        if self.action is Action.WRITE:
+            wave.worker.is_replicated = has_flag(self.instruction, Flag.REPLICATED).to(u64)
+        self.valid = wave.exec
+        if self.space is Space.BUFFER:
+            self.valid &= ballot(wave.read(self.address[4]) != 0)
+        with if_(wave.worker.tracking != 0, likely=False):
+            for register, use in self._address_uses():
+                lanes = wave.exec if use is Use.BRANCH or use is Use.BUFFER_SIZE else self.valid
+                check_use(wave, register, lanes, use)
+
+    def _address_uses(self) -> list[tuple[Vec, Use]]:
+        uses = {
+            Space.GLOBAL: [Use.ADDRESS] * 2,
+            Space.BUFFER: [Use.ADDRESS, Use.ADDRESS, Use.BUFFER_SIZE, Use.ADDRESS, Use.BRANCH],
+        }
+        return list(zip(self.address, uses.get(self.space, [Use.ADDRESS]), strict=False))
+
+    def locate(self) -> Vec:
+        """Gives the lanes that move all their bytes, having found their host addresses.
+
+        Lanes that a buffer's end cuts short are dealt with here, through `worker.staging`.
+        """
+        wave, worker = self.wave, self.wave.worker
+        if self.space is Space.LDS:
+            addresses = wave.read(self.address[0]) + self.address[1]
+            ranges = 1 + self.space.address_words + self.data_words
+            lanes = within_lds(wave, self.instruction, ranges, addresses, self.size, self.action)
+            store(worker.addresses, addresses.to(u64) + worker.lds)
+            return lanes
+        if self.space is Space.SCRATCH:
+            return self._locate_scratch()
+        if self.space is Space.GLOBAL:
+            low, high, offset = self.address
+            addresses = join_halves(wave.read(low), wave.read(high))
+            store(worker.addresses, addresses + offset.view(i32).to(i64).view(u64))
+            return wave.service("resolve_global", self.valid, self.size, self.action)
+        return self._locate_in_buffer()
+
+    def _locate_scratch(self) -> Vec:
+        wave, worker = self.wave, self.wave.worker
+        offsets = (wave.read(self.address[0]) + self.address[1]).to(u64)
+        store(worker.offsets, offsets)
+        outside = wave.exec & ballot(offsets + self.size > worker.scratch_bytes)
+        with if_(outside != 0, likely=False):
+            lane = first_lane(outside)
+            offset = lane_of(u64, worker.offsets, lane)
+            report(
+                wave, Fault.OUTSIDE_SCRATCH, lane, offset=offset, size=self.size, action=self.action
+            )
+        own = lane_numbers().to(u64) * worker.scratch_bytes + wave.scratch
+        store(worker.addresses, own + offsets)
+        return wave.exec & ~outside
+
+    def _locate_in_buffer(self) -> Vec:
+        wave, worker, size = self.wave, self.wave.worker, self.size
+        leader = first_lane(wave.exec)
+        low, high, limit = (lane_of(u32, wave.register(r), leader) for r in self.address[:3])
+        base, offsets = (high.to(u64) << 32) | low.to(u64), wave.register(self.address[3])
+        room = limit - minimum(load(REGISTER, offsets), limit)
+        whole = self.valid & ballot(room >= size)
+        store(worker.addresses, load(REGISTER, offsets).to(u64) + base)
+        self.cut_short = Local(u64(0))
+        with if_(whole != self.valid, likely=False):
+            with each_lane(self.valid & ~whole & ballot(room != 0)) as lane:
+                offset = lane_of(u32, offsets, lane)
+                self._move_part(lane, (limit - offset).to(u64), offset, limit)
+        return wave.service("resolve_global", whole, size, self.action)
+
+    def _move_part(self, lane: Vec, room: Vec, offset: Vec, limit: Vec) -> None:
+        wave, worker = self.wave, self.wave.worker
+        with if_(((room & 3) != 0) & (worker.checks != 0)):
+            report(
+                wave,
+                Fault.STRADDLE,
+                lane,
+                offset=offset,
+                size=self.size,
+                limit=limit,
+                action=self.action,
+            )
+        if self.size <= 4 or self.action is Action.ATOMIC:
+            return
+        with if_(room >= 4):
+            with if_(wave.service("resolve_global", u64(1) << lane, room & ~3, self.action) != 0):
+                staged = worker.staging + lane * self.size
+                memory = lane_of(u64, worker.addresses, lane)
+                if self.action is Action.READ:
+                    store(staged, u8[self.size](0))
+                    copy_bytes(staged, memory, room & ~3)
+                else:
+                    copy_bytes(memory, staged, room & ~3)
+                self.cut_short.set(self.cut_short.get() | (u64(1) << lane))
+
+    def transfer(self) -> Vec:
+        """Between memory and `worker.staging`. Lanes that cannot be read give zeros."""
+        worker, size, reads = self.wave.worker, self.size, self.action is Action.READ
+        lanes = self.locate()
+        with if_(lanes != ALL_LANES):
+            with each_lane(~lanes) as lane:
+                spare = worker.zeros if reads else worker.discarded
+                if reads and self.space is Space.BUFFER:
+                    is_staged = has_lane(self.cut_short.get(), lane)
+                    spare = select(is_staged, worker.staging + lane * size, spare)
+                store(worker.addresses + lane * u64.size, spare)
+        with for_range(0, WAVE_SIZE, _CHUNK) as first:
+            for lane in (first + step for step in range(_CHUNK)):
+                ends = lane_of(u64, worker.addresses, lane), worker.staging + lane * size
+                source, target = ends if reads else ends[::-1]
+                store(target, load(u32[size // 4] if size > 8 else Type("u", 8 * size), source))
+        return lanes
+
+    def trace_lds(self, lanes: Vec) -> Vec:
+        """Gives 1 if it read bytes that were never written."""
+        unwritten = Local(u64(0))
+        with if_((self.wave.worker.checks != 0) & (lanes != 0)):
+            unwritten.set(self.wave.service("trace_lds", lanes, self.size, self.action))
+        return unwritten.get()
+
+    def deliver(self, registers: Sequence[Vec], lanes: Vec, unwritten: Vec) -> None:
+        """Tickets and taints for registers that have just been filled in `lanes`."""
+        wave, worker = self.wave, self.wave.worker
+        for register in registers:
+            leave_ticket(wave, register, self.is_lds)
+            wave.ticket(register).undefined &= ~lanes
+        with if_(worker.tracking != 0, likely=False):
+            for register in registers:
+                store_lanes(wave.taint(register), REGISTER(0), lanes)
+        if self.is_lds:
+            with if_(((unwritten | worker.lds_is_tainted) != 0) & (worker.tracks_values != 0)):
+                operands = self.instruction.operands + (1 + self.space.address_words) * u32.size
+                arguments = self.moved, self.size, self.action, operands, unwritten
+                wave.service("move_lds_taints", *arguments)
+
+
+def within_lds(
+    wave: Wave, instruction: Instruction, ranges: int, addresses: Vec, size: int, action: Action
+) -> Vec:
+    """The active lanes whose access lies in one of the ranges. Sets `worker.lds_addresses`."""
+    worker = wave.worker
+    store(worker.lds_addresses, addresses)
+    inside = Local(u64(0))
+    with instruction.rows(2, ranges) as (start, end):
+        fits = ballot(load(REGISTER, worker.lds_addresses) - start <= end - start - size)
+        inside.set(inside.get() | select(end - start >= size, fits, 0))
+    outside = wave.exec & ~inside.get()
+    with if_((outside != 0) & (worker.checks != 0), likely=False):
+        lane = first_lane(outside)
+        address = lane_of(u32, worker.lds_addresses, lane)
+        report(
+            wave,
+            Fault.OUTSIDE_LDS,
+            lane,
+            address=address,
+            size=size,
+            start=instruction[ranges],
+            action=action,
+        )
+    return wave.exec & inside.get()
+
+
+def stage(wave: Wave, registers: Sequence[Vec], size: int) -> None:
+    staging = wave.worker.staging
+    with for_range(0, WAVE_SIZE, _CHUNK) as first:
+        parts = [load(u32[_CHUNK], wave.register(r) + first * u32.size) for r in registers]
+        data = interleave(*parts) if size >= 4 else parts[0].to(Type("u", 8 * size))
+        store(staging + first * size, data)
+
+
+def unstage(wave: Wave, registers: Sequence[Vec], size: int, lanes: Vec, signed: bool) -> None:
+    count, staging = len(registers), wave.worker.staging
+    # With some lanes off, the data takes a detour so that it can be merged.
+    whole, detour = lanes == ALL_LANES, stack(count * REGISTER_BYTES)
+    targets = [
+        select(whole, wave.register(register), detour + index * REGISTER_BYTES)
+        for index, register in enumerate(registers)
+    ]
+    with for_range(0, WAVE_SIZE, _CHUNK) as first:
+        element = u32 if size >= 4 else Type("i" if signed else "u", 8 * size)
+        data = load(element[_CHUNK * count], staging + first * size)
+        for index, target in enumerate(targets):
+            store(target + first * u32.size, data[index::count].to(u32))
+    with if_(~whole, likely=False):
+        for register, target in zip(registers, targets, strict=True):
+            old = wave.read(register)
+            wave.write(register, select(spread(lanes), load(REGISTER, target), old))

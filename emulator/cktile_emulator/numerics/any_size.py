@@ -1,0 +1,87 @@
+"""gfx942's aligned arithmetic in 32-bit lanes for every input, at about twice the tuned cost.
+
+Numbers that f32 products could overflow or underflow are split into significand and exponent.
+That also keeps subnormals, which are slow on most CPUs, out of the multiplications.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import NamedTuple
+
+from cktile_common.hardware.dtypes import DType
+from cktile_emulator.native import Local, Vec, f32, f64, i32, if_, maximum, minimum, select
+from cktile_emulator.numerics.arithmetic import Aligned, Factor, Products, exponent_of, power_of_two
+from cktile_emulator.numerics.fixed_point import HEADROOM, add_with_sticky_bit, shift_down
+from cktile_emulator.numerics.formats import NativeFormat
+
+
+class _Sum(NamedTuple):
+    """`units` times 2^(exponent - 24). `rough` is infinite or NaN just when the true sum is."""
+
+    units: Vec
+    exponent: Vec
+    rough: Vec
+
+
+def _scale(exponent: Vec) -> Vec:
+    """2^exponent as an f32, for exponents up to 127. Very low ones give 2^-110."""
+    return (maximum(exponent + 127, 127 - 110) << 23).view(f32)
+
+
+def _twice_significand(value: Vec, exponent: Vec) -> Vec:
+    """Doubled, since 2^-127 is not a normal f32."""
+    return value * ((128 - minimum(exponent, 127)) << 23).view(f32)
+
+
+class AlignedAnySize(Aligned):
+    lanes = 16
+
+    @property
+    def is_wide(self) -> bool:
+        return NativeFormat(self.instruction.a_dtype).min_exponent < -63
+
+    def prepare(self, bits: Vec, dtype: DType) -> Factor:
+        value = NativeFormat(dtype).value(bits)
+        exponent = exponent_of(value, NativeFormat(dtype).min_exponent)
+        counts = (value != 0) & (abs(value) < math.inf)
+        factor = _twice_significand(value, exponent) if self.is_wide else value
+        return factor, select(counts, exponent, self.ZERO_EXPONENT)
+
+    def sum_set(self, products: Products) -> _Sum:
+        values = [a[0] * b[0] for a, b in products]
+        exponents = [a[1] + b[1] for a, b in products]
+        largest = functools.reduce(maximum, exponents)
+        rough = Local(sum(values[1:], values[0]))
+        if self.is_wide:
+            terms = [x * _scale(e + (22 - largest)) for x, e in zip(values, exponents, strict=True)]
+            with if_((largest >= 126).any(), likely=False):
+                limit = _scale(minimum(128 + 24 - largest, 127))
+                for pick, sign in ((maximum, 1), (minimum, -1)):
+                    overflows = functools.reduce(pick, terms) * sign >= limit
+                    rough.set(rough.get() + select(overflows, limit.type(sign * math.inf), 0.0))
+        else:
+            scale = _scale(minimum(24 - largest, 127))
+            terms = [x * scale for x in values]
+        return _Sum(sum((x.to(i32) for x in terms[1:]), terms[0].to(i32)), largest, rough.get())
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        c_exponent = exponent_of(c, -126)
+        addend = _twice_significand(c, c_exponent)
+        if self.instruction.arithmetic == "aligned_pairs":
+            sums = self.sum_set(products[::2]), self.sum_set(products[1::2])
+            top = maximum(*(x.exponent for x in sums))
+            even, odd = (shift_down(x.units, top - x.exponent) for x in sums)
+            dot = _Sum(even + odd, top, sums[0].rough + sums[1].rough)
+            addend = select(c_exponent < top - 25, 0.0, addend)
+        else:
+            dot = self.sum_set(products)
+        gap = maximum(c_exponent - HEADROOM - dot.exponent, 0)
+        unit = dot.exponent + gap - 24
+        c_units = (addend * _scale(c_exponent - 1 - unit)).apply("floor").to(i32)
+        # Below 2^-126 the hardware keeps no more bits than at 2^-126.
+        least = select(c_exponent == -126, unit.type(1 << (24 + HEADROOM)), 0)
+        total = add_with_sticky_bit(c_units, dot.units, gap, least)
+        rough = dot.rough + addend
+        return select(abs(rough) < math.inf, (total.to(f64) * power_of_two(unit)).to(f32), rough)

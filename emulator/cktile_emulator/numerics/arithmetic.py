@@ -1,0 +1,174 @@
+"""One step of each kind of MFMA arithmetic, for any input. docs/mfma.md states the same rules.
+
+Every function works lanewise. `prepare` turns an element of A or B into a factor, once, and
+`step` adds the products of a few factors to `c`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+from cktile_common.hardware.dtypes import DType, fp16
+from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_emulator.native import Vec, f32, f64, fma, i8, i32, i64, maximum, minimum, select
+from cktile_emulator.numerics.formats import NativeFormat
+from cktile_emulator.numerics.rounding import flush_subnormal, round_to_odd, two_sum
+
+Factor = tuple[Vec, ...]
+Products = Sequence[tuple[Factor, Factor]]
+
+
+class Arithmetic:
+    lanes = 32
+    """How many outputs to compute together, so that they stay in the CPU's registers."""
+
+    def __init__(self, instruction: MfmaInstruction) -> None:
+        self.instruction = instruction
+
+    def prepare(self, bits: Vec, dtype: DType) -> Factor:
+        return (NativeFormat(dtype).value(bits),)
+
+    def prepare_addend(self, c: Vec) -> Vec:
+        return c
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        raise NotImplementedError
+
+
+class Integer(Arithmetic):
+    def prepare(self, bits: Vec, dtype: DType) -> Factor:
+        return (bits.view(i8).to(i32),)
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        return sum((a * b for (a,), (b,) in products), c)
+
+
+class FusedChain(Arithmetic):
+    def step(self, products: Products, c: Vec) -> Vec:
+        for (a,), (b,) in products:
+            c = fma(a, b, c)
+        return c
+
+
+class FlushedTree(Arithmetic):
+    """gfx90a: f32 operations on neighbours, then on neighbouring sums, with no subnormals."""
+
+    def prepare(self, bits: Vec, dtype: DType) -> Factor:
+        return (
+            self.flush_input(NativeFormat(dtype).value(bits), NativeFormat(dtype).min_exponent),
+        )
+
+    def prepare_addend(self, c: Vec) -> Vec:
+        return self.flush_input(c, -126)
+
+    @staticmethod
+    def flush_input(value: Vec, min_exponent: int) -> Vec:
+        return select(abs(value) < 2.0**min_exponent, 0.0, value)
+
+    def flush_result(self, value: Vec) -> Vec:
+        if self.instruction.a_dtype is fp16:  # Its products are multiples of 2^-48.
+            return value
+        return flush_subnormal(value)
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        terms = [self.flush_result(a * b) for (a,), (b,) in products]
+        while len(terms) > 1:
+            terms = [self.flush_result(x + y) for x, y in zip(terms[::2], terms[1::2], strict=True)]
+        return self.flush_result(c + terms[0])
+
+
+class ExactSteps(Arithmetic):
+    """gfx908: the exact sum, rounded once."""
+
+    lanes = 8
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        terms = [c.to(f64), *(a.to(f64) * b.to(f64) for (a,), (b,) in products)]
+        # Doubles that do not overlap and sum to the exact result, smallest first.
+        parts: list[Vec] = []
+        for term in terms:
+            for index, part in enumerate(parts):
+                term, parts[index] = two_sum(term, part)
+            parts.append(term)
+        total, lost = parts.pop(), terms[0].type(0)
+        for part in reversed(parts):
+            total, error = two_sum(total, select(lost == 0, part, 0.0))
+            lost = select(lost == 0, error, lost)
+        rough = sum(terms[1:], terms[0])
+        return select(abs(rough) < math.inf, round_to_odd(total + 0.0, lost), rough).to(f32)
+
+
+def power_of_two(exponent: Vec) -> Vec:
+    return ((exponent + 1023).to(i64) << 52).view(f64)
+
+
+def _down(value: Vec, grid: Vec) -> Vec:
+    """Round toward minus infinity, to a multiple of 2^grid."""
+    return (value * power_of_two(-grid)).apply("floor") * power_of_two(grid)
+
+
+def exponent_of(value: Vec, lowest: int) -> Vec:
+    """The exponent of an f32 in a format whose subnormals have the exponent `lowest`."""
+    return maximum(((value.view(i32) >> 23) & 0xFF) - 127, lowest)
+
+
+class Aligned(Arithmetic):
+    """gfx942: products are cut to the grid of the largest, then added to c with one rounding.
+
+    Doubles hold every intermediate exactly, and carry infinities and NaNs by IEEE's own rules.
+    """
+
+    lanes = 16
+    ZERO_EXPONENT = -400
+    """So low that a zero product never has the largest exponent."""
+    LIFT = 448
+    """Factors are scaled by 2^LIFT, so a product overflows a double just when it would an f32."""
+
+    def prepare(self, bits: Vec, dtype: DType) -> Factor:
+        value = NativeFormat(dtype).value(bits)
+        exponent = exponent_of(value, NativeFormat(dtype).min_exponent)
+        return value.to(f64) * 2.0**self.LIFT, select(value == 0, self.ZERO_EXPONENT, exponent)
+
+    def sum_products(self, products: Products) -> tuple[Vec, Vec]:
+        largest = functools.reduce(maximum, (a[1] + b[1] for a, b in products))
+        largest = minimum(largest, 128)  # Beyond this, some product is infinite anyway.
+        to_units = power_of_two(24 - 2 * self.LIFT - largest)
+        first, *rest = ((a[0] * b[0] * to_units).apply("trunc") for a, b in products)
+        return sum(rest, first) * power_of_two(largest - 24), largest
+
+    def keep_addend(self, c: Vec, gap: Vec) -> Vec:
+        return c
+
+    def step(self, products: Products, c: Vec) -> Vec:
+        dot, dot_exponent = self.sum_products(products)
+        c_exponent = exponent_of(c, -126)
+        top = maximum(dot_exponent, c_exponent)
+        c = self.keep_addend(c, top - c_exponent)
+        total = _down(dot, top - 32) + _down(c.to(f64), top - 24)
+        leading = maximum((abs(total).view(i64) >> 52).to(i32) - 1023, -126)
+        return (_down(total, leading - 31) + 0.0).to(f32)
+
+
+class AlignedPairs(Aligned):
+    """gfx942's 8-bit floats: even and odd k are summed apart, and a far smaller c is dropped."""
+
+    def sum_products(self, products: Products) -> tuple[Vec, Vec]:
+        even, even_exponent = super().sum_products(products[::2])
+        odd, odd_exponent = super().sum_products(products[1::2])
+        largest = maximum(even_exponent, odd_exponent)
+        return _down(even, largest - 24) + _down(odd, largest - 24), largest
+
+    def keep_addend(self, c: Vec, gap: Vec) -> Vec:
+        return select(gap > 25, 0.0, c)
+
+
+ARITHMETICS: dict[str, type[Arithmetic]] = {
+    "aligned": Aligned,
+    "aligned_pairs": AlignedPairs,
+    "flushed_tree": FlushedTree,
+    "exact_steps": ExactSteps,
+    "fma": FusedChain,
+    "integer": Integer,
+}

@@ -1,0 +1,28 @@
+"""The end of a gfx942 step in 32-bit integers, for the paths that avoid doubles.
+
+A step's sum of products fits an int32, in units of 2^(E - 24). So does a c up to HEADROOM binades
+above it. For a larger c the unit grows, and the sum is shifted down by that `gap`.
+"""
+
+from __future__ import annotations
+
+from cktile_emulator.native import Vec, i32, maximum, minimum, shift_left, u32
+
+HEADROOM = 5
+
+
+def shift_down(units: Vec, gap: Vec) -> Vec:
+    return units >> minimum(gap.view(u32), 31).view(i32)
+
+
+def add_with_sticky_bit(c: Vec, dot: Vec, gap: Vec, least: Vec | None = None) -> Vec:
+    """`c + (dot >> gap)`, such that converting it to f32 rounds as the hardware does.
+
+    The bits shifted out can only break a tie, so one sticky bit stands for them. The hardware
+    keeps 32 bits from the total's leading bit, or from that of `least` if it is higher: those
+    that still reach the leading bit when moved up by 31.
+    """
+    total = c + shift_down(dot, gap)
+    lost = (shift_left(dot.view(u32), 32 - minimum(gap.view(u32), 32)) >> 1).view(i32)
+    size = abs(total) if least is None else maximum(abs(total), least)
+    return total | (lost > (size & ~lost)).to(i32)

@@ -1,9 +1,0 @@
-"""From a code object's kernel to a program for the wave machine.
-
-An instruction becomes one row or a few. Its modifiers are spelt out as plain instructions on
-spare registers, so that each operation needs only one handler.
-"""
-
-from emulator.isa.translation.kernel import Addresses, Translation, translate
-
-__all__ = ["Addresses", "Translation", "translate"]

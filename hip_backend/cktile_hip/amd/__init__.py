@@ -1,0 +1,1 @@
+"""Compiles for AMD GPUs, and launches through HIP."""

@@ -1,0 +1,235 @@
+"""The C++ for each op that has no regions. It calls only what every prelude defines."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT
+from cktile_common.ir.nodes import Kernel, Op, Type
+from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.ir.uniformity import Uniformity
+from cktile_common.runtime.device_abi import GRID_SLOTS, argument_slots, logged_ops
+from cktile_hip.codegen.ordering import Ordering
+from cktile_hip.codegen.scalar_pressure import (
+    CONDITIONS_AT_ONCE,
+    chain_to,
+    deferred_conditions,
+    recomputed_uses,
+)
+from cktile_hip.codegen.spelling import CONVERSIONS, function_name, literal, type_name
+from cktile_hip.codegen.text import identifier
+
+LDS, LOG = "lds", "log"
+"""The names of the block's LDS and of the thread's debug log."""
+
+
+def wait_for(vmcnt: int | None = None, lgkmcnt: int | None = None) -> str:
+    vm, lgkm = MAX_VMCNT if vmcnt is None else vmcnt, MAX_LGKMCNT if lgkmcnt is None else lgkmcnt
+    return f"waitcnt</*vmcnt*/ {vm}, /*lgkmcnt*/ {lgkm}>();"
+
+
+def _part(name: str, whole: Type, start: int, count: int) -> str:
+    return name if count == whole.length else f"slice<{start}, {count}>({name})"
+
+
+class Statements:
+    """Names the values of one kernel as it meets them."""
+
+    def __init__(self, kernel: Kernel, ordering: Ordering, uniformity: Uniformity) -> None:
+        self.names: dict[Op, str] = {}
+        self.argument_names = {
+            slot: f"a{index}_{identifier(slot.name)}".rstrip("_")
+            for index, slot in enumerate(argument_slots(kernel))
+        }
+        self._kernel = kernel
+        self._ordering = ordering
+        self._recomputed = recomputed_uses(kernel, uniformity)
+        self._deferred = deferred_conditions(kernel)
+        self._sites = {op: site for site, op in enumerate(logged_ops(kernel))}
+        self._numbers = itertools.count()
+
+    def of(self, op: Op) -> Iterator[str]:
+        spec = OPS[op.name]
+        is_pinned = spec.counter in self._ordering.pinned
+        yield from ["pin();"] * is_pinned
+        yield from (Statements._elementwise if spec.elementwise else WRITERS[op.name])(self, op)
+        if spec.counter in self._ordering.counted and op in self.names:
+            yield f"issued({self.names[op]});"
+        elif is_pinned:
+            yield "pin();"
+        if op.name in RAW_LOADS:
+            yield self._land(op)
+
+    def _define(self, op: Op, type_: Type, expression: str) -> Iterator[str]:
+        self.names[op] = f"v{next(self._numbers)}"
+        yield f"const {type_name(type_)} {self.names[op]} = {expression};"
+
+    def _result(self, op: Op, function: str, arguments: list[str]) -> Iterator[str]:
+        call = f"{function}({', '.join(arguments)})"
+        yield from [f"{call};"] if op.type is None else self._define(op, op.type, call)
+
+    def _operands(self, op: Op) -> list[str]:
+        return [
+            self._recompute(operand) if (op, operand) in self._recomputed else self.names[operand]
+            for operand in op.operands
+        ]
+
+    def _recompute(self, value: Op) -> str:
+        root, *steps = chain_to(value)
+        text = f"afresh({self.names[root]})"
+        for step in steps:
+            a, b = (self.names[x] if x.name == "constant" else text for x in step.operands)
+            text = f"{step.name}({a}, {b})"
+        return text
+
+    def _call(self, op: Op) -> Iterator[str]:
+        """The prelude's function of the op's name. Its attributes are template arguments."""
+        template = [str(op.attrs[name]) for name in OPS[op.name].attrs]
+        if op.name in CONVERSIONS or op.name == "bitcast":
+            template = [type_name(op.result if op.name == "bitcast" else op.result.dtype)]
+        function = template.pop(0) if op.name == "mfma" else function_name(op.name)
+        if template:
+            function += f"<{', '.join(template)}>"
+        yield from self._result(op, function, self._operands(op))
+
+    def _elementwise(self, op: Op) -> Iterator[str]:
+        if op in self._deferred:
+            return
+        if self._deferred.isdisjoint(op.operands):
+            yield from self._call(op)
+            return
+        yield self._start(op)
+        for start in range(0, op.result.length, CONDITIONS_AT_ONCE):
+            count = min(CONDITIONS_AT_ONCE, op.result.length - start)
+            yield f"put<{start}>({self.names[op]}, {self._computed_part(op, start, count)});"
+
+    def _computed_part(self, op: Op, start: int, count: int) -> str:
+        def part(operand: Op) -> str:
+            if operand in self._deferred:
+                return self._computed_part(operand, start, count)
+            name, type_ = self.names[operand], operand.result
+            return name if type_.length == 1 else _part(name, type_, start, count)
+
+        return f"{function_name(op.name)}({', '.join(map(part, op.operands))})"
+
+    def _start(self, op: Op) -> str:
+        """Declares a vector that is filled in parts."""
+        self.names[op] = f"v{next(self._numbers)}"
+        return f"{type_name(op.result)} {self.names[op]}{{}};"
+
+    def _constant(self, op: Op) -> Iterator[str]:
+        text = literal(op.result, op.attrs["bits"])
+        if op.result.length == 1:
+            self.names[op] = text
+        else:
+            yield from self._define(op, op.result, text)
+
+    def _argument(self, op: Op) -> Iterator[str]:
+        is_grid = op.name == "grid_size"
+        slot = GRID_SLOTS[op.attrs["axis"]] if is_grid else self._kernel.slots[op.attrs["slot"]]
+        self.names[op] = self.argument_names[slot]
+        yield from ()
+
+    def _pick(self, op: Op) -> Iterator[str]:
+        origins = [(operand, i) for operand in op.operands for i in range(operand.result.length)]
+        chosen = (origins[index] for index in op.attrs["indices"])
+        parts = []
+        for operand, group in itertools.groupby(chosen, key=lambda origin: origin[0]):
+            parts += self._gathered(operand, [index for _, index in group])
+        if len(parts) == 1:
+            yield from self._define(op, op.result, parts[0][0])
+            return
+        yield self._start(op)
+        name = self.names[op]
+        starts = itertools.accumulate((count for _, count in parts), initial=0)
+        puts = [f"put<{at}>({name}, {text});" for (text, _), at in zip(parts, starts, strict=False)]
+        yield from (" ".join(puts[first : first + 4]) for first in range(0, len(puts), 4))
+
+    def _gathered(self, operand: Op, indices: list[int]) -> list[tuple[str, int]]:
+        """Expressions for these elements of one value, with their lengths."""
+        name, count = self.names[operand], len(indices)
+        steps = itertools.groupby(enumerate(indices), key=lambda pair: pair[1] - pair[0])
+        runs = [[index for _, index in run] for _, run in steps]
+        if len(runs) == 1 or min(map(len, runs)) > 1:
+            return [(_part(name, operand.result, run[0], len(run)), len(run)) for run in runs]
+        if len(set(indices)) == 1:
+            return [(f"splat<{count}>({_part(name, operand.result, indices[0], 1)})", count)]
+        return [(f"pick<{', '.join(map(str, indices))}>({name})", count)]
+
+    def _declare(self, op: Op) -> Iterator[str]:
+        hint = identifier(op.attrs.get("name") or "")
+        self.names[op] = f"var{next(self._numbers)}_{hint}".rstrip("_")
+        # To copy an uninitialised value is undefined in C++.
+        yield f"{type_name(op.result)} {self.names[op]}{{}};"
+
+    def _read(self, op: Op) -> Iterator[str]:
+        (variable,) = op.operands
+        part = _part(self.names[variable], variable.result, op.attrs["start"], op.result.length)
+        yield from self._define(op, op.result, part)
+
+    def _write(self, op: Op) -> Iterator[str]:
+        variable, value = self._operands(op)
+        is_whole = op.operands[0].type == op.operands[1].type
+        yield (
+            f"{variable} = {value};"
+            if is_whole
+            else f"put<{op.attrs['start']}>({variable}, {value});"
+        )
+
+    def _memory(self, op: Op) -> Iterator[str]:
+        """A raw load is an ordinary one: the compiler waits for it, as it alone knows its moves."""
+        name, arguments, type_ = op.name.removesuffix("_raw"), self._operands(op), op.type
+        if op.name in RAW_LOADS:
+            type_, arguments = Type(op.operands[0].result.dtype, op.attrs["count"]), arguments[1:]
+        if name.startswith("buffer"):
+            arguments[:2] = [f"{{{arguments[0]}, {arguments[1]}}}"]
+        if "lds" in name:
+            arguments.insert(0 if name.startswith("lds") else -1, LDS)
+        if "kind" in op.attrs:
+            name += f"<atomic::{function_name(op.attrs['kind'])}>"
+        elif type_ or "bytes" in op.attrs:
+            name += f"<{type_name(type_) if type_ else op.attrs['bytes']}>"
+        call = f"{name}({', '.join(arguments)})"
+        yield from self._define(op, type_, call) if type_ else [f"{call};"]
+
+    def _land(self, op: Op) -> str:
+        variable, start, value = self.names[op.operands[0]], op.attrs["start"], self.names[op]
+        if op.name == "buffer_load_raw" and (valid := self.names[op.operands[-1]]) != "true":
+            old = _part(variable, op.operands[0].result, start, op.attrs["count"])
+            value = f"{valid} ? {value} : {old}"
+        return f"put<{start}>({variable}, {value});"
+
+    def _waitcnt(self, op: Op) -> Iterator[str]:
+        yield wait_for(**op.attrs)
+
+    def _observe(self, op: Op) -> Iterator[str]:
+        site, values = f"{LOG}, /*{op.name}*/ {self._sites[op]}", self._operands(op)
+        if op.name == "assert":
+            yield f"if (!{values[0]}) observe({site});"
+            yield "reconverge();"
+        else:
+            yield f"observe({', '.join([site, *values])});"
+
+    def _breakpoint(self, op: Op) -> Iterator[str]:
+        yield "// Only the emulator stops here."
+
+
+_SAME_NAME = (
+    *("thread_id", "lane_id", "warp_id", "block_id", "bitcast", "shuffle", "ballot"),
+    *("readfirstlane", "mfma", "barrier", "sched_barrier", "keep_alive"),
+)
+WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
+    **dict.fromkeys(_SAME_NAME, Statements._call),
+    **{name: Statements._memory for name, spec in OPS.items() if spec.effect == "memory"},
+    **dict.fromkeys(("parameter", "grid_size"), Statements._argument),
+    **dict.fromkeys(("assert", "print", "probe"), Statements._observe),
+    "constant": Statements._constant,
+    "pick": Statements._pick,
+    "declare": Statements._declare,
+    "read": Statements._read,
+    "write": Statements._write,
+    "waitcnt": Statements._waitcnt,
+    "breakpoint": Statements._breakpoint,
+}
+"""Every op but the elementwise ones and control flow."""

@@ -1,0 +1,111 @@
+"""The backend for NVIDIA GPUs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+from cktile_common.base.errors import BackendError, KernelError
+from cktile_common.hardware.targets import DEFAULT_TARGET, WAVE_SIZE, Target, as_target
+from cktile_common.ir.nodes import Kernel
+from cktile_common.runtime.device_abi import Observed
+from cktile_common.runtime.launch import Launch
+from cktile_hip.nvidia.driver import CudaDriver
+from cktile_hip.runtime.device import DeviceBackend, OnError
+
+# The compiler's modules are imported where they are used: `import cktile` need not load them.
+
+
+@functools.lru_cache(maxsize=128)
+def _prepared(kernel: Kernel) -> Kernel:
+    from cktile_hip.nvidia.lockstep import in_lockstep
+
+    return in_lockstep(kernel)
+
+
+def cuda_source(kernel: Kernel) -> str:
+    from cktile_hip.nvidia.source import emit_cuda
+
+    return emit_cuda(_prepared(kernel))
+
+
+class Cuda(DeviceBackend):
+    """Computes what an AMD GPU of this target would, in software on the NVIDIA GPU of this index.
+
+    It runs no checks, so give it only kernels that are clean on `ck.Emulator`. The driver is loaded
+    at the first use, which raises a BackendError if anything is missing.
+    """
+
+    platform = "cuda"
+
+    def __init__(
+        self,
+        target: Target | str = DEFAULT_TARGET.name,
+        index: int = 0,
+        *,
+        on_error: OnError = "raise",
+    ) -> None:
+        super().__init__(index, on_error)
+        self._target = as_target(target)
+        if not self._target.compilable:
+            raise BackendError(
+                f"only the MFMA arithmetic of {self._target} is modelled, by ck.emulate_mfma. Use "
+                "a later target"
+            )
+
+    def __repr__(self) -> str:
+        return f"Cuda({self.target.name!r}, {self.index})"
+
+    @functools.cached_property
+    def driver(self) -> CudaDriver:
+        return CudaDriver(self.index)
+
+    @property
+    def name(self) -> str:
+        return f"cuda:{self.target}"
+
+    @property
+    def device(self) -> str:
+        return f"{self.driver.name}, emulating {self.target} with no checks"
+
+    @property
+    def target(self) -> Target:
+        return self._target
+
+    def compile(self, kernel: Kernel) -> bytes:
+        from cktile_hip.nvidia.nvrtc import compile_cuda
+
+        return compile_cuda(cuda_source(kernel), self.driver.capability)
+
+    def _check(self, launch: Launch) -> None:
+        from cktile_hip.nvidia.source import shared_bytes
+
+        super()._check(launch)
+        kernel, driver = launch.kernel, self.driver
+        if any(n > most for n, most in zip(launch.grid, driver.largest_grid, strict=True)):
+            raise BackendError(
+                f"the largest grid of {driver.name} is {driver.largest_grid}, and this one is "
+                f"{launch.grid}. Put the long axis first"
+            )
+        if (needed := shared_bytes(kernel)) > driver.most_shared_bytes:
+            raise BackendError(
+                f"{kernel.name} needs {needed} bytes of shared memory, {kernel.lds_bytes} of them "
+                f"for its LDS, and {driver.name} has {driver.most_shared_bytes}. Use less LDS or "
+                "a smaller block"
+            )
+
+    def _run(self, launch: Launch) -> tuple[float, Observed]:
+        from cktile_hip.nvidia.lockstep import PARTIAL_WAVE
+
+        # The rewritten kernel may log more than the original does.
+        prepared = dataclasses.replace(launch, kernel=_prepared(launch.kernel))
+        milliseconds, observed = self._run_image(prepared, self.compile(launch.kernel))
+        for finding in observed.findings:
+            if finding.message.endswith(PARTIAL_WAVE):
+                raise KernelError(
+                    f"an MFMA or a transposing LDS load ran without all {WAVE_SIZE} lanes of its "
+                    f"wave. {self.name} cannot reproduce that, so the outputs are not valid. Make "
+                    "the branch around it wave-uniform, and the block a whole number of waves",
+                    finding.locations,
+                )
+        return milliseconds, observed

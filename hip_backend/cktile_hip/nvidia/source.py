@@ -1,0 +1,60 @@
+"""A kernel as CUDA C++: the body that HIP gets, after the prelude that imitates an AMD GPU."""
+
+from __future__ import annotations
+
+import functools
+
+from cktile_common.hardware.dtypes import int8
+from cktile_common.hardware.mfma import MfmaInstruction, find_mfma
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_common.ir.nodes import Kernel, walk
+from cktile_hip.codegen.emitter import emit_source
+from cktile_hip.codegen.prelude import Prelude
+
+_LANE_SCRATCH_BYTES = 8
+"""What a lane leaves for the others in any op but an MFMA."""
+_ALIGNMENT = 16
+
+
+def _define_mfma(found: MfmaInstruction) -> str:
+    shape = f"{found.m}, {found.k}, {found.blocks}, {found.step}"
+    return f"CK_MFMA({found.name}, {found.arithmetic}, {shape})"
+
+
+CUDA = Prelude(
+    "cuda_keywords.h",
+    ("cuda_numbers.h", "cuda_waves.h", "cuda_memory.h", "cuda_aligned.h", "cuda_mfma.h"),
+    _define_mfma,
+    prologue=("start_block();",),
+)
+
+
+def _decoded_bytes(found: MfmaInstruction) -> int:
+    """Of one lane's A and B. The prelude asserts that they fit."""
+    value = 1 if found.a_dtype is int8 else found.c_dtype.itemsize
+    exponent = 2 * found.arithmetic.startswith("aligned")
+    return 2 * found.ab_per_lane * (value + exponent)
+
+
+def _scratch_bytes(kernel: Kernel) -> int:
+    names = {op.attrs["instruction"] for op in walk(kernel.body) if op.name == "mfma"}
+    decoded = (_decoded_bytes(find_mfma(name, kernel.target)) for name in names)
+    return WAVE_SIZE * max([_LANE_SCRATCH_BYTES, *decoded])
+
+
+def shared_bytes(kernel: Kernel) -> int:
+    """Each wave's scratch, the kernel's LDS, and the counter of a wave that has no barrier."""
+    lds = -(-kernel.lds_bytes // _ALIGNMENT) * _ALIGNMENT
+    return kernel.waves * _scratch_bytes(kernel) + lds + _ALIGNMENT
+
+
+@functools.lru_cache(maxsize=32)
+def emit_cuda(kernel: Kernel) -> str:
+    """`kernel` is one that `in_lockstep` gave."""
+    sizes = {
+        "CK_BLOCK_SIZE": kernel.block_size,
+        "CK_SCRATCH_BYTES": _scratch_bytes(kernel),
+        "CK_SHARED_BYTES": shared_bytes(kernel),
+    }
+    definitions = "".join(f"#define {name} {size}\n" for name, size in sizes.items())
+    return definitions + emit_source(kernel, CUDA)

@@ -1,0 +1,1 @@
+"""What AMD and NVIDIA launches share: staging arrays and calling a driver."""

@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+
+import cktile as ck
+from tests.support.findings import clean, findings, ints, marks, only
+
+DATA = np.arange(1000, 1256, dtype=np.int32)
+UNCHECKED = ck.Emulator(checks=False)
+
+
+@ck.kernel(block_size=128)
+def two_loads(x: ck.Tensor, out: ck.Tensor, *, source, flip, sync):
+    t, buffer = ck.get_thread_id(), ck.Buffer(x.data, 256)
+    lds = {name: ck.shared(ck.int32, 128, name=name) for name in "AB"}
+    buffer.load_to_lds(lds["A"] + ck.get_warp_id() * 64, t, 1)  # into A
+    buffer.load_to_lds(lds["B"] + ck.get_warp_id() * 64, t + 128, 1)  # into B
+    sync()
+    out[t] = lds[source][t ^ flip]  # read
+
+
+def all_but_one():
+    ck.block_sync_lds_direct_load(vmcnt=1)
+
+
+@pytest.mark.parametrize("flip", [0, 64], ids=["own wave", "other wave"])
+def test_a_counted_wait_covers_only_the_older_load(flip):
+    out = ints(128)
+    clean(two_loads, DATA, out, source="A", flip=flip, sync=all_but_one)
+    assert (out == DATA[np.arange(128) ^ flip]).all()
+    finding = only("missing-wait", two_loads, DATA, out, source="B", flip=flip, sync=all_but_one)
+    assert "vmcnt(0)" in finding.message
+    assert (marks(finding), finding.buffer) == (["read", "into B"], "B")
+
+
+@pytest.mark.parametrize("flip", [0, 64])
+def test_block_sync_lds_does_not_wait_for_direct_loads(flip):
+    options = dict(source="A", flip=flip, sync=ck.block_sync_lds)
+    assert only("missing-wait", two_loads, DATA, ints(128), **options).details["needed"] == 1
+
+
+def test_a_missing_wait_gives_wrong_data_with_checks_off():
+    out = ints(128)
+    two_loads.launch(DATA, out, grid=1, on=UNCHECKED, source="B", flip=0, sync=all_but_one)
+    assert (out == -1).all()
+
+
+def test_a_wait_after_the_barrier_serves_only_the_waves_own_bytes():
+    late = lambda: (ck.s_barrier(), ck.s_waitcnt(vmcnt=0))
+    clean(two_loads, DATA, ints(128), source="A", flip=0, sync=late)
+    found = findings(two_loads, DATA, ints(128), source="A", flip=64, sync=late)
+    assert [finding.kind for finding in found] == ["missing-wait", "lds-race"]
+
+
+def test_a_wait_without_a_barrier_is_a_race():
+    wait = lambda: ck.s_waitcnt(vmcnt=0)
+    finding = only("lds-race", two_loads, DATA, ints(128), source="A", flip=64, sync=wait)
+    assert finding.fix.startswith("ck.block_sync_lds_direct_load()")
+
+
+@ck.kernel(block_size=128)
+def refill(x: ck.Tensor, out: ck.Tensor, *, sync):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 128)
+    lds[t] = t
+    ck.block_sync_lds()
+    out[t] = lds[127 - t]
+    if sync:
+        ck.block_sync_lds()
+    ck.Buffer(x.data, 256).load_to_lds(lds + ck.get_warp_id() * 64, t, 1)
+
+
+def test_a_direct_load_writes_from_its_issue():
+    clean(refill, DATA, ints(128), sync=True)
+    finding = only("lds-race", refill, DATA, ints(128), sync=False)
+    assert finding.fix.startswith("ck.block_sync_lds()")
+
+
+@ck.kernel(block_size=64)
+def counted(x: ck.Tensor, out: ck.Tensor, *, count):
+    t, buffer, lds = ck.get_thread_id(), ck.Buffer(x.data, 256), ck.shared(ck.int32, 64)
+    buffer.load_to_lds(lds, t, 1)
+    later = buffer.load(t * 8, 8)  # Two instructions.
+    out[t] = 0
+    ck.s_waitcnt(vmcnt=count)
+    out[t] = lds[t]
+    ck.insert_dummy_dep(later)
+
+
+def test_every_instruction_that_is_issued_counts():
+    clean(counted, DATA, ints(64), count=3)
+    assert only("missing-wait", counted, DATA, ints(64), count=4).details["needed"] == 3
+
+
+@ck.kernel(block_size=64)
+def implied(x: ck.Tensor, out: ck.Tensor):
+    t, buffer, lds = ck.get_thread_id(), ck.Buffer(x.data, 256), ck.shared(ck.int32, 64)
+    buffer.load_to_lds(lds, t, 1)
+    out[t] = lds[buffer[t] - 1000]
+
+
+def test_using_a_later_load_completes_the_earlier_ones():
+    out = ints(64)
+    clean(implied, DATA, out)
+    assert (out == DATA[:64]).all()
+
+
+@ck.kernel(block_size=64)
+def raw(x: ck.Tensor, out: ck.Tensor, *, count, slot):
+    t, buffer = ck.get_thread_id(), ck.Buffer(x.data, 256)
+    pair = ck.var(7, ck.ext_vector(ck.int32, 2))
+    buffer.load_raw(pair, t, 0, 1, valid=t < 60)  # first
+    buffer.load_raw(pair, t + 64, 1, 1)  # second
+    ck.s_waitcnt(vmcnt=count)
+    out[t] = pair.get()[slot]  # use
+
+
+def test_a_raw_load_needs_its_wait():
+    out = ints(64)
+    clean(raw, DATA, out, count=1, slot=0)
+    assert out.tolist() == [*DATA[:60], 7, 7, 7, 7]
+    finding = only("missing-wait", raw, DATA, out, count=1, slot=1)
+    assert marks(finding) == ["use", "second"]
+    assert finding.details == {"counter": "vmcnt", "needed": 0}
+
+
+def test_a_raw_load_has_not_landed_before_its_wait():
+    out = ints(64)
+    raw.launch(DATA, out, grid=1, on=UNCHECKED, count=2, slot=0)
+    assert (out == 7).all()
+
+
+@ck.kernel(block_size=64)
+def raw_from_lds(out: ck.Tensor, *, counter):
+    t, lds, value = ck.get_thread_id(), ck.shared(ck.int32, 64), ck.var(dtype=ck.int32)
+    lds[t] = t
+    lds.load_raw(value, 63 - t)
+    ck.s_waitcnt(**{counter: 0})
+    out[t] = value.get()
+
+
+def test_a_raw_lds_load_waits_on_lgkmcnt():
+    clean(raw_from_lds, ints(64), counter="lgkmcnt")
+    assert "lgkmcnt(0)" in only("missing-wait", raw_from_lds, ints(64), counter="vmcnt").message
+
+
+@ck.kernel(block_size=64)
+def overwriting(x: ck.Tensor, *, count):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 64)
+    ck.Buffer(x.data, 256).load_to_lds(lds, t, 1)
+    ck.s_waitcnt(vmcnt=count)
+    lds[t] = 0
+
+
+def test_a_store_under_a_load_in_flight():
+    clean(overwriting, DATA, count=0)
+    only("missing-wait", overwriting, DATA, count=1)
+
+
+@ck.kernel(block_size=64)
+def refill_under_own_access(x: ck.Tensor, out: ck.Tensor, *, count, start):
+    t, lds = ck.get_thread_id(), ck.shared(ck.int32, 192)
+    lds[t] = 1  # write
+    lds[t + 64] = 2
+    value = lds[t + 64]  # read
+    ck.s_waitcnt(lgkmcnt=count)
+    ck.Buffer(x.data, 256).load_to_lds(lds + start, t, 1)  # refill
+    out[t] = value
+
+
+@pytest.mark.parametrize("start, line, needed", [(0, "write", 2), (127, "read", 0)])
+def test_a_direct_load_must_not_overtake_its_own_waves_access(start, line, needed):
+    arguments = refill_under_own_access, DATA, ints(64)
+    clean(*arguments, count=needed, start=start)
+    clean(*arguments, count=3, start=128)
+    finding = only("missing-wait", *arguments, count=needed + 1, start=start)
+    assert marks(finding) == ["refill", line]
+    assert finding.details == {"counter": "lgkmcnt", "needed": needed}
+
+
+COPY = ck.make_static_tile_distribution(
+    ck.tile_distribution_encoding.from_names(
+        x=[dict(Issue=2, Warp=2), dict(Lane=64)], p=["Warp", "Lane"], y="Issue"
+    )
+)
+
+
+@ck.kernel(block_size=128)
+def async_tile(x: ck.Tensor, out: ck.Tensor, *, sync):
+    def window(pointer):
+        return ck.make_tile_window(
+            ck.make_naive_tensor_view_packed(pointer, (4, 64)), (4, 64), (0, 0), COPY
+        )
+
+    lds = window(ck.shared(ck.int32, 256))
+    ck.async_load_tile(lds, window(x.data))
+    sync()
+    ck.store_tile(window(out.data), ck.load_tile(lds))
+
+
+def test_an_async_tile_needs_the_direct_load_barrier():
+    out = ints(256)
+    clean(async_tile, DATA, out, sync=ck.block_sync_lds_direct_load)
+    assert (out == DATA).all()
+    assert (
+        only("missing-wait", async_tile, DATA, out, sync=ck.block_sync_lds).details["needed"] == 0
+    )

@@ -1,0 +1,69 @@
+"""Compiles the tests' HIP C++, and compares the decoder with llvm-objdump."""
+
+import functools
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cktile_common.code_object import read_code_object
+from cktile_emulator.isa.decoding import UndecodableError, decode, disassemble
+from cktile_emulator.isa.decoding.formats import BY_NAME
+from cktile_emulator.isa.decoding.opcodes import FLAT_SEGMENTS
+from cktile_hip.amd.compilers import compile_hip
+
+KERNELS = Path(__file__).parent / "kernels"
+OBJDUMP = shutil.which("llvm-objdump-22")
+needs_objdump = pytest.mark.skipif(OBJDUMP is None, reason="needs llvm-objdump-22 (llvm-22)")
+
+
+def build_source(source, target="gfx942", file_name="test.hip", **options):
+    prelude = (KERNELS / "prelude.h").read_text()
+    return compile_hip(f'{prelude}#line 1 "{file_name}"\n{source}', target, **options)
+
+
+@functools.cache
+def build(name, target="gfx942", **options):
+    path = KERNELS / f"{name}.hip"
+    return build_source(path.read_text(), target, path, **options)
+
+
+def assembly_kernel(name, lines):
+    """C++ for a kernel that runs these instructions."""
+    text = "\\n".join(lines)
+    return f'KERNEL {name}() {{ asm volatile("{text}"); }}\n'
+
+
+def objdump_listing(elf):
+    """(address, size, text) of every instruction that LLVM finds."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(elf)
+        file.flush()
+        listing = subprocess.run(
+            [OBJDUMP, "-dz", file.name], capture_output=True, check=True
+        ).stdout
+    rows = re.findall(r"^\t(.*?)\s*// (\w+):((?: \w{8})+)", listing.decode(), re.MULTILINE)
+    return [(int(address, 16), 4 * len(words.split()), text) for text, address, words in rows]
+
+
+def check_against_objdump(elf):
+    """Asserts that the two listings are the same, and gives their length."""
+    code, expected = read_code_object(elf), objdump_listing(elf)
+    for address, size, text in expected:
+        if text.startswith(".long"):
+            with pytest.raises(UndecodableError):
+                decode(code.read(address, size), address, code.target)
+            continue
+        instruction = decode(code.read(address, size), address, code.target)
+        ours = disassemble(instruction)
+        assert (instruction.size, ours) == (size, text), f"{ours!r} is {text!r} to LLVM"
+    assert expected
+    return len(expected)
+
+
+def format_of(table):
+    """The format in which the rows of an opcode table are encoded."""
+    return BY_NAME["FLAT" if table in FLAT_SEGMENTS else table]

@@ -1,0 +1,96 @@
+"""Every opcode of the tables, and not only those that the tests' kernels happen to use."""
+
+import random
+import re
+import subprocess
+
+import pytest
+
+from cktile_common.hardware.targets import GFX942
+from cktile_emulator.isa.decoding import UndecodableError, decode, disassemble
+from cktile_emulator.isa.decoding.formats import FORMATS
+from cktile_emulator.isa.decoding.opcodes import FLAT_SEGMENTS, opcode_table
+from cktile_emulator.isa.decoding.opcodes.row import DECODED_TARGETS
+from tests.cktile_emulator.isa.building import format_of, needs_objdump, objdump_listing
+
+NOP = 0xBF800000
+BY_NAME = {format.name: format for format in FORMATS}
+
+
+def encode(format, **fields):
+    bits = int(format.prefix.ljust(32, "0"), 2)
+    for name, low, mask in format.layout.fields:
+        bits |= (fields.get(name, 0) & mask) << low
+    return bits
+
+
+def plain_encodings(table, number):
+    """With no modifier, and registers in as many fields as it may have."""
+    format = format_of(table)
+    registers = {"src0": 256 + 32, "src1": 256 + 64, "src2": 256 + 96}
+    for count in range(3, -1, -1):
+        fields = dict(list(registers.items())[:count]) | {
+            "op": number,
+            "op_sel_hi": 3,
+            "op_sel_hi2": 1,
+        }
+        if format.name == "FLAT":
+            fields |= {"segment": FLAT_SEGMENTS.index(table), "base": 8 if table != "FLAT" else 0}
+        yield encode(format, **fields)
+        yield encode(
+            format, **fields | {"op_sel_hi": 0, "op_sel_hi2": 0, "src1": 4 * bool(count > 1)}
+        )
+
+
+@needs_objdump
+@pytest.mark.parametrize("target", DECODED_TARGETS, ids=str)
+def test_every_opcode_reads_as_in_objdump(target):
+    cases = []
+    for (table, number), opcode in opcode_table(target).items():
+        for bits in plain_encodings(table, number):
+            try:
+                cases.append((opcode, bits, decode(bits.to_bytes(8, "little"), 0, target)))
+            except UndecodableError:
+                continue
+    source = "".join(f".quad {bits}\n.long {NOP}, {NOP}\n" for _, bits, _ in cases).encode()
+    command = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
+    elf = subprocess.run(command, input=source, capture_output=True, check=True).stdout
+    listing = {address: text for address, _, text in objdump_listing(elf)}
+    confirmed = set()
+    for index, (opcode, _, instruction) in enumerate(cases):
+        text = listing.get(16 * index, ".long")
+        if not re.search(r"^\.long|/\*|sendmsg|op_sel_hi|v_dot[48]_|^v_(nop|clrexcp)", text):
+            assert disassemble(instruction) == text
+        if text.startswith(instruction.name):
+            confirmed.add(opcode.name)
+    assert {opcode.name for opcode, _, _ in cases} == confirmed
+
+
+def test_random_words_decode_or_are_refused():
+    rng, outcomes = random.Random(0), set()
+    for _ in range(20_000):
+        code = rng.randbytes(rng.choice((4, 8, 8, 8)))
+        try:
+            instruction = decode(code, 0, rng.choice(DECODED_TARGETS))
+        except UndecodableError:
+            outcomes.add("refused")
+            continue
+        assert instruction.size <= len(code)
+        assert disassemble(instruction).startswith(instruction.name)
+        outcomes.add(instruction.encoding)
+    assert outcomes >= {"refused", "SDWA", "VOP3", "VOP2", "DS", "FLAT", "MUBUF", "SMEM", "SOPP"}
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        (0xFC000000, "0xfc000000, which has no format"),
+        (0xBFFF0000, "unknown SOPP opcode 127"),
+        (0xBE8000D1, "s_mov_b32 with the reserved operand 209"),
+        (0xBE810100, "s_mov_b64 with 2 scalar registers from number 1"),
+        (0xBE8000FF, "s_mov_b32 with its end cut off"),
+    ],
+)
+def test_a_refusal_says_what_is_wrong(word, message):
+    with pytest.raises(UndecodableError, match=message):
+        decode(word.to_bytes(4, "little"), 0, GFX942)

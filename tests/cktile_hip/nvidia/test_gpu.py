@@ -1,0 +1,201 @@
+"""Tests that need an NVIDIA GPU. Without one they are skipped."""
+
+import ml_dtypes  # noqa: F401  (registers the type names that the files use)
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import cktile as ck
+from cktile_common.hardware.mfma import mfma_instructions
+from cktile_common.hardware.targets import TARGETS
+from cktile_hip.nvidia.backend import cuda_source
+from cktile_hip.nvidia.nvrtc import compile_cuda
+from tests.cktile_hip.nvidia import kernels
+from tests.support.device_scenarios import SCENARIOS, axpy
+from tests.support.paths import DATA
+
+VECTORS = sorted((DATA / "mfma").glob("*.npz"))
+ROUNDING = [
+    (target.name, name)
+    for target in TARGETS.values()
+    for name, found in mfma_instructions(target).items()
+    if target.compilable and found.c_dtype is ck.fp32
+]
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    backend = ck.Cuda()
+    try:
+        assert backend.device
+    except ck.BackendError as error:
+        pytest.skip(f"needs an NVIDIA GPU: {error}")
+    return backend
+
+
+@pytest.fixture
+def torch(gpu):
+    module = pytest.importorskip("torch")
+    if not module.version.cuda:
+        pytest.skip("needs the CUDA build of torch")
+    return module
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_scenario(gpu, scenario):
+    scenario(gpu)
+
+
+@pytest.mark.parametrize("call", list(kernels.calls()))
+def test_waves_act_as_one(gpu, call):
+    assert ck.crosscheck(call, ck.Emulator(), gpu).exact
+
+
+@pytest.mark.parametrize(
+    "path", [p for p in VECTORS if TARGETS[p.stem.split(".")[0]].compilable], ids=lambda p: p.stem
+)
+def test_mfma_vectors(gpu, path):
+    target, name = path.stem.split(".")
+    data = np.load(path)
+    a, b, c = (data[key].view(str(data[f"{key}_dtype"])) for key in "abc")
+    d = kernels.multiply_stacks(name, a, b, c, ck.Cuda(target))
+    assert_array_equal(d.view(data["d"].dtype), data["d"])
+
+
+@pytest.mark.parametrize(("target", "name"), ROUNDING)
+def test_mfma_over_the_range_of_exponents(gpu, target, name):
+    """Each block has a scale and a spread of its own, so that whole blocks take the quick path."""
+    found, random = mfma_instructions(TARGETS[target])[name], np.random.default_rng(0)
+    count = (1 << 21) // found.m**2
+
+    def draw(dtype, shape, centre):
+        spread = random.choice([0, 1, 4, 20], (count, 1, 1))
+        exponents = centre + np.rint(spread * random.uniform(-1, 1, (count, *shape)))
+        numbers = random.standard_normal(exponents.shape) * 2.0**exponents
+        is_kept = random.random(exponents.shape) < random.choice([1, 1, 0.2], (count, 1, 1))
+        return (numbers * is_kept).astype(dtype.dtype)
+
+    reach = min(found.a_dtype.finfo.maxexp, found.b_dtype.finfo.maxexp, 70)
+    centre = random.integers(-reach, reach, (count, 1, 1))
+    with np.errstate(all="ignore"):
+        a = draw(found.a_dtype, (found.m, found.k), centre)
+        b = draw(found.b_dtype, (found.k, found.n), centre)
+        c = draw(ck.fp32, (found.m, found.n), 2 * centre + random.integers(-30, 30, centre.shape))
+        c[::5] = -(a[::5].astype("f4") @ b[::5].astype("f4"))
+        # Sums that leave c's binade keep fewer bits than they were aligned to.
+        c.view("u4")[1::5] |= 0x7FFFF0
+    d = kernels.multiply_stacks(name, a, b, c, ck.Cuda(target))
+    assert_array_equal(d.view("u4"), ck.emulate_mfma(name, a, b, c, target).view("u4"))
+
+
+@ck.kernel(block_size=64)
+def several_steps(x: ck.Tensor, out: ck.Tensor):
+    lane = ck.get_lane_id()
+    a = ck.fp16(x.data.load(4 * lane, 4) * 1.5)
+    d = ck.mfma("v_mfma_f32_16x16x16_f16", a, a, 0.0)
+    out.data.store(4 * lane, ck.warp_shuffle(d, lane + 1) + 1)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "op", "line"),
+    [
+        ("sum += __float2int_rz(", "sum += __float2int_rn(", "mfma", "ck.mfma("),
+        ("cvt.rn.f16.f32", "cvt.rz.f16.f32", "cast", "ck.fp16("),
+        ("? all[lane & 63]", "? all[lane & 31]", "shuffle", "ck.warp_shuffle("),
+    ],
+)
+def test_crosscheck_names_a_fault_in_the_prelude(gpu, right, wrong, op, line):
+    class Faulty(ck.Cuda):
+        def compile(self, kernel):
+            source = cuda_source(kernel)
+            assert source.count(right) == 1
+            return compile_cuda(source.replace(right, wrong), self.driver.capability)
+
+    x = np.random.default_rng(0).standard_normal(256, np.float32)
+    call = several_steps.bind(x, np.zeros_like(x))
+    assert ck.crosscheck(call, ck.Emulator(), gpu).exact
+    result = ck.crosscheck(call, ck.Emulator(), Faulty())
+    print(result)
+    assert not result.equal
+    assert op in result.divergence.op and line in result.divergence.locations[0].text
+
+
+def test_mfma_on_part_of_a_wave_is_refused_at_its_line(gpu):
+    out = np.zeros(128, np.float32)
+    kernels.mfma_below.launch(out, 64, on=gpu)
+    assert_array_equal(out, [8] * 64 + [0] * 64)
+    with pytest.raises(ck.KernelError, match="without all 64 lanes") as raised:
+        kernels.mfma_below.launch(out, 100, on=gpu)
+    assert "ck.mfma(" in raised.value.locations[0].text
+
+
+def test_limits_of_the_device(gpu):
+    x = np.ones((1, 1), np.float32)
+    with pytest.raises(ck.BackendError, match="largest grid"):
+        axpy.launch(x, x, 1.0, grid=(1, 1 << 16), on=gpu)
+    huge = ck.sparse_buffer((1, 1 << 38), ck.fp32)
+    with pytest.raises(ck.BackendError, match="OUT_OF_MEMORY"):
+        axpy.launch(x, huge, 1.0, on=gpu)
+    with pytest.raises(ck.BackendError, match="no CUDA device 99"):
+        axpy.launch(x, x, 1.0, on=ck.Cuda(index=99))
+
+
+def test_it_does_not_pass_for_amd_hardware(gpu):
+    run = axpy.launch(np.ones((1, 1), "f4"), np.ones((1, 1), "f4"), 1.0, on="cuda:gfx90a")
+    assert repr(run) == "<run of axpy on cuda:gfx90a: no checks ran>"
+    assert "NVIDIA" in run.device and "emulating gfx90a with no checks" in run.device
+
+
+def test_torch_tensors_are_updated_in_place(gpu, torch):
+    x = torch.arange(300.0, device="cuda").reshape(100, 3).T
+    y = torch.ones(3, 100, device="cuda")
+    assert axpy.launch(x, y, 2.0, grid=3, on=gpu).outputs["y"] is y
+    assert torch.equal(y, 2 * x + 1)
+
+
+def test_work_on_another_stream_is_waited_for(gpu, torch):
+    y = np.zeros((3, 100), np.float32)
+    axpy.launch(y.copy(), y, 2.0, grid=3, on=gpu)  # Compiles.
+    x = torch.zeros(3, 100, device="cuda")
+    call = axpy.bind(x, y, 2.0, grid=3)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(500_000_000)
+        x += 1
+    call.run(gpu)
+    assert_array_equal(y, 2)
+
+
+def test_cupy_arrays_are_updated_in_place(gpu):
+    cupy = pytest.importorskip("cupy")
+    x, y = cupy.arange(300, dtype="f4").reshape(3, 100)[::-1], cupy.ones((3, 200), "f4")
+    axpy.launch(x, y[:, ::2], 2.0, grid=3, on=gpu)
+    assert_array_equal(y.get()[:, ::2], 2 * x.get() + 1)
+    assert_array_equal(y.get()[:, 1::2], 1)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        (ck.ops.gemm, [(70, 96), (96, 40)]),
+        (ck.ops.fmha_fwd, [(1, 2, 72, 64)] * 3),
+        (ck.ops.naive_attention, [(1, 9, 2, 64)] * 3),
+    ],
+    ids=["gemm", "fmha_fwd", "naive_attention"],
+)
+def test_ready_kernels_take_device_arrays(gpu, torch, library, op, shapes):
+    random = np.random.default_rng(0)
+    inputs = [random.standard_normal(shape).astype(np.float16) for shape in shapes]
+    if library == "cupy":
+        moved = list(map(pytest.importorskip("cupy").asarray, inputs))
+    else:
+        moved = [torch.as_tensor(x, device="cuda") for x in inputs]
+    assert_array_equal(op(*moved, on=gpu).view("u2"), op(*inputs).view("u2"))
+    with pytest.raises(ck.Error, match=r"host|CPU"):
+        op(*moved)
+
+
+def test_torch_bf16(gpu, torch):
+    a = torch.randn(64, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
+    found = ck.ops.gemm(a.cuda(), a.cuda().T, on=gpu)
+    assert_array_equal(found.view("u2"), ck.ops.gemm(a, a.T).view("u2"))
