@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-install test-decoder test-agreement clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -24,6 +24,12 @@ reference: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
+
+# What some tests need and users do not: torch, Triton, and hiprtc from conda-forge.
+test-tools: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0 triton
+	test -d $(VENV)/rocm || micromamba create --quiet --yes --prefix $(abspath $(VENV))/rocm \
+		--channel conda-forge hip-runtime-amd=6.3.3 rocm-device-libs
 
 test-install: $(VENV)/.dev
 	$(BIN)/python scripts/check_install.py $(FROM)

@@ -42,5 +42,10 @@ nav:
   - Reference:
       - api.md
       - ops.md
-      - architecture.md
-      - random-programs.md
+  - Internals:
+      - internals/architecture.md
+      - internals/native.md
+      - internals/machine.md
+      - internals/executor.md
+      - internals/emitter.md
+      - internals/oracles.md

@@ -12,10 +12,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHIPPED = """
-import importlib.resources, pathlib, sys
+import importlib.metadata, importlib.resources, pathlib, sys
 import cktile as ck
 assert pathlib.Path(ck.__file__).is_relative_to(pathlib.Path(sys.prefix).resolve()), ck.__file__
 assert (importlib.resources.files("cktile") / "py.typed").is_file()
+installed = {file.parts[0] for file in importlib.metadata.files("cktile")} - {".."}  # ../bin
+assert all(name.startswith(("cktile", "pytest_cktile")) for name in installed), installed
 a = __import__("numpy").ones((32, 32), "float16")
 assert "mfma" in ck.ops.gemm.bind(a, a).hip_source("gfx942")
 """

@@ -14,10 +14,9 @@ jobs:
     timeout-minutes: 30
     strategy:
       matrix:
-        python: ["3.11", "3.15"]
+        python: ["3.11", "3.14"]
+    container: python:${{ matrix.python }}-bookworm
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -6,10 +6,12 @@ import sys
 
 from tests.support.paths import ROOT
 
+SOURCE_PATH = os.pathsep.join(str(ROOT / folder) for folder in (".", "emulator", "hip_backend"))
+
 
 def python(*arguments, cwd=ROOT, prefix=(), **variables):
     """What the process prints. It must succeed. A variable that is None is unset."""
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+    env = {**os.environ, "PYTHONPATH": SOURCE_PATH, **variables}
     env = {name: str(value) for name, value in env.items() if value is not None}
     command = [*prefix, sys.executable, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)

@@ -1,4 +1,4 @@
-"""The seeds of the property tests. `CKTILE_SEEDS=1000:3000 pytest tests/oracle` runs others."""
+"""The seeds of the property tests. `CKTILE_SEEDS=1000:3000` picks others."""
 
 import os
 

@@ -60,8 +60,11 @@ class Pipeline:
 class QrKsVs(Pipeline):
     """Each chunk goes through registers into one LDS buffer, while the next is already loading."""
 
-    def start(self, i_n: Any) -> None:
+    def __init__(self, plan: policy.FmhaPlan, q: ck.Tensor, k: ck.Tensor, v: ck.Tensor) -> None:
+        super().__init__(plan, q, k, v)
         self.k_lds, self.v_lds = self.allocate("kv_lds")
+
+    def start(self, i_n: Any) -> None:
         with warps_of(self.q.distribution):
             ck.load_tile(self.q, self.q_dram)
 
@@ -96,7 +99,8 @@ class QrKsVsAsync(Pipeline):
     so one barrier per chunk is enough.
     """
 
-    def start(self, i_n: Any) -> None:
+    def __init__(self, plan: policy.FmhaPlan, q: ck.Tensor, k: ck.Tensor, v: ck.Tensor) -> None:
+        super().__init__(plan, q, k, v)
         self.k_dram = None
         vector = self.plan.k.vector if self.k.along_k else 1
         if direct := policy.direct_copy(self.gemm_0, vector, self.shape.NumWarps):
@@ -107,9 +111,11 @@ class QrKsVsAsync(Pipeline):
         self.k_lds = [buffers[i][0] for i in self.k_order]
         self.v_lds = [buffers[i][1] for i in self.v_order]
 
+    def start(self, i_n: Any) -> None:
         with warps_of(self.q.distribution):
             # The first wait for K covers Q too, in every wave that has copies of K to count.
-            is_covered = direct and direct[0].num_warps >= self.q.distribution.num_warps
+            copying_warps = 0 if self.k_dram is None else self.k_dram.distribution.num_warps
+            is_covered = copying_warps >= self.q.distribution.num_warps
             if is_covered and self.q_dram.traits.scalar_per_vector * self.dtype.bits >= 32:
                 ck.load_tile_raw(self.q, self.q_dram)
             else:

@@ -97,7 +97,7 @@ def test_every_barrier_and_wait_in_the_ready_kernels_is_mutated():
     sync = re.compile(r"^\s*(lang\.)?(block_sync_lds\w*|s_barrier|s_waitcnt|\w+_fence)\(")
     written = {
         (str(path), number)
-        for path in (ROOT / "cktile_common/kernels").rglob("*.py")
+        for path in (ROOT / "cktile/_kernels").rglob("*.py")
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1)
         if sync.match(line)
     }

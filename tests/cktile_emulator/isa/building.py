@@ -11,10 +11,11 @@ import pytest
 
 from cktile_common.code_object import read_code_object
 from cktile_emulator.isa.decoding import UndecodableError, decode, disassemble
-from cktile_emulator.isa.decoding.formats import BY_NAME
+from cktile_emulator.isa.decoding.formats import FORMATS
 from cktile_emulator.isa.decoding.opcodes import FLAT_SEGMENTS
 from cktile_hip.amd.compilers import compile_hip
 
+BY_NAME = {format.name: format for format in FORMATS}
 KERNELS = Path(__file__).parent / "kernels"
 OBJDUMP = shutil.which("llvm-objdump-22")
 needs_objdump = pytest.mark.skipif(OBJDUMP is None, reason="needs llvm-objdump-22 (llvm-22)")

@@ -24,7 +24,7 @@ def test_scenario(gpu, scenario):
 def test_torch_tensors_on_the_device(gpu):
     torch = pytest.importorskip("torch")
     if not torch.version.hip:
-        pytest.skip("needs the ROCm build of torch")
+        pytest.skip("needs an AMD GPU and the ROCm build of torch")
     x = torch.arange(300.0, device="cuda").reshape(100, 3).T
     y = torch.ones(3, 100, device="cuda")
     axpy.launch(x, y, 2.0, grid=3, on=gpu)

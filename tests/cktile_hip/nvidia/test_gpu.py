@@ -37,7 +37,7 @@ def gpu():
 def torch(gpu):
     module = pytest.importorskip("torch")
     if not module.version.cuda:
-        pytest.skip("needs the CUDA build of torch")
+        pytest.skip("needs an NVIDIA GPU and the CUDA build of torch")
     return module
 
 
