@@ -26,7 +26,7 @@ Line = tuple[Location, ...]
 
 def fresh_copy(launch: Launch) -> Launch:
     """The same generated program with arrays of its own, to run on another backend."""
-    copies = (a.copy() if isinstance(a, np.ndarray) else a for a in launch.arguments)
+    copies = (a.copy("K") if isinstance(a, np.ndarray) else a for a in launch.arguments)
     return dataclasses.replace(launch, arguments=tuple(copies))
 
 

@@ -97,7 +97,8 @@ class NativeFunction:
     def assembly(self, **static: Any) -> str:
         """What it compiles to, for tuning."""
         with _lock:
-            return str(_target_machine().emit_assembly(_optimised(self._emit(static))))
+            text = self._emit(static).replace(_PLACEHOLDER, self.name)
+            return str(_target_machine().emit_assembly(_optimised(text)))
 
     @property
     def name(self) -> str:

@@ -94,10 +94,10 @@ def test_running_in_both_orders_does_expose_a_missing_barrier():
 
 
 def test_every_barrier_and_wait_in_the_ready_kernels_is_mutated():
-    sync = re.compile(r"^\s*(lang\.)?(block_sync_lds\w*|s_barrier|s_waitcnt|\w+_fence)\(")
+    sync = re.compile(r"^\s*(ck\.)?(block_sync_lds\w*|s_barrier|s_waitcnt|\w+_fence)\(")
     written = {
         (str(path), number)
-        for path in (ROOT / "cktile/_kernels").rglob("*.py")
+        for path in (ROOT / "cktile/_kernels").glob("*/*.py")
         for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1)
         if sync.match(line)
     }

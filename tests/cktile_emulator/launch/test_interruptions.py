@@ -66,17 +66,7 @@ def test_a_launch_works_wherever_the_last_one_was_interrupted():
     assert interrupted > 50
 
 
-@pytest.fixture
-def ctrl_c_interrupts():
-    """A shell starts a background job with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
-def test_ctrl_c_waits_for_the_function_that_is_being_compiled(
-    tmp_path, monkeypatch, ctrl_c_interrupts
-):
+def test_ctrl_c_waits_for_the_function_that_is_being_compiled(tmp_path, monkeypatch):
     monkeypatch.setenv("CKTILE_CACHE_DIR", str(tmp_path))
     triple, handler = native(i32, i32)(lambda x: x * 3), signal.getsignal(signal.SIGINT)
     with on_compile(lambda _: signal.raise_signal(signal.SIGINT)):

@@ -34,7 +34,7 @@ class Install:
         for name in ("emulator/cktile_emulator/native", "cktile_common"):
             skipped = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / name, folder / name.removeprefix("emulator/"), ignore=skipped)
-        (folder / "cktile_emulator/cktile_emulator/__init__.py").touch()
+        (folder / "cktile_emulator/__init__.py").touch()
         (folder / "main.py").write_text(PROGRAM)
         (folder / "cktile_emulator/helper.py").write_text(
             # Following top-level imports by name would miss this one.

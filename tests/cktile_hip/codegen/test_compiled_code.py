@@ -32,23 +32,14 @@ def mnemonics(call):
     return [instruction.name for instruction in instructions(call.code_object())]
 
 
-REFUSED = {}
-"""The examples that need what a target lacks, and a word of the refusal."""
-
-
 @each_target
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_example_compiles(name, target):
     example = importlib.import_module(f"examples.{name}")
     calls = [example.call()] if name.startswith("broken.") else list(example.calls())
-    refusals = []
+    assert calls
     for call in calls:
-        try:
-            assert read_code_object(call.code_object(target)).target is target
-        except ck.KernelError as refusal:
-            refusals.append(refusal.message)
-    assert calls and bool(refusals) == ((name, target.name) in REFUSED), refusals
-    assert all(REFUSED[name, target.name] in message for message in refusals), refusals
+        assert read_code_object(call.code_object(target)).target is target
 
 
 def _gemm(dtype=np.float16):

@@ -79,8 +79,8 @@ def scalar_load(
     offset = read_scalar(wave, instruction, 2).to(u64) + immediate
     base, room = read_scalar(wave, instruction, 4, 2), u32(0xFFFFFFFF)
     if through_descriptor:
-        size = read_scalar(wave, instruction, 6).to(u64)
-        base, room = base & ((1 << 48) - 1), (size - minimum(offset, size)).to(u32)
+        extent = read_scalar(wave, instruction, 6).to(u64)
+        base, room = base & ((1 << 48) - 1), (extent - minimum(offset, extent)).to(u32)
     start = (base + offset) & ~3
     dispatch, number = Dispatch(worker.dispatch), start >> REGION_BITS
     region = Region.at(dispatch.regions, select(number < dispatch.region_count, number, 0))

@@ -47,8 +47,22 @@ FLAT = (
     Row(74, "flat_atomic_xor", size=4, meaning="xor", traits=T.ATOMIC | T.ANY_SPACE),
     Row(75, "flat_atomic_inc", size=4, meaning="inc", traits=T.ATOMIC | T.ANY_SPACE),
     Row(76, "flat_atomic_dec", size=4, meaning="dec", traits=T.ATOMIC | T.ANY_SPACE),
-    Row(77, "flat_atomic_add_f32", size=4, meaning="fadd", traits=T.ATOMIC | T.ANY_SPACE),
-    Row(78, "flat_atomic_pk_add_f16", size=4, meaning="pk_add_f16", traits=T.ATOMIC | T.ANY_SPACE),
+    Row(
+        77,
+        "flat_atomic_add_f32",
+        size=4,
+        meaning="fadd",
+        traits=T.ATOMIC | T.ANY_SPACE,
+        gpus=SINCE_CDNA3,
+    ),
+    Row(
+        78,
+        "flat_atomic_pk_add_f16",
+        size=4,
+        meaning="pk_add_f16",
+        traits=T.ATOMIC | T.ANY_SPACE,
+        gpus=SINCE_CDNA3,
+    ),
     Row(79, "flat_atomic_add_f64", size=8, meaning="fadd", traits=T.ATOMIC | T.ANY_SPACE),
     Row(80, "flat_atomic_min_f64", size=8, meaning="fmin", traits=T.ATOMIC | T.ANY_SPACE),
     Row(81, "flat_atomic_max_f64", size=8, meaning="fmax", traits=T.ATOMIC | T.ANY_SPACE),
@@ -140,12 +154,6 @@ SCRATCH = (
         size=4,
         traits=T.LOADS | T.TO_LDS | T.SCRATCH,
         gpus=SINCE_CDNA3,
-    ),
-    Row(
-        125, "scratch_load_lds_dwordx4", size=16, traits=T.LOADS | T.TO_LDS | T.SCRATCH, gpus=CDNA4
-    ),
-    Row(
-        126, "scratch_load_lds_dwordx3", size=12, traits=T.LOADS | T.TO_LDS | T.SCRATCH, gpus=CDNA4
     ),
 )
 
