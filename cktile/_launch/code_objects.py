@@ -44,7 +44,8 @@ class CompiledCall:
     def run(self, on: BackendLike = None) -> Run:
         """Run on a `ck.CompiledEmulator`, by default one for the code's own target."""
         from cktile_emulator.device.address_space import Binding
-        from cktile_emulator.launch.compiled import Dispatch, execute, in_foreign_terms
+        from cktile_emulator.findings.languages.hip import HIP
+        from cktile_emulator.launch.compiled import Dispatch, execute
         from cktile_emulator.launch.driver import raise_on_error
 
         code, entry, arguments = self._kernel._code, self._kernel._entry, self._arguments
@@ -67,7 +68,7 @@ class CompiledCall:
             backend.name,
             backend.device,
             outputs={item.name: item.array for item in bindings if item.is_writable},
-            findings=tuple(map(in_foreign_terms, result.findings)),
+            findings=tuple(map(HIP.translate, result.findings)),
             evidence=dict(result.evidence),
             counters=result.counters,
         )

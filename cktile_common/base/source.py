@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import linecache
 import os
+import re
 import sys
 from dataclasses import dataclass
 from types import FrameType
@@ -12,6 +13,10 @@ from types import FrameType
 from cktile_common.base.packages import is_library_file
 
 _PLUMBING = ("contextlib", "dataclasses", "functools")
+
+_TOOLCHAIN_HEADER = re.compile(
+    r"/include/(hip|c\+\+)/|/lib/clang/|/ziglang/lib/|/_programs/hip/include/|/(ockl|ocml)/"
+)
 
 TRACE_ROOT = "_call_traced"
 """Call chains stop at the library function of this name: what lies above launched the kernel."""
@@ -36,6 +41,19 @@ class Location:
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
+
+
+def authors_frames(chain: tuple[Location, ...]) -> tuple[Location, ...]:
+    """A C++ call chain without the headers of HIP and the compiler, unless it has nothing else."""
+    return tuple(at for at in chain if not _TOOLCHAIN_HEADER.search(at.file)) or chain
+
+
+def parting_frames(
+    one: tuple[Location, ...], other: tuple[Location, ...]
+) -> tuple[Location, Location] | None:
+    """The outermost frames in which two call chains differ, if they do."""
+    pairs = zip(reversed(one), reversed(other), strict=False)
+    return next(((a, b) for a, b in pairs if (a.file, a.line) != (b.file, b.line)), None)
 
 
 @functools.cache

@@ -81,6 +81,17 @@ class Access:
         return "\n".join(forms().access_lines([self]))
 
 
+class Cure:
+    """What to do about a finding. Each language of the emulator has a method of this name."""
+
+    def __init__(self, name: str, **values: Any) -> None:
+        self.name, self.values = name, values
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """Its values point into a translated kernel, so a pickled finding keeps only the words."""
+        return type(None), ()
+
+
 @dataclass(frozen=True)
 class Finding:
     """One fault that a check found."""
@@ -100,6 +111,8 @@ class Finding:
     """How many occurrences at the same lines were folded into this one."""
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Figures that the message quotes, such as `counter` and `needed` for a missing wait."""
+    cure: Cure | None = field(default=None, repr=False, compare=False, metadata={"stored": False})
+    """`fix` as a value, to be worded in another language. Internal."""
 
     def to_json(self) -> str:
         """This finding's entry in a report's `findings`."""

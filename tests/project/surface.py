@@ -53,6 +53,7 @@ INTERNAL = {
     "Crosscheck": "() to_data",
     "DeviceBackend": "compile driver platform",
     "DType": "()",
+    "Finding": "cure",
     "Kernel": "()",
     "Location": "line_at",
     "Options": "chosen_blocks",
@@ -76,7 +77,7 @@ INTERNAL = {
     "WindowTraits": "access curve guarantees y_guarantees",
 }
 """Members that lack an underscore only for our own packages' sake. "()" is the constructor."""
-_INTERNAL_KEYWORDS = ("tile", "names")
+_INTERNAL_KEYWORDS = ("tile", "names", "cure")
 
 
 def _exports(module, prefix):

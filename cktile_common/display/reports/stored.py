@@ -36,7 +36,8 @@ def strict(value: Any) -> Any:
         case float() if not math.isfinite(value):
             return str(value)
     if dataclasses.is_dataclass(value):
-        return {f.name: strict(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        kept = (f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True))
+        return {name: strict(getattr(value, name)) for name in kept}
     return value
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cktile_common.runtime.launch import Grid
-from cktile_common.runtime.results import Finding
+from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.findings.ordering import OrderingExplainer
 from cktile_emulator.findings.scene import ROLES, Place, line_of, name_lanes, signed
@@ -62,7 +62,7 @@ class _Explainer(OrderingExplainer):
             if not array.flags.forc:
                 strides = tuple(stride // array.itemsize for stride in array.strides)
                 message += f" and strides {strides}, and what lies between its elements is not its"
-        fix = "guard the access with its bounds, or go through a padded view (ck.pad_tensor_view)"
+        fix = Cure("guard_global")
         return self.finding("out-of-bounds", message, fix, place=place)
 
     def read_only(self, address: int, size: int) -> Finding:
@@ -81,7 +81,7 @@ class _Explainer(OrderingExplainer):
                 place = Place(f"{buffer.name}[{index}]", buffer.name, (index,))
                 limit = f"{buffer.name} has {buffer.count} elements"
         message = f"LDS {role} of {size} bytes at {place.text}, but {limit}"
-        fix = "guard the index, or allocate the descriptor's get_element_space_size() elements"
+        fix = Cure("guard_lds")
         return self.finding("out-of-bounds", message, fix, place=place)
 
     def outside_scratch(self, offset: int, size: int) -> Finding:
@@ -102,8 +102,7 @@ class _Explainer(OrderingExplainer):
                 f"{form.format(a, b)} is {exact:,}, which wraps to {wrapped:,} in int32 and "
                 f"reaches {reached}"
             )
-            fix = f"compute it in 64 bits with ck.int64(...) at {line_of(source)}"
-            fix += ", and move the pointer so that 32-bit offsets stay small"
+            fix = Cure("widen", site=source)
             return self.finding(
                 "overflow", message, fix, (origin, sink), exact=exact, wrapped=wrapped
             )
@@ -111,16 +110,16 @@ class _Explainer(OrderingExplainer):
             what = "a NaN" if first else "an infinity"
             verb = "loads" if "load" in source.operation else "gives"
             message = f"{source.operation} {verb} {what}, and a non-finite value reaches an output"
-            fix = f"look at the inputs of {line_of(source)}, with ck.probe or print"
+            fix = Cure("look_at_inputs", site=source)
             return self.finding("non-finite", message, fix, (origin, sink))
         if kind == Taint.UNWRITTEN_LDS:
             place = self.in_lds(first)
             message = f"a value from {place.text}, which was never written, reaches {reached}"
-            fix = "write that part of LDS first, or mask the value away with ck.where"
+            fix = Cure("write_lds_first")
             return self.finding("uninitialized", message, fix, (sink, origin), place)
         name = f"'{source.message}'" if source.message else "a variable or tile"
         message = f"a value from {name}, which was never written, reaches {reached}"
-        fix = "give it a value on every path, for a tile with ck.clear_tile or ck.full"
+        fix = Cure("initialize")
         return self.finding("uninitialized", message, fix, (sink, origin))
 
     def assertion(self, failing: int) -> Finding:

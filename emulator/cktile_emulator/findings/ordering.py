@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from cktile_common.hardware.targets import MAX_LGKMCNT
-from cktile_common.runtime.results import Finding
+from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.findings.scene import ROLES, Place, Scene, line_of, name_lanes
 from cktile_emulator.machine.state import Action
 
 
-def _wait(counter: str, needed: int) -> str:
+def _wait(counter: str, needed: int) -> dict[str, Any]:
     """More LDS instructions can be in flight than a wait can name."""
-    return f"ck.s_waitcnt({counter}={min(needed, MAX_LGKMCNT) if counter == 'lgkmcnt' else needed})"
+    most = MAX_LGKMCNT if counter == "lgkmcnt" else needed
+    return {"counter": counter, "needed": min(needed, most)}
 
 
 class OrderingExplainer(Scene):
@@ -24,23 +25,24 @@ class OrderingExplainer(Scene):
             f"LDS {ROLES[here.action]} by wave {here.wave} races with {ROLES[other.action]} by "
             f"wave {other.wave}: both touch {place.text}"
         )
-        last_barrier = line_of(self.program.code.sites[barrier])
+        barrier_site = self.program.code.sites[barrier]
+        last_barrier = line_of(barrier_site)
         if carried:
             counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
             message += f", and the {ROLES[other.action]} was not complete at {last_barrier}"
-            fix = f"{_wait(counter, needed)} before the barrier at {last_barrier}"
-            fix += "" if other.action == Action.DIRECT else ", or ck.block_sync_lds() in its place"
+            fix = Cure("wait_before_barrier", **_wait(counter, needed), barrier=barrier_site)
         else:
             message += ", and no barrier lies between them"
             message += f" (the last one was at {last_barrier})" if here.epoch else ""
             # Waves run one after another, so the one that was found first may be the later.
-            pair = (here, other) if self._comes_before(here, other) else (other, here)
-            first, second = (line_of(self.site(origin)) for origin in pair)
-            sync = "block_sync_lds" + ("_direct_load" if pair[0].action == Action.DIRECT else "")
-            again = "the next pass through " if here.iterations[:] != other.iterations[:] else ""
-            fix = f"ck.{sync}() between {first} and {again}{second}"
-            if first == second and not again:
-                fix = "give each wave elements of its own, or let only one wave store"
+            first, second = (here, other) if self._comes_before(here, other) else (other, here)
+            fix = Cure(
+                "barrier_between",
+                first=self.site(first),
+                second=self.site(second),
+                next_pass=here.iterations[:] != other.iterations[:],
+                direct=first.action == Action.DIRECT,
+            )
         return self.finding("lds-race", message, fix, self.both(), place, byte=address)
 
     def unnamed_lds_race(self, address: int) -> Finding:
@@ -49,7 +51,7 @@ class OrderingExplainer(Scene):
             f"two waves race on {place.text}. There are too many LDS accesses between two barriers "
             "to say which they are; this is the last of them"
         )
-        fix = "put ck.block_sync_lds() between one wave's write and another's access"
+        fix = Cure("barrier_somewhere")
         return self.finding("lds-race", message, fix, place=place, byte=address)
 
     def _comes_before(self, one: Any, other: Any) -> bool:
@@ -61,7 +63,7 @@ class OrderingExplainer(Scene):
     def _collision(self, kind: str, place: Place) -> Finding:
         lanes = f"lanes {self.event.here.lane} and {self.event.other.lane}"
         message = f"{lanes} store different values to {place.text} in one instruction"
-        fix = "give each lane an element of its own, or use an atomic"
+        fix = Cure("own_elements", party="lane")
         return self.finding(kind, message, fix, self.both("write"), place)
 
     def lds_collision(self, address: int) -> Finding:
@@ -75,10 +77,10 @@ class OrderingExplainer(Scene):
         place = self.in_global(address)
         if mine.block != theirs.block:
             parties = f"block {mine.block}", f"block {theirs.block}"
-            fix = "give each block elements of its own, use atomics, or split the launch in two"
+            fix = Cure("own_elements", party="block")
         else:
             parties = f"wave {mine.wave}", f"wave {theirs.wave}"
-            fix = "give each wave elements of its own, use atomics, or put a barrier between them"
+            fix = Cure("own_elements", party="wave")
         message = (
             f"{mine.role} by {parties[0]} races with {theirs.role} by {parties[1]}: both touch "
             f"{place.text}"
@@ -93,15 +95,16 @@ class OrderingExplainer(Scene):
             f"{ROLES[here.action]} of {place.text} while the direct-to-LDS load that fills it is "
             f"in flight: vmcnt({needed}) was needed"
         )
-        fix = f"ck.block_sync_lds_direct_load(vmcnt={needed}) "
-        if carried:
-            fix += f"as the barrier at {line_of(self.program.code.sites[barrier])}"
-        else:
-            fix += f"before {line_of(self.site(here))}"
+        site = self.program.code.sites[barrier] if carried else self.site(here)
+        fix = Cure("wait_for_direct_load", needed=needed, site=site, is_barrier=bool(carried))
         accesses = self.both("load")
         return self.finding(
             "missing-wait", message, fix, accesses, place, counter="vmcnt", needed=needed
         )
+
+    def _wait_before_here(self, counter: str, needed: int) -> Cure:
+        site, pending = self.site(self.event.here), self.site(self.event.other)
+        return Cure("wait_before", **_wait(counter, needed), site=site, pending=pending)
 
     def overtaken_access(self, needed: int, address: int) -> Finding:
         place, role = self.in_lds(address), ROLES[self.event.other.action]
@@ -109,18 +112,18 @@ class OrderingExplainer(Scene):
             f"a direct-to-LDS load fills {place.text} while the wave's own {role} of it is in "
             f"flight: lgkmcnt({needed}) was needed"
         )
-        fix = f"{_wait('lgkmcnt', needed)} before {line_of(self.site(self.event.here))}"
+        fix = self._wait_before_here("lgkmcnt", needed)
         return self.finding(
             "missing-wait", message, fix, self.both(), place, counter="lgkmcnt", needed=needed
         )
 
     def pending_register(self, needed: int, is_lgkm: int) -> Finding:
-        counter, site = "lgkmcnt" if is_lgkm else "vmcnt", self.site(self.event.here)
+        counter = "lgkmcnt" if is_lgkm else "vmcnt"
         message = (
             f"a register is used while the load that fills it is in flight: {counter}({needed}) "
             "was needed"
         )
-        fix = f"{_wait(counter, needed)} before {line_of(site)}"
+        fix = self._wait_before_here(counter, needed)
         accesses = self.access(self.event.here, "use"), self.access(self.event.other, "load")
         return self.finding("missing-wait", message, fix, accesses, counter=counter, needed=needed)
 

@@ -13,8 +13,9 @@ from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.observations import block_coordinates
-from cktile_common.runtime.results import Access, Finding
+from cktile_common.runtime.results import Access, Cure, Finding
 from cktile_emulator.device.address_space import AddressSpace, element_at
+from cktile_emulator.findings.languages.cktile import CKTILE
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import REPORTED_LOOPS, Action
@@ -95,11 +96,12 @@ class Scene:
         self,
         kind: str,
         message: str,
-        fix: str,
+        fix: Cure | str,
         accesses: Sequence[Access] = (),
         place: Place | None = None,
         **details: Any,
     ) -> Finding:
+        """`fix` is a string only where the same words serve every language."""
         accesses = accesses or [self.access(self.event.here)]
         lines = [line for access in accesses for line in access.locations]
         return Finding(
@@ -110,9 +112,10 @@ class Scene:
             tuple(accesses),
             place.buffer if place else None,
             place.coordinates if place else None,
-            fix,
+            fix if isinstance(fix, str) else CKTILE.word(fix),
             self.event.count,
             details,
+            None if isinstance(fix, str) else fix,
         )
 
     def both(self, other_role: str | None = None) -> list[Access]:

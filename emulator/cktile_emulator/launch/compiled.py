@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import re
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -35,15 +34,6 @@ MAX_ARRAYS = (1 << (48 - REGION_BITS)) - 1 - _OWN_REGIONS
 _LARGE_IMAGE_BYTES = 1 << 24
 _ARGUMENT_SLACK = 64
 """Compilers read the arguments in wider pieces than there are arguments to fill."""
-
-_FOREIGN_ADVICE = (
-    (r"ck\.block_sync_lds_direct_load\((?:vmcnt=(\d+))?\)", "s_waitcnt vmcnt({}) and a barrier"),
-    (r"ck\.block_sync_lds\(()\)", "__syncthreads()"),
-    (r"ck\.s_waitcnt\(vmcnt=(\d+)\)", "s_waitcnt vmcnt({})"),
-    (r"ck\.s_waitcnt\(lgkmcnt=(\d+)\)", "s_waitcnt lgkmcnt({})"),
-    (r"allocate the descriptor's().*", "pass a larger lds_bytes"),
-    (r", (?:or|with) [^,]*ck\.().*", ""),
-)
 
 _translate = functools.lru_cache(maxsize=64)(translate)
 load_cached = functools.lru_cache(maxsize=64)(read_code_object)
@@ -147,15 +137,6 @@ def _with_instruction(finding: Finding) -> Finding:
     if not finding.accesses:
         return finding
     return replace(finding, message=f"{finding.message} [{finding.accesses[0].operation}]")
-
-
-def in_foreign_terms(finding: Finding) -> Finding:
-    """For a kernel that was not written with cktile, whose functions are no cure for it."""
-    fix = finding.fix
-    for pattern, advice in _FOREIGN_ADVICE:
-        if found := re.search(pattern, fix):
-            fix = fix.replace(found[0], advice.format(found[1] or 0))
-    return replace(finding, fix=fix)
 
 
 def execute(dispatch: Dispatch, options: Options) -> Result:

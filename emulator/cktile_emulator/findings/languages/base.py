@@ -1,0 +1,100 @@
+"""Every cure, in words that suit any machine code. A language overrides those it can say better."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from cktile_common.base.source import Location, parting_frames
+from cktile_common.runtime.results import Cure, Finding
+from cktile_emulator.machine.program import Site
+
+
+class Language:
+    """A method per cure, which takes the values of a `Cure` of its name."""
+
+    def word(self, cure: Cure) -> str:
+        return str(getattr(self, cure.name)(**cure.values))
+
+    def translate(self, finding: Finding) -> Finding:
+        """The finding as this language's author should read it."""
+        if finding.cure is None:
+            return finding
+        return dataclasses.replace(finding, fix=self.word(finding.cure))
+
+    # How the language names places and instructions.
+
+    def frames(self, site: Site) -> tuple[Location, ...]:
+        """The frames that the author could edit, innermost first."""
+        return site.locations
+
+    def line(self, site: Site) -> str:
+        frames = self.frames(site)
+        return str(frames[0]) if frames else site.operation
+
+    def lines(self, one: Site, other: Site) -> tuple[str, str]:
+        """Two lines of one function: what must stand between two sites goes between these."""
+        parted = parting_frames(self.frames(one), self.frames(other))
+        return (str(parted[0]), str(parted[1])) if parted else (self.line(one), self.line(other))
+
+    def barrier(self) -> str:
+        """A barrier that waits for the wave's LDS accesses."""
+        return "a barrier"
+
+    def wait(self, counter: str, needed: int) -> str:
+        return f"s_waitcnt {counter}({needed})"
+
+    def barrier_after_direct_loads(self, needed: int | None = None) -> str:
+        return f"{self.wait('vmcnt', needed or 0)} and a barrier"
+
+    # Order.
+
+    def barrier_between(self, first: Site, second: Site, next_pass: bool, direct: bool) -> str:
+        earlier, later = self.lines(first, second)
+        if earlier == later and not next_pass:
+            return "give each wave elements of its own, or let only one wave store"
+        barrier = self.barrier_after_direct_loads() if direct else self.barrier()
+        return f"{barrier} between {earlier} and {'the next pass through ' * next_pass}{later}"
+
+    def barrier_somewhere(self) -> str:
+        return f"put {self.barrier()} between one wave's write and another's access"
+
+    def wait_before_barrier(self, counter: str, needed: int, barrier: Site) -> str:
+        fix = f"{self.wait(counter, needed)} before the barrier at {self.line(barrier)}"
+        return fix if counter == "vmcnt" else f"{fix}, or {self.barrier()} in its place"
+
+    def wait_for_direct_load(self, needed: int, site: Site, is_barrier: bool) -> str:
+        where = "as the barrier at" if is_barrier else "before"
+        return f"{self.barrier_after_direct_loads(needed)} {where} {self.line(site)}"
+
+    def wait_before(self, counter: str, needed: int, site: Site, pending: Site) -> str:
+        return f"{self.wait(counter, needed)} before {self.lines(pending, site)[1]}"
+
+    def own_elements(self, party: str) -> str:
+        """`party` is "lane", "wave" or "block"."""
+        otherwise = {
+            "lane": "or use an atomic",
+            "wave": "use atomics, or put a barrier between them",
+            "block": "use atomics, or split the launch in two",
+        }
+        each = "an element" if party == "lane" else "elements"
+        return f"give each {party} {each} of its own, {otherwise[party]}"
+
+    # Addresses and values.
+
+    def guard_global(self) -> str:
+        return "guard the access with its bounds"
+
+    def guard_lds(self) -> str:
+        return "guard the index, or pass a larger lds_bytes"
+
+    def widen(self, site: Site) -> str:
+        return f"compute it in 64 bits at {self.line(site)}"
+
+    def look_at_inputs(self, site: Site) -> str:
+        return f"look at the inputs of {self.line(site)}"
+
+    def write_lds_first(self) -> str:
+        return "write that part of LDS first"
+
+    def initialize(self) -> str:
+        return "give it a value on every path"
