@@ -10,7 +10,7 @@ from cktile_common.hardware.targets import GFX942
 from cktile_emulator.isa.decoding import UndecodableError, decode, disassemble
 from cktile_emulator.isa.decoding.opcodes import FLAT_SEGMENTS, opcode_table
 from cktile_emulator.isa.decoding.opcodes.row import DECODED_TARGETS
-from tests.cktile_emulator.isa.building import BY_NAME, format_of, needs_objdump, objdump_listing
+from tests.cktile_emulator.isa.building import format_of, needs_objdump, objdump_listing
 
 NOP = 0xBF800000
 
