@@ -8,6 +8,7 @@ from typing import Any
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, MAX_VMCNT, WAVE_SIZE
 from cktile_common.ir.limits import MAX_NESTING
 from cktile_emulator.native import Vec, call, load, select, store, u8, u16, u32, u64
+from cktile_emulator.native.logic import as_byte, as_word, move_bytes
 from cktile_emulator.native.records import Area, Field, Nested, Record
 
 REGISTER = u32[WAVE_SIZE]
@@ -220,8 +221,8 @@ class Worker(Record):
     zeros = Area(u8, MAX_ACCESS_BYTES)
     discarded = Area(u8, MAX_ACCESS_BYTES)
 
-    def wave(self, index: Vec) -> Wave:
-        return Wave(self.waves + index.to(u64) * self.wave_stride)
+    def wave(self, index: Vec | int) -> Wave:
+        return Wave(self.waves + as_word(index) * self.wave_stride)
 
 
 class Counter(Record):
@@ -326,9 +327,9 @@ class Wave(Record):
         """Fill in `origin` with the running instruction."""
         worker = self.worker
         origin.site, origin.block, origin.epoch = self.site, worker.block, worker.epoch
-        origin.wave, origin.byte = self.index.to(u8), 0
-        origin.lane, origin.action = (as_u64(part).to(u8) for part in (lane, action))
-        origin.iterations = load(u32[REPORTED_LOOPS], self.iterations)
+        origin.wave, origin.byte = as_byte(self.index), 0
+        origin.lane, origin.action = as_byte(lane), as_byte(action)
+        move_bytes(origin.address_of("iterations"), self.iterations, REPORTED_LOOPS * u32.size)
 
     def service(self, name: str, *arguments: Any) -> Vec:
         routine = getattr(self.worker.services, name)
@@ -352,4 +353,4 @@ def as_u64(value: Any) -> Vec:
 
 
 def _indexed(array: Vec, index: Vec | int, size: int) -> Vec:
-    return array + as_u64(index) * size
+    return array + as_word(index) * size

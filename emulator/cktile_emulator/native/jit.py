@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import binding as llvm, ir
@@ -60,7 +61,19 @@ def _optimised(text: str) -> llvm.ModuleRef:
     return module
 
 
-def _link(entry: bytes) -> int:
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Hold this around any use of LLVM."""
+    with _lock, interrupts_deferred():  # Interrupted, llvmlite may free an object twice.
+        yield
+
+
+def object_code(text: str) -> bytes:
+    return bytes(_target_machine().emit_object(_optimised(text)))
+
+
+def link(entry: bytes) -> int:
+    """Load a symbol's name, a zero byte and an object. Gives the symbol's address."""
     name, _, code = entry.partition(b"\0")
     symbol = name.decode()
     if symbol not in _addresses:
@@ -82,10 +95,10 @@ class NativeFunction:
         """Its entry point, valid for the life of the process."""
         key = digest(toolchain(), self._identity, describe(static))
         if key not in _addresses:
-            with _lock, interrupts_deferred():  # Interrupted, llvmlite may free an object twice.
+            with compiling():
                 if (entry := _CACHE.get(key)) is None:
                     _CACHE.put(key, entry := self._compile(static))
-                _addresses[key] = _link(entry)
+                _addresses[key] = link(entry)
         return _addresses[key]
 
     def callable(self, **static: Any) -> Callable[..., Any]:
@@ -93,6 +106,14 @@ class NativeFunction:
         result = self.result.c_type if self.result else None
         signature = ctypes.CFUNCTYPE(result, *(parameter.c_type for parameter in self.parameters))
         return signature(self.address(**static))
+
+    def __call__(self, *arguments: int) -> Any:
+        """How logic calls it."""
+        return self._for_logic(*arguments)
+
+    @functools.cached_property
+    def _for_logic(self) -> Callable[..., Any]:
+        return self.callable()
 
     def assembly(self, **static: Any) -> str:
         """What it compiles to, for tuning."""
@@ -128,7 +149,7 @@ class NativeFunction:
         if (entry := _CACHE.get(key)) is None:
             announce_compile(getattr(self.body, "__name__", "function"))
             symbol = f"{self.name}_{key}"
-            code = _target_machine().emit_object(_optimised(text.replace(_PLACEHOLDER, symbol)))
+            code = object_code(text.replace(_PLACEHOLDER, symbol))
             _CACHE.put(key, entry := symbol.encode() + b"\0" + code)
         return entry
 

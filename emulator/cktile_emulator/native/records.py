@@ -24,11 +24,17 @@ class Field(_Member):
     def __init__(self, type_: Type = u64) -> None:
         self.type, self.c_type, self.alignment = type_, type_.c_type, type_.element.size
 
-    def __get__(self, record: Any, owner: type) -> Vec:
-        return load(self.type, record.address + self.offset)
+    def __get__(self, record: Any, owner: type) -> Any:
+        if isinstance(record.address, Vec):
+            return load(self.type, record.address + self.offset)
+        held = self.c_type.from_address(record.address + self.offset)
+        return held if self.type.lanes else held.value
 
     def __set__(self, record: Record, value: Any) -> None:
-        store(record.address + self.offset, self.type(value))
+        if isinstance(record.address, Vec):
+            store(record.address + self.offset, self.type(value))
+        else:
+            self.c_type.from_address(record.address + self.offset).value = value
 
 
 class Area(_Member):
@@ -39,9 +45,8 @@ class Area(_Member):
     def __init__(self, type_: Type, count: int) -> None:
         self.c_type = type_.c_type * count
 
-    def __get__(self, record: Any, owner: type) -> Vec:
-        address: Vec = record.address + self.offset
-        return address
+    def __get__(self, record: Any, owner: type) -> Any:
+        return record.address + self.offset
 
 
 class Nested(_Member, Generic[R]):
@@ -55,12 +60,12 @@ class Nested(_Member, Generic[R]):
 
 
 class Record:
-    """In native code, `Subclass(address)` is a view. In Python, `Subclass.host` is a ctypes one."""
+    """`Subclass(address)` is a view, for native code and logic. `Subclass.host` is a ctypes one."""
 
     SIZE: ClassVar[int]
     host: ClassVar[Any]
 
-    def __init__(self, address: Vec) -> None:
+    def __init__(self, address: Any) -> None:
         self.address = address
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -82,16 +87,18 @@ class Record:
         cls.host = type(cls.__name__, (ctypes.Structure,), {"_fields_": fields, "__slots__": ()})
 
     @classmethod
-    def at(cls, array: Vec, index: Vec | int) -> Self:
+    def at(cls, array: Any, index: Vec | int) -> Self:
         """Entry `index` of the array that starts at this address."""
-        return cls(array + (u64(index) if isinstance(index, int) else index.to(u64)) * cls.SIZE)
+        return cls(array + (index if isinstance(index, int) else index.to(u64)) * cls.SIZE)
 
-    def address_of(self, name: str) -> Vec:
-        address: Vec = self.address + vars(type(self))[name].offset
-        return address
+    def address_of(self, name: str) -> Any:
+        return self.address + vars(type(self))[name].offset
 
     def copy_from(self, other: Self) -> None:
-        store(self.address, load(u8[self.SIZE], other.address))
+        if isinstance(self.address, Vec):
+            store(self.address, load(u8[self.SIZE], other.address))
+        else:
+            ctypes.memmove(self.address, other.address, self.SIZE)
 
 
 def _no_such_field(record: type[Record], name: str) -> str:
