@@ -21,7 +21,7 @@ from numba.core import (
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from cktile_emulator.native.logic.numba_types import WORD, as_global, numba_type
+from cktile_emulator.native.logic.numba_types import as_global, numba_type
 from cktile_emulator.native.logic.units import Unit, meaning_of
 
 _PASSES = (
@@ -70,7 +70,7 @@ def _add_entry(state: Any, inner: ir.Function, parameters: tuple[Any, ...], resu
     outer = ir.Function(inner.module, signature, f"{inner.name}.entry")
     builder = ir.IRBuilder(outer.append_basic_block())
     arguments = [
-        context.cast(builder, argument, WORD, kind) if kind == types.boolean else argument
+        builder.icmp_unsigned("!=", argument, word(0)) if kind == types.boolean else argument
         for argument, kind in zip(outer.args, parameters, strict=True)
     ]
     _, value = context.call_conv.call_function(builder, inner, result, parameters, arguments)
