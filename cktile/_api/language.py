@@ -48,6 +48,7 @@ from cktile_common.lang import (
     div_trunc,
     else_,
     ext_vector,
+    fence,
     floor,
     fma,
     for_,

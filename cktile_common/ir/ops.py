@@ -15,6 +15,9 @@ Rules that hold for every row:
   thread-buffer slot moved). It only serves reports.
 - Ordinary loads and shuffles are waited for at their first use; `pick`, `bitcast`, `read` and
   `write` only move a value and are no use. Raw and direct-to-LDS loads need a `waitcnt`.
+- An atomic's optional `order` is relaxed (the default), acquire, release or acq_rel, and its
+  `scope` is block, device (the default) or system, as in HIP. In LDS the scope is the block. An
+  atomic that releases first waits as a `fence` does. Atomics are aligned to their size.
 """
 
 from __future__ import annotations
@@ -109,6 +112,8 @@ _BITS = (dt.bool_, *WIDE_INTEGERS)
 _STORABLE = (*dt.INTEGERS, *dt.FLOATS)
 _TILE = {"tile": tuple | None}
 _LDS = {"buffers": tuple, **_TILE}
+_ORDER = {"order": str | None}
+_SCOPED = {**_ORDER, "scope": str | None}
 _BUFFER = "base, size, offset, valid"
 
 # fmt: off
@@ -216,16 +221,23 @@ _row("global_load", "address", "Reads global memory at an int64 address.", "memo
 _row("global_store", "address, value", "Writes global memory. Where lanes collide, the highest "
      "wins.", "memory", rules.store(rules.GLOBAL), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
 _row("global_atomic", "address, value", _ATOMIC + _FLUSH, "memory", rules.atomic(rules.GLOBAL),
-     attrs={"kind": str, **_TILE}, dtypes=rules.ATOMIC_DTYPES, counter="vmcnt",
+     attrs={"kind": str, **_SCOPED, **_TILE}, dtypes=rules.ATOMIC_DTYPES, counter="vmcnt",
      lacking=_needs_packed_bf16("global"))
+_row("global_atomic_load", "address", "Reads one value atomically: relaxed, or acquire.", "memory",
+     rules.atomic_load(rules.GLOBAL), attrs=_SCOPED, dtypes=WIDE, counter="vmcnt")
+_row("global_atomic_store", "address, value", "Writes one value atomically: relaxed, or release.",
+     "memory", rules.atomic_store(rules.GLOBAL), attrs=_SCOPED, dtypes=WIDE, counter="vmcnt")
+_row("global_atomic_cas", "address, expected, value", "Atomically writes `value` if memory holds "
+     "the bits of `expected`, and gives the old value.", "memory", rules.atomic_cas(rules.GLOBAL),
+     attrs=_SCOPED, dtypes=WIDE, counter="vmcnt")
 _row("buffer_load", _BUFFER, "Reads at base + offset. The int64 base and the int32 size are "
      "wave-uniform; size and offset count as unsigned. A dword (or a smaller access) that does not "
      "end within size, and all of a lane that is not valid, reads as zero.", "memory",
      rules.load(rules.BUFFER), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
 _row("buffer_store", f"{_BUFFER}, value", "Writes, dropping what `buffer_load` would read as zero.",
      "memory", rules.store(rules.BUFFER), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
-_row("buffer_atomic", f"{_BUFFER}, value", "As `global_atomic`; out of range it does nothing and "
-     "gives 0.", "memory", rules.atomic(rules.BUFFER), attrs={"kind": str, **_TILE},
+_row("buffer_atomic", f"{_BUFFER}, value", "A relaxed `global_atomic`; out of range it does "
+     "nothing and gives 0.", "memory", rules.atomic(rules.BUFFER), attrs={"kind": str, **_TILE},
      dtypes=rules.ATOMIC_DTYPES, counter="vmcnt", lacking=_needs_packed_bf16("buffer"))
 _row("buffer_load_raw", f"variable, {_BUFFER}", "A `buffer_load` into `count` elements of the "
      "variable from `start`, which lands when waited for. Lanes that are not valid keep what they "
@@ -240,8 +252,14 @@ _row("lds_load", "address", "Reads LDS at an int32 address. A wave's LDS ops kee
 _row("lds_store", "address, value", "Writes LDS. Where lanes collide, the highest wins.", "memory",
      rules.store(rules.LDS), attrs=_LDS, dtypes=_STORABLE, counter="lgkmcnt")
 _row("lds_atomic", "address, value", _ATOMIC, "memory", rules.atomic(rules.LDS),
-     attrs={"kind": str, **_LDS}, dtypes=rules.ATOMIC_DTYPES, counter="lgkmcnt",
+     attrs={"kind": str, **_ORDER, **_LDS}, dtypes=rules.ATOMIC_DTYPES, counter="lgkmcnt",
      lacking=_needs_packed_bf16("lds"))
+_row("lds_atomic_load", "address", "As `global_atomic_load`, in LDS.", "memory",
+     rules.atomic_load(rules.LDS), attrs={**_ORDER, **_LDS}, dtypes=WIDE, counter="lgkmcnt")
+_row("lds_atomic_store", "address, value", "As `global_atomic_store`, in LDS.", "memory",
+     rules.atomic_store(rules.LDS), attrs={**_ORDER, **_LDS}, dtypes=WIDE, counter="lgkmcnt")
+_row("lds_atomic_cas", "address, expected, value", "As `global_atomic_cas`, in LDS.", "memory",
+     rules.atomic_cas(rules.LDS), attrs={**_ORDER, **_LDS}, dtypes=WIDE, counter="lgkmcnt")
 _row("lds_load_raw", "variable, address", "An `lds_load` into `count` elements of the variable "
      "from `start`, which lands when waited for.", "memory", rules.raw_load(rules.LDS),
      attrs={"start": int, "count": int, **_LDS}, dtypes=_STORABLE, counter="lgkmcnt")
@@ -255,6 +273,9 @@ _row("waitcnt", "", "Waits until at most `vmcnt` vector-memory and `lgkmcnt` LDS
      attrs={"vmcnt": int | None, "lgkmcnt": int | None})
 _row("barrier", "", "`s_barrier`: waits for the block's unfinished waves, and for no counter.",
      "sync", rules.nothing)
+_row("fence", "", "An acquire, release or acq_rel fence at `scope`, for both memories. It waits "
+     "for the wave's LDS ops and, beyond the block, for its global ones.", "sync", rules.fence,
+     attrs={"order": str, "scope": str})
 _row("sched_barrier", "", "Tells the compiler which kinds of instruction, by `mask`, may cross "
      "this point. It changes no value.", "sync", rules.nothing, attrs={"mask": int})
 _row("keep_alive", "value", "Makes the compiler hold the value in registers here. It is a use.",

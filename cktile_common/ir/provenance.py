@@ -7,8 +7,11 @@ import functools
 from cktile_common.hardware import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, walk
 
-_WRITERS = ("global_store", "global_atomic", "buffer_store", "buffer_atomic")
-_LOADS = ("global_load", "buffer_load", "lds_load")
+_WRITERS = (
+    *("global_store", "global_atomic", "global_atomic_store", "global_atomic_cas"),
+    *("buffer_store", "buffer_atomic"),
+)
+_LOADS = ("global_load", "global_atomic_load", "buffer_load", "lds_load", "lds_atomic_load")
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,6 +9,15 @@ from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT
 from cktile_common.ir.nodes import Kernel, Op, Type
+from cktile_common.ir.ordering import (
+    FENCE_ORDERS,
+    LOAD_ORDERS,
+    ORDERS,
+    SCOPES,
+    STORE_ORDERS,
+    Order,
+    ordering_of,
+)
 
 Rule = Callable[[Op, Kernel], None]
 Address = tuple[DType, ...]
@@ -204,8 +213,50 @@ def store(address: Address) -> Rule:
     return lambda op, kernel: _takes(op, [*_scalars(address), _accessed(_operand(op, -1))], None)
 
 
+def _ordered(op: Op, orders: Sequence[Order]) -> None:
+    order, scope = ordering_of(op)
+    require(order in orders, f"its order is one of {', '.join(orders)}")
+    require(scope in SCOPES, f"its scope is one of {', '.join(SCOPES)}")
+
+
+def _word(type_: Type) -> Type:
+    require(type_.length == 1 and type_.dtype in WIDE, "it moves one value of 32 or 64 bits")
+    return type_
+
+
+def fence(op: Op, kernel: Kernel) -> None:
+    _ordered(op, FENCE_ORDERS)
+    _takes(op, (), None)
+
+
+def atomic_load(address: Address) -> Rule:
+    def check(op: Op, kernel: Kernel) -> None:
+        _ordered(op, LOAD_ORDERS)
+        _takes(op, _scalars(address), _word(_result(op)))
+
+    return check
+
+
+def atomic_store(address: Address) -> Rule:
+    def check(op: Op, kernel: Kernel) -> None:
+        _ordered(op, STORE_ORDERS)
+        _takes(op, [*_scalars(address), _word(_operand(op, -1))], None)
+
+    return check
+
+
+def atomic_cas(address: Address) -> Rule:
+    def check(op: Op, kernel: Kernel) -> None:
+        _ordered(op, ORDERS)
+        type_ = _word(_result(op))
+        _takes(op, [*_scalars(address), type_, type_], type_)
+
+    return check
+
+
 def atomic(address: Address) -> Rule:
     def check(op: Op, kernel: Kernel) -> None:
+        _ordered(op, ORDERS)
         type_, kind = _result(op), op.attrs["kind"]
         require(kind in ATOMICS.get(type_, ()), f"there is no atomic {kind} on {type_}")
         _takes(op, [*_scalars(address), type_], type_)

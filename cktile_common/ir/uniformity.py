@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from cktile_common.ir.nodes import Kernel, Op, Region
 from cktile_common.ir.ops import RAW_LOADS
+from cktile_common.ir.ordering import is_atomic
 
 
 class Spread(IntEnum):
@@ -16,10 +17,7 @@ class Spread(IntEnum):
     VARYING = 2
 
 
-_VARYING = frozenset(
-    {"thread_id", "lane_id", "shuffle", "mfma", "lds_load_transpose"}
-    | {"global_atomic", "buffer_atomic", "lds_atomic"}
-)
+_VARYING = frozenset({"thread_id", "lane_id", "shuffle", "mfma", "lds_load_transpose"})
 _PER_WAVE = frozenset({"warp_id", "ballot", "readfirstlane"})
 _RETURN = None
 
@@ -91,7 +89,7 @@ class Uniformity:
             if spread > self.value[variable]:
                 self.value[variable] = spread
                 self._changed = True
-        elif op.name in _VARYING:
+        elif op.name in _VARYING or is_atomic(op):
             self.value[op] = Spread.VARYING
         elif op.name in _PER_WAVE:
             self.value[op] = Spread.WAVE

@@ -48,6 +48,7 @@ from cktile_common.lang.functions import (
 from cktile_common.lang.launch_values import launch_value
 from cktile_common.lang.loops import static_range
 from cktile_common.lang.memory import Buffer, Pointer, select_pointer, shared
+from cktile_common.lang.ordering import fence
 from cktile_common.lang.tensor import Tensor
 from cktile_common.lang.trace import is_tracing, math_mode
 from cktile_common.lang.value import Value, as_value, is_static, static_int

@@ -14,15 +14,18 @@ from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
 from cktile_common.hardware.targets import ACCESS_BYTES, MAX_ACCESS_BYTES
 from cktile_common.ir.builder import check_vector_length
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
-from cktile_common.ir.typing_rules import ATOMICS
+from cktile_common.ir.ordering import LOAD_ORDERS, ORDERS, STORE_ORDERS, Order, Scope
+from cktile_common.ir.typing_rules import ATOMICS, WIDE
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import as_condition, cast
+from cktile_common.lang.control import if_
 from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.functions import where
+from cktile_common.lang.ordering import check_ordering
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_scalar, as_value, static_int
-from cktile_common.lang.variable import Variable
-from cktile_common.lang.vectors import concat
+from cktile_common.lang.variable import Variable, var
+from cktile_common.lang.vectors import concat, ext_vector
 
 _LDS_ALIGNMENT = MAX_ACCESS_BYTES
 TileNote = tuple[Any, int] | None
@@ -80,7 +83,10 @@ class _Memory:
         for at, n, note in self._pieces(len(value), tile):
             self._emit("store", offset + at, valid, tail=(value[at : at + n].op,), tile=note)
 
-    def _atomic(self, kind: str, offset: Any, x: Any, valid: Any, tile: TileNote) -> Value:
+    def _atomic(
+        self, kind: str, offset: Any, x: Any, valid: Any, tile: TileNote, order: Order, scope: Scope
+    ) -> Value:
+        check_ordering("an atomic", order, scope)
         value = as_value(cast(self.dtype, x))
         unit = Type(self.dtype, max(4 // self.dtype.itemsize, 1))
         if kind not in ATOMICS.get(unit, ()) or len(value) % unit.length:
@@ -89,11 +95,36 @@ class _Memory:
         olds = []
         for at in range(0, len(value), unit.length):
             part, note = value[at : at + unit.length], tile and (tile[0], tile[1] + at)
-            old = self._emit(
-                "atomic", offset + at, valid, tail=(part.op,), type_=unit, kind=kind, tile=note
-            )
-            olds.append(Value(old))
+            rest = {"tail": (part.op,), "type_": unit, "kind": kind, "tile": note}
+            olds.append(self._ordered("atomic", offset + at, valid, order, scope, **rest))
         return concat(olds)
+
+    def _ordered(
+        self, access: str, offset: Any, valid: Any, order: Order, scope: Scope, **rest: Any
+    ) -> Any:
+        """One atomic instruction. Gives its Value, if it has one."""
+        raise NotImplementedError
+
+    def _word(
+        self,
+        access: str,
+        offset: Any,
+        values: tuple[Any, ...],
+        valid: Any,
+        order: Order,
+        scope: Scope,
+    ) -> Any:
+        """An atomic load, store or compare-and-swap."""
+        orders = {"atomic_load": LOAD_ORDERS, "atomic_store": STORE_ORDERS}.get(access, ORDERS)
+        check_ordering(access, order, scope, orders)
+        if self.dtype not in WIDE:
+            raise KernelError(
+                f"{access} takes elements of 32 or 64 bits, not {self.dtype}. Make the array an "
+                "int32 one, or pack narrow values and use .view(ck.int32)"
+            )
+        tail = tuple(as_scalar(cast(self.dtype, x), f"an operand of {access}").op for x in values)
+        type_ = None if access == "atomic_store" else Type(self.dtype)
+        return self._ordered(access, offset, valid, order, scope, tail=tail, type_=type_)
 
     def _load_raw(
         self, into: Variable, offset: Any, start: int, count: int | None, valid: Any, tile: TileNote
@@ -147,17 +178,57 @@ class Pointer(_Memory):
         """Write a scalar or a vector, converted to this pointer's type."""
         (self + offset)._store(0, x, True, tile)
 
-    def atomic(self, kind: str, offset: Operand, x: Operand, *, tile: TileNote = None) -> Value:
-        """Apply add, min, max, exchange, and, or or xor atomically. Gives the old value."""
-        return (self + offset)._atomic(kind, 0, x, True, tile)
+    def atomic(
+        self,
+        kind: str,
+        offset: Operand,
+        x: Operand,
+        *,
+        order: Order = "relaxed",
+        scope: Scope = "device",
+        tile: TileNote = None,
+    ) -> Value:
+        """Apply add, min, max, exchange, and, or or xor atomically. Gives the old value.
 
-    def atomic_add(self, offset: Operand, x: Operand) -> Value:
+        `order` and `scope` are those of `ck.fence`. In LDS every scope is the block.
+        """
+        return (self + offset)._atomic(kind, 0, x, True, tile, order, scope)
+
+    def atomic_add(
+        self, offset: Operand, x: Operand, *, order: Order = "relaxed", scope: Scope = "device"
+    ) -> Value:
         """`atomic("add", ...)`: on 32-bit integers, fp32, or pairs of fp16 or bf16."""
-        return self.atomic("add", offset, x)
+        return self.atomic("add", offset, x, order=order, scope=scope)
 
-    def atomic_max(self, offset: Operand, x: Operand) -> Value:
+    def atomic_max(
+        self, offset: Operand, x: Operand, *, order: Order = "relaxed", scope: Scope = "device"
+    ) -> Value:
         """`atomic("max", ...)`: on 32-bit integers."""
-        return self.atomic("max", offset, x)
+        return self.atomic("max", offset, x, order=order, scope=scope)
+
+    def atomic_load(
+        self, offset: Operand = 0, *, order: Order = "relaxed", scope: Scope = "device"
+    ) -> Value:
+        """One element of 32 or 64 bits, which others may be writing. It may acquire."""
+        return self._word("atomic_load", offset, (), True, order, scope)
+
+    def atomic_store(
+        self, offset: Operand, x: Operand, *, order: Order = "relaxed", scope: Scope = "device"
+    ) -> None:
+        """Write one element of 32 or 64 bits, which others may be reading. It may release."""
+        self._word("atomic_store", offset, (x,), True, order, scope)
+
+    def atomic_cas(
+        self,
+        offset: Operand,
+        expected: Operand,
+        x: Operand,
+        *,
+        order: Order = "relaxed",
+        scope: Scope = "device",
+    ) -> Value:
+        """Write `x` if the element has the bits of `expected`. Gives the old value."""
+        return self._word("atomic_cas", offset, (expected, x), True, order, scope)
 
     def load_raw(
         self,
@@ -194,6 +265,17 @@ class Pointer(_Memory):
             rest["buffers"] = self._origins()
         operands = (*lead, (self + offset).address.op, *rest.pop("tail", ()))
         return current_trace().emit(f"{self.address_space}_{access}", operands, **rest)
+
+    def _ordered(
+        self, access: str, offset: Any, valid: Any, order: Order, scope: Scope, **rest: Any
+    ) -> Any:
+        # Defaults are left out, so that a kernel which uses none is stored as it always was.
+        if order != "relaxed":
+            rest["order"] = order
+        if scope != "device" and self.address_space == "global":
+            rest["scope"] = scope
+        op = self._emit(access, offset, valid, **rest)
+        return Value(op) if op.type else None
 
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
         return (self.address,), self.dtype
@@ -255,10 +337,48 @@ class Buffer(_Memory):
         x: Operand,
         *,
         valid: Operand = True,
+        order: Order = "relaxed",
+        scope: Scope = "device",
         tile: TileNote = None,
     ) -> Value:
         """As `Pointer.atomic`."""
-        return self._atomic(kind, offset, x, valid, tile)
+        return self._atomic(kind, offset, x, valid, tile, order, scope)
+
+    def atomic_load(
+        self,
+        offset: Operand = 0,
+        *,
+        valid: Operand = True,
+        order: Order = "relaxed",
+        scope: Scope = "device",
+    ) -> Value:
+        """As `Pointer.atomic_load`."""
+        return self._word("atomic_load", offset, (), valid, order, scope)
+
+    def atomic_store(
+        self,
+        offset: Operand,
+        x: Operand,
+        *,
+        valid: Operand = True,
+        order: Order = "relaxed",
+        scope: Scope = "device",
+    ) -> None:
+        """As `Pointer.atomic_store`."""
+        self._word("atomic_store", offset, (x,), valid, order, scope)
+
+    def atomic_cas(
+        self,
+        offset: Operand,
+        expected: Operand,
+        x: Operand,
+        *,
+        valid: Operand = True,
+        order: Order = "relaxed",
+        scope: Scope = "device",
+    ) -> Value:
+        """As `Pointer.atomic_cas`."""
+        return self._word("atomic_cas", offset, (expected, x), valid, order, scope)
 
     def load_raw(
         self,
@@ -302,6 +422,22 @@ class Buffer(_Memory):
         address = (self.pointer.address.op, size.op, position.op, holds.op)
         operands = (*lead, *address, *rest.pop("tail", ()))
         return current_trace().emit(f"buffer_{access}", operands, **rest)
+
+    def _ordered(
+        self, access: str, offset: Any, valid: Any, order: Order, scope: Scope, **rest: Any
+    ) -> Any:
+        if (access, order, scope) == ("atomic", "relaxed", "device"):
+            return Value(self._emit(access, offset, valid, **rest))
+        # LLVM gives buffer instructions no order or scope, so the others check the range here.
+        type_, first = rest["type_"], _index(offset, dt.int64)
+        last = first + (type_.length - 1 if type_ else 0)
+        inside = (first >= 0) & (last < _index(self.count, dt.int64))
+        old = var(0, ext_vector(*type_)) if type_ else None
+        with if_(inside & as_scalar(as_condition(valid), "valid")):
+            found = self.pointer._ordered(access, first, True, order, scope, **rest)
+            if old is not None:
+                old.set(found)
+        return None if old is None else old.get()
 
 
 def shared(dtype: DTypeLike, count: int, name: str | None = None) -> Pointer:

@@ -26,8 +26,12 @@ _MARGIN = MAX_ACCESS_BYTES
 _MOST_RUNS = 8
 
 
+def _adds_floats(op: Op) -> bool:
+    return op.name.endswith("_atomic") and op.result.dtype.is_float
+
+
 def float_atomics(kernel: Kernel) -> list[Op]:
-    return [op for op in walk(kernel.body) if "atomic" in op.name and op.result.dtype.is_float]
+    return [op for op in walk(kernel.body) if _adds_floats(op)]
 
 
 class _Watch:
@@ -82,7 +86,7 @@ def atomic_allowance(side: Side, index: int) -> Allowance:
     totals = e.argument(sparse_buffer(scale * (watch.span + _MARGIN), np.uint8))
 
     def add_up(op: Op, at: Op) -> None:
-        if "atomic" not in op.name or op.result.dtype.dtype != array.dtype:
+        if not _adds_floats(op) or op.result.dtype.dtype != array.dtype:
             return
         sizes = e.apply("abs", e.cast(e.new[op].operands[-1], dt.fp32))
         cell = e.apply("add", totals, e.apply("mul", at, scale))

@@ -7,6 +7,7 @@ only between two barriers; and where atomics meet, their order cannot show.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,15 @@ from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.nodes import Op, Type
+from cktile_common.ir.ordering import (
+    FENCE_ORDERS,
+    LOAD_ORDERS,
+    ORDERS,
+    SCOPES,
+    STORE_ORDERS,
+    Order,
+    Scope,
+)
 from cktile_common.ir.typing_rules import ATOMICS
 from cktile_common.ir.uniformity import Spread
 from cktile_common.oracle.random_programs import operands as any_
@@ -51,10 +61,13 @@ def _input_buffer(p: Program, dtype: DType, nbytes: int) -> tuple[Op, ...]:
     return _buffer(p, tensor, p.apply("mul", any_.index(p, limit=tensor.nbytes // stride), stride))
 
 
-def _global_load(p: Program, dtype: DType) -> None:
-    type_ = any_.access_type(p, dtype)
+def _loaded(p: Program, type_: Type) -> Op:
     offset = p.apply("mul", any_.index(p, any_.any_spread(p)), type_.nbytes)
-    p.offer(p.emit("global_load", (p.offset(p.input(dtype).address, offset),), type_))
+    return p.emit("global_load", (p.offset(p.input(type_.dtype).address, offset),), type_)
+
+
+def _global_load(p: Program, dtype: DType) -> None:
+    p.offer(_loaded(p, any_.access_type(p, dtype)))
 
 
 def _global_store(p: Program, dtype: DType) -> None:
@@ -187,6 +200,14 @@ def _atomic_operand(p: Program, type_: Type) -> Op:
     return wide if type_.dtype is dt.fp32 else p.apply("cast", wide, to=type_.dtype)
 
 
+def _ordering(p: Program, orders: Sequence[Order], scopes: Sequence[Scope]) -> dict[str, Any]:
+    return {"order": p.random.choice(orders), "scope": p.random.choice(scopes)}
+
+
+def _in_lds(p: Program, cells: Cells, orders: Sequence[Order]) -> dict[str, Any]:
+    return {"order": p.random.choice(orders), "buffers": cells.buffers}
+
+
 def atomic(space: str, p: Program, dtype: DType, kind: str | None = None) -> None:
     p.require(dtype is not dt.bf16 or space in p.target.packed_bf16_atomics)
     type_ = next(type_ for type_ in ATOMICS if type_.dtype is dtype)
@@ -203,7 +224,9 @@ def atomic(space: str, p: Program, dtype: DType, kind: str | None = None) -> Non
     tensor, operand = p.tensor("atomic", initial), _atomic_operand(p, type_)
     offset = p.apply("mul", p.apply("rem_trunc", p.global_thread, count), type_.nbytes)
     where = _buffer(p, tensor, offset) if space == "buffer" else (p.offset(tensor.address, offset),)
-    old = p.emit(f"{space}_atomic", (*where, operand), type_, kind=kind)
+    # Threads of several blocks share a cell, so its scope must reach them all.
+    ordering = _ordering(p, ORDERS, SCOPES[shared:]) if space == "global" else {}
+    old = p.emit(f"{space}_atomic", (*where, operand), type_, kind=kind, **ordering)
     if not shared:
         p.offer(old)
 
@@ -218,12 +241,35 @@ def _lds_atomic(p: Program, type_: Type, kind: str) -> None:
         p.emit("lds_store", (cells.own, _atomic_operand(p, type_)), buffers=cells.buffers)
         p.sync_lds()
     cell = _cell_of(p, cells, p.apply("shr", p.thread, 2)) if shared else cells.own
-    old = p.emit("lds_atomic", (cell, operand), type_, kind=kind, buffers=cells.buffers)
+    old = p.emit("lds_atomic", (cell, operand), type_, kind=kind, **_in_lds(p, cells, ORDERS))
     if shared:
         p.sync_lds()
     else:
         p.offer(old)
     p.offer(p.emit("lds_load", (cells.own,), type_, buffers=cells.buffers))
+
+
+def _atomic_word(space: str, p: Program, dtype: DType) -> None:
+    """A store, a swap that succeeds in some lanes, and a load, all on the thread's own cell."""
+    type_ = Type(dtype)
+    if space == "lds":
+        cells = p.cells("atomic", dtype)
+        address, attrs = cells.own, functools.partial(_in_lds, p, cells)
+    else:
+        address = p.offset(p.output_row(dtype), p.cell_offset)
+        attrs = functools.partial(_ordering, p, scopes=SCOPES)
+    # Loaded values: a swap would tell one computed NaN from another.
+    first, last = _loaded(p, type_), _loaded(p, type_)
+    p.emit(f"{space}_atomic_store", (address, first), **attrs(STORE_ORDERS))
+    condition = any_.condition(p)
+    found = p.emit(f"{space}_atomic_load", (address,), type_, **attrs(LOAD_ORDERS))
+    expected = p.apply("select", condition, found, any_.constant(p, type_))
+    p.offer(p.emit(f"{space}_atomic_cas", (address, expected, last), type_, **attrs(ORDERS)))
+    p.offer(p.emit(f"{space}_atomic_load", (address,), type_, **attrs(LOAD_ORDERS)))
+
+
+def _fence(p: Program, _: None) -> None:
+    p.emit("fence", **_ordering(p, FENCE_ORDERS, SCOPES))
 
 
 def _waitcnt(p: Program, _: None) -> None:
@@ -241,6 +287,12 @@ STATEMENTS: dict[str, Statement] = {
     "lds_load_transpose": _lds_load_transpose,
     "buffer_load_lds": _buffer_load_lds,
     "waitcnt": _waitcnt,
+    "fence": _fence,
+    **{
+        f"{space}_atomic_{action}": functools.partial(_atomic_word, space)
+        for space in ("global", "lds")
+        for action in ("load", "store", "cas")
+    },
     **{name: functools.partial(_raw_loads, name) for name in ("buffer_load_raw", "lds_load_raw")},
     **{f"{s}_atomic": functools.partial(atomic, s) for s in ("global", "buffer", "lds")},
 }

@@ -14,6 +14,7 @@ from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Op, Region
+from cktile_common.ir.ordering import is_atomic
 from cktile_common.oracle.reference.elementwise import CONVERSIONS, ELEMENTWISE, flush
 from cktile_common.oracle.reference.exact import Array
 from cktile_common.oracle.reference.matrix import multiply_registers
@@ -46,9 +47,11 @@ class Wave:
         self.waiting: dict[int, Array] = {}
         """For each open label, the lanes that have left for it."""
         self.steps = 0
+        self.has_polled = False
+        """Whether an atomic has given it a value since it last let others run."""
 
     def run(self) -> Iterator[Op]:
-        """Yields each barrier as the wave reaches it."""
+        """Yields each barrier as the wave reaches it, and each loop in which it may be waiting."""
         return self._region(self.kernel.body)
 
     def _count(self, op: Op) -> None:
@@ -87,6 +90,9 @@ class Wave:
         yield from self._region(op.regions[0])
         while op.name == "loop" and self.active.any():
             self._count(op)
+            if self.has_polled:
+                self.has_polled = False
+                yield op
             yield from self._region(op.regions[0])
         self.active = self.active | self.waiting.pop(op.attrs["label"])
 
@@ -105,6 +111,7 @@ class Wave:
         if op.type is not None:
             value = self.values[op] = np.empty((WAVE_SIZE, op.type.length), op.type.dtype.dtype)
             value[...] = result
+            self.has_polled |= is_atomic(op)
 
 
 def _assign(wave: Wave, op: Op, variable: Array, value: Array, valid: Any = True) -> None:
@@ -188,6 +195,16 @@ def _atomic(wave: Wave, op: Op, *operands: Array) -> Array:
     return old
 
 
+def _compare_and_swap(wave: Wave, op: Op, address: Array, expected: Array, values: Array) -> Array:
+    access = _access(wave, op.name, (address,), op.result.nbytes)
+    old = np.zeros_like(values)
+    for lane in np.flatnonzero(wave.active):
+        old[lane] = access.memory.read(access.addresses[lane]).view(values.dtype)
+        if old[lane].tobytes() == expected[lane].tobytes():
+            access.memory.write(access.addresses[lane], values[lane].view(np.uint8))
+    return old
+
+
 def _load_raw(wave: Wave, op: Op, variable: Array, *where: Array) -> None:
     found = _access(wave, op.name, where, op.attrs["count"] * variable.itemsize).read()
     valid = where[-1] if op.name == "buffer_load_raw" else True
@@ -237,7 +254,10 @@ OTHERS: dict[str, Callable[..., Any]] = {
     **{f"{space}_load": _load for space in ("global", "buffer", "lds")},
     **{f"{space}_store": _store for space in ("global", "buffer", "lds")},
     **{f"{space}_atomic": _atomic for space in ("global", "buffer", "lds")},
-    **dict.fromkeys(("waitcnt", "sched_barrier", "keep_alive"), _nothing),
+    **{f"{space}_atomic_load": _load for space in ("global", "lds")},
+    **{f"{space}_atomic_store": _store for space in ("global", "lds")},
+    **{f"{space}_atomic_cas": _compare_and_swap for space in ("global", "lds")},
+    **dict.fromkeys(("waitcnt", "fence", "sched_barrier", "keep_alive"), _nothing),
     **dict.fromkeys(("print", "probe", "breakpoint"), _nothing),
 }
 """Every op that is neither elementwise nor control flow."""

@@ -14,7 +14,9 @@ from cktile_common.hardware.mfma import find_mfma
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import RAW_LOADS
+from cktile_common.ir.ordering import is_atomic
 from cktile_emulator.checks import propagation, tracking
+from cktile_emulator.lowering import atomics
 from cktile_emulator.lowering.analysis import Analysis
 from cktile_emulator.lowering.emitter import Emitter
 from cktile_emulator.lowering.values import (
@@ -27,7 +29,6 @@ from cktile_emulator.lowering.values import (
 )
 from cktile_emulator.lowering.variables import Variables
 from cktile_emulator.machine import accesses, alu, control, counters, cross_lane
-from cktile_emulator.machine.atomics import combiner
 from cktile_emulator.machine.handlers import Handler
 from cktile_emulator.machine.transfers import Flag, Space
 
@@ -217,10 +218,10 @@ class Instructions:
             flags = Flag.REPLICATED if op.attrs.get("tile") else Flag.NONE
             if space is not Space.LDS:
                 self._watch(moved.dtype, data, moved.length > 1, True)
-        elif action == "atomic":
-            kind = op.attrs["kind"]
-            combine = combiner(kind, moved.dtype, space is not Space.LDS)
-            main = accesses.atomic_update(**form, combine=combine, needs_old=kind != "exchange")
+        elif is_atomic(op):
+            atomics.before_atomic(self.emitter, op)
+            main = atomics.atomic_handler(op, space, moved.nbytes)
+            data = data or [0] * len(targets)
         elif action == "load_raw":
             moved, flags = (
                 Type(moved.dtype, op.attrs["count"]),
@@ -257,6 +258,9 @@ class Instructions:
         self._barriers += 1
         main = control.barrier(needs_live_lanes=True)
         self.emitter.emit(main, [self._barriers], cost=_BARRIER_COST)
+
+    def _fence(self, op: Op) -> None:
+        atomics.lower_fence(self.emitter, op)
 
     def _sched_barrier(self, op: Op) -> None:
         pass

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from cktile_common.ir.nodes import Kernel, Op, Region
 from cktile_common.ir.ops import RAW_LOADS, TERMINATORS
+from cktile_common.ir.ordering import is_atomic
 from cktile_emulator.lowering.instructions import Instructions
 from cktile_emulator.lowering.variables import Join
 from cktile_emulator.machine import control
@@ -116,7 +117,7 @@ def lower(kernel: Kernel, nan_origin: bool = False) -> Lowered:
     emitter.emit(control.end())
     code, register_count = emitter.finish()
     global_ops = [op for op in analysis.memory_ops if not op.name.startswith("lds_")]
-    has_atomics = any(op.name.endswith("atomic") for op in global_ops)
+    has_atomics = any(map(is_atomic, global_ops))
     program = Program(
         kernel.name,
         kernel.target,

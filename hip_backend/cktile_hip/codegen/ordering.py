@@ -12,6 +12,7 @@ from typing import Literal
 
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
 from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.ir.ordering import is_atomic, ordering_of
 from cktile_common.ir.uniformity import Spread, Uniformity
 
 Access = tuple[Literal["vmcnt", "lgkmcnt"], Literal["read", "write"]]
@@ -24,13 +25,23 @@ _RELY_ON_EARLIER_LOADS = ("barrier", "buffer_load_lds")
 _LDS_LOADS: State = frozenset({"lds load issued", "lds load used"})
 
 
+def _may_synchronize(op: Op) -> bool:
+    """What one lane releases or acquires, it does for its whole wave, in both memories."""
+    if op.name == "fence":
+        return True
+    return is_atomic(op) and (op.name.startswith("lds_") or ordering_of(op)[0] != "relaxed")
+
+
 def _accesses(op: Op) -> set[Access]:
     spec = OPS[op.name]
+    if _may_synchronize(op):
+        return {("vmcnt", "write"), ("lgkmcnt", "write")}
     if spec.effect != "memory" or spec.counter is None:
         return set()
     if op.name == "buffer_load_lds":
         return {("vmcnt", "read"), ("lgkmcnt", "write")}
-    return {(spec.counter, "read" if "load" in op.name else "write")}
+    # Lanes must not run ahead of one that polls, so an atomic load collides as a write does.
+    return {(spec.counter, "read" if "load" in op.name and not is_atomic(op) else "write")}
 
 
 def _collides(earlier: State, accesses: set[Access]) -> bool:

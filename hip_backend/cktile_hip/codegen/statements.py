@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.ir.ordering import Order, Scope, acquires, is_atomic, ordering_of, releases
 from cktile_common.ir.uniformity import Uniformity
 from cktile_common.runtime.device_abi import GRID_SLOTS, argument_slots, logged_ops
 from cktile_hip.codegen.ordering import Ordering
@@ -29,8 +30,25 @@ def wait_for(vmcnt: int | None = None, lgkmcnt: int | None = None) -> str:
     return f"waitcnt</*vmcnt*/ {vm}, /*lgkmcnt*/ {lgkm}>();"
 
 
+def _fence(order: Order, scope: Scope) -> str:
+    return f"fence<order::{order}, scope::{scope}>();"
+
+
 def _part(name: str, whole: Type, start: int, count: int) -> str:
     return name if count == whole.length else f"slice<{start}, {count}>({name})"
+
+
+def _template_arguments(op: Op, loaded: Type | None) -> list[str]:
+    """Of the prelude's function for a memory op."""
+    if "kind" in op.attrs:
+        template = [f"atomic::{function_name(op.attrs['kind'])}"]
+    elif "bytes" in op.attrs:
+        template = [str(op.attrs["bytes"])]
+    else:
+        template = [type_name(loaded or op.operands[-1].result)] * bool(loaded or is_atomic(op))
+    if scope := op.attrs.get("scope"):
+        template.append(f"scope::{scope}")
+    return template
 
 
 class Statements:
@@ -186,12 +204,22 @@ class Statements:
             arguments[:2] = [f"{{{arguments[0]}, {arguments[1]}}}"]
         if "lds" in name:
             arguments.insert(0 if name.startswith("lds") else -1, LDS)
-        if "kind" in op.attrs:
-            name += f"<atomic::{function_name(op.attrs['kind'])}>"
-        elif type_ or "bytes" in op.attrs:
-            name += f"<{type_name(type_) if type_ else op.attrs['bytes']}>"
+        if template := _template_arguments(op, type_):
+            name += f"<{', '.join(template)}>"
         call = f"{name}({', '.join(arguments)})"
         yield from self._define(op, type_, call) if type_ else [f"{call};"]
+
+    def _atomic(self, op: Op) -> Iterator[str]:
+        """A relaxed atomic between fences: the instructions that clang gives an ordered one."""
+        order, scope = ordering_of(op)
+        if releases(order):
+            yield _fence("release", scope)
+        yield from self._memory(op)
+        if acquires(order):
+            yield _fence("acquire", scope)
+
+    def _fence(self, op: Op) -> Iterator[str]:
+        yield _fence(*ordering_of(op))
 
     def _land(self, op: Op) -> str:
         variable, start, value = self.names[op.operands[0]], op.attrs["start"], self.names[op]
@@ -222,6 +250,7 @@ _SAME_NAME = (
 WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     **dict.fromkeys(_SAME_NAME, Statements._call),
     **{name: Statements._memory for name, spec in OPS.items() if spec.effect == "memory"},
+    **{name: Statements._atomic for name in OPS if "_atomic" in name},
     **dict.fromkeys(("parameter", "grid_size"), Statements._argument),
     **dict.fromkeys(("assert", "print", "probe"), Statements._observe),
     "constant": Statements._constant,
@@ -230,6 +259,7 @@ WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     "read": Statements._read,
     "write": Statements._write,
     "waitcnt": Statements._waitcnt,
+    "fence": Statements._fence,
     "breakpoint": Statements._breakpoint,
 }
 """Every op but the elementwise ones and control flow."""

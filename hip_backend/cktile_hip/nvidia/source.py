@@ -23,7 +23,14 @@ def _define_mfma(found: MfmaInstruction) -> str:
 
 CUDA = Prelude(
     "cuda_keywords.h",
-    ("cuda_numbers.h", "cuda_waves.h", "cuda_memory.h", "cuda_aligned.h", "cuda_mfma.h"),
+    (
+        "cuda_numbers.h",
+        "cuda_waves.h",
+        "cuda_memory.h",
+        "cuda_atomics.h",
+        "cuda_aligned.h",
+        "cuda_mfma.h",
+    ),
     _define_mfma,
     prologue=("start_block();",),
 )
@@ -51,10 +58,12 @@ def shared_bytes(kernel: Kernel) -> int:
 @functools.lru_cache(maxsize=32)
 def emit_cuda(kernel: Kernel) -> str:
     """`kernel` is one that `in_lockstep` gave."""
-    sizes = {
+    names = {op.name for op in walk(kernel.body)}
+    facts = {
         "CK_BLOCK_SIZE": kernel.block_size,
         "CK_SCRATCH_BYTES": _scratch_bytes(kernel),
         "CK_SHARED_BYTES": shared_bytes(kernel),
+        "CK_HAS_ATOMIC_STORES": int("global_atomic_store" in names),
     }
-    definitions = "".join(f"#define {name} {size}\n" for name, size in sizes.items())
+    definitions = "".join(f"#define {name} {fact}\n" for name, fact in facts.items())
     return definitions + emit_source(kernel, CUDA)

@@ -93,7 +93,7 @@ CK_FN i32 shuffle(i32 x, i32 lane) {
   return __builtin_amdgcn_ds_bpermute(opaque(i32(u32(lane) << 2)), opaque(x));
 }
 
-// Order. Only `waitcnt`, `barrier` and `issued` become instructions.
+// Order. Only `waitcnt`, `barrier`, `fence` and `issued` become instructions.
 
 // No memory instruction is moved across this, or merged or dropped because of one beyond it.
 CK_FN void pin() { asm volatile("" ::: "memory"); }
@@ -143,6 +143,20 @@ template <int Vm, int Lgkm> CK_FN void waitcnt() {
 CK_FN void barrier() {
   pin();
   __builtin_amdgcn_s_barrier();
+  pin();
+}
+// The builtin takes only literals.
+#define CK_FENCE(order)                                                              \
+  if constexpr (Scope == scope::block) __builtin_amdgcn_fence(order, "workgroup");   \
+  else if constexpr (Scope == scope::device) __builtin_amdgcn_fence(order, "agent"); \
+  else __builtin_amdgcn_fence(order, "");
+// Beyond a block, a release writes the caches back and an acquire invalidates them. The wait between
+// is our own: clang drops its one when it sees no access pending, though the write-back is.
+template <order Order, scope Scope> CK_FN void fence() {
+  pin();
+  if constexpr (Order != order::acquire) { CK_FENCE(__ATOMIC_RELEASE) }
+  waitcnt<Scope == scope::block ? 63 : 0, 0>();
+  if constexpr (Order != order::release) { CK_FENCE(__ATOMIC_ACQUIRE) }
   pin();
 }
 template <int Mask> CK_FN void sched_barrier() { __builtin_amdgcn_sched_barrier(Mask); }
@@ -249,6 +263,64 @@ CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8* lds, i32 addres
 }
 
 // Atomics get opaque addresses: given a uniform one, clang would first sum the wave its own way.
+// All are relaxed: the kernel's body has the fences.
+
+template <scope Scope> constexpr int hip_scope = 3 + int(Scope);
+
+template <class V, scope Scope, class P> CK_FN V atomic_load(P at) {
+  return same_bytes<V>(__hip_atomic_load(at, __ATOMIC_RELAXED, hip_scope<Scope>));
+}
+template <class V, scope Scope, class P> CK_FN void atomic_store(P at, V x) {
+  __hip_atomic_store(at, same_bytes<unsigned_of<V>>(x), __ATOMIC_RELAXED, hip_scope<Scope>);
+}
+template <class V, scope Scope, class P> CK_FN V atomic_cas(P at, V expected, V x) {
+  auto old = same_bytes<unsigned_of<V>>(expected);
+  __hip_atomic_compare_exchange_strong(at, &old, same_bytes<unsigned_of<V>>(x), __ATOMIC_RELAXED,
+                                       __ATOMIC_RELAXED, hip_scope<Scope>);
+  return same_bytes<V>(old);
+}
+
+template <class V, scope Scope = scope::device> CK_FN V global_atomic_load(i64 address) {
+  return atomic_load<V, Scope>(global_pointer<unsigned_of<V>>(address));
+}
+template <class V, scope Scope = scope::device> CK_FN void global_atomic_store(i64 address, V x) {
+  atomic_store<V, Scope>(global_pointer<unsigned_of<V>>(address), x);
+}
+template <class V, scope Scope = scope::device>
+CK_FN V global_atomic_cas(i64 address, V expected, V x) {
+  return atomic_cas<V, Scope>(global_pointer<unsigned_of<V>>(address), expected, x);
+}
+template <class V> CK_FN V lds_atomic_load(u8* lds, i32 address) {
+  return atomic_load<V, scope::block>(lds_at<unsigned_of<V>>(lds, address));
+}
+template <class V> CK_FN void lds_atomic_store(u8* lds, i32 address, V x) {
+  atomic_store<V, scope::block>(lds_at<unsigned_of<V>>(lds, address), x);
+}
+template <class V> CK_FN V lds_atomic_cas(u8* lds, i32 address, V expected, V x) {
+  return atomic_cas<V, scope::block>(lds_at<unsigned_of<V>>(lds, address), expected, x);
+}
+
+CK_FN f32 flushed(f32 a) {
+  const u32 bits = same_bytes<u32>(a);
+  return same_bytes<f32>(bits & 0x7f800000 ? bits : bits & 0x80000000);
+}
+CK_FN f32 atomic_sum(f32 a, f32 b) { return flushed(flushed(a) + flushed(b)); }
+// Rounding a sum to fp32 first does not change its rounding to 16 bits.
+template <class T> CK_FN vec<T, 2> atomic_sum(vec<T, 2> a, vec<T, 2> b) {
+  for (int i = 0; i < 2; ++i)
+    set(a, i, scalar::cast<T>(scalar::cast<f32>(at(a, i)) + scalar::cast<f32>(at(b, i))));
+  return a;
+}
+// A float add where no instruction serves: lanes try until each has added once.
+template <scope Scope, class P, class V> CK_FN V add_by_swapping(P at, V x) {
+  u32 old = atomic_load<u32, Scope>(at), expected;
+  do {
+    expected = old;
+    old = atomic_cas<u32, Scope>(at, expected, word_at(atomic_sum(bitcast<V>(old), x), 0));
+  } while (old != expected);
+  reconverge();
+  return bitcast<V>(old);
+}
 
 template <atomic Kind, int Scope, class P, class T> CK_FN T integer_atomic(P at, T x) {
   constexpr int order = __ATOMIC_RELAXED;
@@ -264,13 +336,15 @@ template <atomic Kind, int Scope, class P, class T> CK_FN T integer_atomic(P at,
 // The builtins take a pair of bf16 as shorts.
 template <class V> using pair_of = either<is_same<element_of<V>, f16>, f16x2, native<i16, 2>>;
 
-template <atomic Kind, class V> CK_FN V global_atomic(i64 address, V x) {
-  constexpr int device_scope = 4;
+// The builtins for floats have the device's scope.
+template <atomic Kind, scope Scope = scope::device, class V> CK_FN V global_atomic(i64 address, V x) {
   address = opaque(address);
-  if constexpr (is_same<V, f32>) {
+  if constexpr (Scope == scope::system && (is_same<V, f32> || length_of<V> == 2)) {
+    return add_by_swapping<Scope>(global_pointer<u32>(address), x);
+  } else if constexpr (is_same<V, f32>) {
     return __builtin_amdgcn_global_atomic_fadd_f32(global_pointer<V>(address), x);
   } else if constexpr (length_of<V> == 1) {
-    return integer_atomic<Kind, device_scope>(global_pointer<V>(address), opaque(x));
+    return integer_atomic<Kind, hip_scope<Scope>>(global_pointer<V>(address), opaque(x));
   } else {
     const auto at = global_pointer<pair_of<V>>(address);
     const auto pair = same_bytes<pair_of<V>>(x);
@@ -281,26 +355,18 @@ template <atomic Kind, class V> CK_FN V global_atomic(i64 address, V x) {
 }
 
 template <atomic Kind, class V> CK_FN V lds_atomic(u8* lds, i32 address, V x) {
-  constexpr int block_scope = 3;
   address = opaque(address);
   if constexpr (length_of<V> == 1) {
-    return integer_atomic<Kind, block_scope>(lds_at<V>(lds, address), opaque(x));
+    return integer_atomic<Kind, hip_scope<scope::block>>(lds_at<V>(lds, address), opaque(x));
   } else {
-    const auto pair = same_bytes<pair_of<V>>(x);
 #if __has_builtin(__builtin_amdgcn_ds_atomic_fadd_v2f16)
+    const auto pair = same_bytes<pair_of<V>>(x);
     const auto at = lds_at<pair_of<V>>(lds, address);
     if constexpr (is_same<element_of<V>, f16>)
       return same_bytes<V>(__builtin_amdgcn_ds_atomic_fadd_v2f16(at, pair));
     else return same_bytes<V>(__builtin_amdgcn_ds_atomic_fadd_v2bf16(at, pair));
 #else
-    // Without that instruction, lanes try until each has added once.
-    const auto at = lds_at<u32>(lds, address);
-    u32 old = 0;
-    while (!__hip_atomic_compare_exchange_strong(
-        at, &old, same_bytes<u32>(same_bytes<f16x2>(old) + pair), __ATOMIC_RELAXED,
-        __ATOMIC_RELAXED, block_scope)) {}
-    reconverge();
-    return same_bytes<V>(old);
+    return add_by_swapping<scope::block>(lds_at<u32>(lds, address), x);
 #endif
   }
 }

@@ -1,4 +1,4 @@
-// The keywords of CUDA. CK_BLOCK_SIZE, CK_SCRATCH_BYTES and CK_SHARED_BYTES are already defined.
+// The keywords of CUDA. The facts of the kernel, such as CK_BLOCK_SIZE, are already defined.
 
 #define CK_FN __device__ __forceinline__
 // For long or rare code, of which a kernel should hold one copy.

@@ -137,46 +137,4 @@ template <int Bytes> CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid
   else store<space::shared, Bytes>(to, load<space::global, Bytes>(from, count));
 }
 
-// Rounding a sum to fp32 first does not change its rounding to 16 bits.
-template <class V> CK_FN V atomic_add_pair(u32* cell, V x) {
-  u32 old = 0, expected;
-  do {
-    expected = old;
-    V sum = bitcast<V>(old);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const f32 wide = scalar::cast<f32>(at(sum, i)) + scalar::cast<f32>(at(x, i));
-      set(sum, i, scalar::cast<element_of<V>>(wide));
-    }
-    old = atomicCAS(cell, expected, word_at(sum, 0));
-  } while (old != expected);
-  return bitcast<V>(old);
-}
-
-// As on AMD, an fp32 add flushes subnormals in global memory, and keeps them in LDS.
-template <atomic Kind, class V> CK_FN V apply_atomic(u32* cell, V x) {
-  V* typed = reinterpret_cast<V*>(cell);
-  asm volatile("" ::: "memory");
-  V old;
-  if constexpr (length_of<V> == 2) old = atomic_add_pair(cell, x);
-  else if constexpr (Kind == atomic::add) old = atomicAdd(typed, x);
-  else if constexpr (Kind == atomic::min) old = atomicMin(typed, x);
-  else if constexpr (Kind == atomic::max) old = atomicMax(typed, x);
-  else if constexpr (Kind == atomic::exchange) old = atomicExch(typed, x);
-  else if constexpr (Kind == atomic::bit_and) old = atomicAnd(typed, x);
-  else if constexpr (Kind == atomic::bit_or) old = atomicOr(typed, x);
-  else old = atomicXor(typed, x);
-  asm volatile("" ::: "memory");
-  return old;
-}
-template <atomic Kind, class V> CK_FN V global_atomic(i64 address, V x) {
-  return apply_atomic<Kind>(space::global::pointer(address), x);
-}
-template <atomic Kind, class V> CK_FN V lds_atomic(u8*, i32 address, V x) {
-  return apply_atomic<Kind>(space::shared::pointer(lds_at(address)), x);
-}
-template <atomic Kind, class V> CK_FN V buffer_atomic(buffer b, i32 offset, bool valid, V x) {
-  return in_range<4>(b, offset, valid) ? global_atomic<Kind>(b.base + u32(offset), x) : V{};
-}
-
 }  // namespace ck

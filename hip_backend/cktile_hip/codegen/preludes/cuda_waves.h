@@ -77,14 +77,13 @@ CK_FN u64 ballot(bool condition) {
   return all[0] | u64(lanes_in_wave() > 32 ? all[32] : 0) << 32;
 }
 
-// Every access completes where it stands, so there is nothing to pin, count or wait for.
+// Every access completes where it stands, so there is nothing to pin or count.
 CK_FN void pin() {}
 CK_FN void order_active_lanes() {}
 CK_FN void reconverge() {}
 CK_FN bool retest(bool condition) { return condition; }
 template <class V> CK_FN void keep_alive(const V&) {}
 template <class V> CK_FN void issued(const V&) {}
-template <int Vm, int Lgkm> CK_FN void waitcnt() {}
 template <int Mask> CK_FN void sched_barrier() {}
 
 }  // namespace ck

@@ -219,5 +219,7 @@ CK_FN i64 address_of(const void* pointer) { return i64(pointer); }
 
 // The kinds of atomic.
 enum class atomic { add, min, max, exchange, bit_and, bit_or, bit_xor };
+enum class order { acquire, release, acq_rel };
+enum class scope { block, device, system };
 
 }  // namespace ck
