@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 
 DESCRIPTOR_BYTES = 64
+_PRELOAD_PROLOGUE_BYTES = 256
 _LAYOUT = struct.Struct("<III4xq20xIIIHH4x")
 
 USER_SGPRS = (
@@ -55,6 +56,11 @@ class KernelDescriptor:
     def preloaded_dwords(self) -> range:
         first = bit_field(self.preload, 7, 9)
         return range(first, first + bit_field(self.preload, 0, 7))
+
+    @property
+    def start_offset(self) -> int:
+        """Where a wave starts. What preloading skips is for older firmware, and may be a trap."""
+        return self.entry_offset + (_PRELOAD_PROLOGUE_BYTES if self.preloaded_dwords else 0)
 
     @property
     def block_id_axes(self) -> tuple[int, ...]:

@@ -31,6 +31,7 @@ _METADATA_NOTE = 32
 _VERSIONS = (4, 5, 6)
 _ABSOLUTE_64, _RELATIVE_64 = 3, 13
 _EXECUTABLE, _WRITABLE = 1, 2
+_SRAMECC_FLAGS, _SRAMECC_OFF = 0xC00, 0x800
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Symbol:
 
 @dataclass(frozen=True)
 class KernelCode(KernelMetadata):
-    """One kernel: its metadata, its descriptor and the address of its first instruction."""
+    """One kernel: its metadata, its descriptor and the address at which a wave starts."""
 
     descriptor: KernelDescriptor
     entry: int
@@ -75,6 +76,8 @@ class CodeObject:
     """Kernels and device functions, by address."""
     pointers: tuple[tuple[int, int], ...] = field(repr=False)
     """(place, value): a loader writes the load address plus `value` at `place`."""
+    has_ecc: bool = True
+    """False if it was built for `sramecc-`, and so runs only on a GPU that has ECC turned off."""
 
     @functools.cached_property
     def lines(self) -> LineTable:
@@ -171,11 +174,12 @@ def _parse_device_elf(elf: Any, data: bytes) -> CodeObject:
             raise InputError(f"it lacks {item.symbol!r}, the descriptor of {item.name!r}")
         address = addresses[item.symbol]
         descriptor = KernelDescriptor.parse(_read(segments, address, DESCRIPTOR_BYTES))
-        entry = address + descriptor.entry_offset
+        entry = address + descriptor.start_offset
         kernels[item.name] = KernelCode(**vars(item), descriptor=descriptor, entry=entry)
     ordered = tuple(functions[address] for address in sorted(functions))
     pointers = tuple(_pointers(elf, segments))
-    return CodeObject(data, target, version, kernels, segments, ordered, pointers)
+    has_ecc = (elf["e_flags"] & _SRAMECC_FLAGS) != _SRAMECC_OFF
+    return CodeObject(data, target, version, kernels, segments, ordered, pointers, has_ecc)
 
 
 def _open_elf(data: bytes) -> Any:

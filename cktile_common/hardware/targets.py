@@ -41,6 +41,8 @@ class Target:
     has_transposing_lds_loads: bool = False
     packed_bf16_atomics: tuple[str, ...] = ()
     """Which of `global`, `buffer` and `lds` can add a pair of bf16 atomically."""
+    dot2_flushes_fp16: bool = False
+    """Whether `v_dot2_f32_f16` takes subnormal inputs for zeros (LLVM's tests on hardware)."""
     compilable: bool = True
     """False where only the MFMA arithmetic is modelled."""
 
@@ -65,7 +67,7 @@ TargetLike = Target | str | None
 """A target, or its name. None is the one being traced for."""
 
 GFX908 = Target("gfx908", "MI100", compilable=False)
-GFX90A = Target("gfx90a", "MI200")
+GFX90A = Target("gfx90a", "MI200", dot2_flushes_fp16=True)
 GFX942 = Target("gfx942", "MI300", has_float8=True, packed_bf16_atomics=("global", "lds"))
 GFX950 = Target(
     "gfx950",

@@ -72,6 +72,10 @@ def simplify(
         condition = _splat(operands[0])
         if condition is not None or operands[1] is operands[2]:
             return builder.broadcast(operands[1 if condition else 2], type_.length)
+    if name == "checked_index":
+        index, length = map(_splat, operands)
+        is_inside = index is not None and length is not None and 0 <= index < length
+        return builder.broadcast(operands[0], type_.length) if is_inside else None
     if not operands or type_.dtype.is_float or operands[0].result.dtype.is_float:
         return None
     if all(operand.name == "constant" for operand in operands):

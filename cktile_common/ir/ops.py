@@ -150,6 +150,9 @@ _map("shr", "a, b", "a shifted right by b modulo the width, arithmetically if si
      WIDE_INTEGERS)
 _map("popcount", "a", "The number of set bits.", WIDE_INTEGERS)
 _map("clz", "a", "The number of leading zero bits; the width if a is 0.", WIDE_INTEGERS)
+_map("checked_index", "a, length", "a, which indexes dimension `axis` of a tensor. If it is not "
+     "from 0 to length - 1, an access through it is an `index` finding.", (dt.int32, dt.int64),
+     attrs={"axis": int | None})
 _map("div", "a, b", "a / b, correctly rounded.", WIDE_FLOATS)
 _map("fma", "a, b, c", "a * b + c, rounded once.", WIDE_FLOATS)
 _map("sqrt", "a", "The square root, correctly rounded.", WIDE_FLOATS)
@@ -215,7 +218,7 @@ _row("mfma", "a, b, c", "A * B + C by the matrix `instruction`, on its register 
 
 _ATOMIC = ("Applies `kind` atomically and gives the old value: add, min, max, exchange, and, or, "
            "xor on a 32-bit integer; add on one fp32, or a pair of fp16 or bf16.")
-_FLUSH = " An fp32 add flushes subnormals."
+_FLUSH = " An fp32 add takes subnormal inputs for zeros, and keeps a subnormal sum."
 _row("global_load", "address", "Reads global memory at an int64 address.", "memory",
      rules.load(rules.GLOBAL), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
 _row("global_store", "address, value", "Writes global memory. Where lanes collide, the highest "

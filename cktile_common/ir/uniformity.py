@@ -93,6 +93,8 @@ class Uniformity:
             self.value[op] = Spread.VARYING
         elif op.name in _PER_WAVE:
             self.value[op] = Spread.WAVE
+        elif op.name == "checked_index":
+            self.value[op] = self.value[op.operands[0]]
         elif op.type is not None:
             self.value[op] = max(map(self.value.__getitem__, op.operands), default=Spread.BLOCK)
 

@@ -13,7 +13,18 @@ from cktile_common.lang import functions
 from cktile_common.lang.arithmetic import integers
 from cktile_common.lang.casts import cast
 from cktile_common.lang.memory import Pointer
+from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, is_number, static_int
+
+
+def _checked(entry: Any, length: Any, axis: int) -> Value:
+    """The index itself, in a form that tells the emulator its dimension's length."""
+    index, limit = (integers("an index", x)[0] for x in (entry, length))
+    if len(limit) != 1:
+        return index
+    dtype = dt.int32 if index.dtype is limit.dtype is dt.int32 else dt.int64
+    index, limit = cast(dtype, index), cast(dtype, limit)
+    return Value(current_trace().emit("checked_index", (index.op, limit.op), index.type, axis=axis))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +32,8 @@ class Tensor:
     """A strided array in global memory. Lengths and strides are run-time values, in elements.
 
     `t[i, j]` is an element; fewer indices, or slices, give a Tensor. Offsets are computed in
-    int64. As in C++, a negative index does not count from the end.
+    int64. As in C++, a negative index does not count from the end. An index outside its dimension
+    is an `index` finding on the emulator.
     """
 
     data: Pointer
@@ -76,7 +88,8 @@ class Tensor:
             raise KernelError(f"{len(indices)} indices for a tensor of {self.ndim} dimensions")
         offset: Any = 0
         lengths, strides = [], []
-        for entry, length, stride in zip(indices, self.lengths, self.strides, strict=False):
+        dimensions = zip(indices, self.lengths, self.strides, strict=False)
+        for axis, (entry, length, stride) in enumerate(dimensions):
             if isinstance(entry, slice):
                 step = 1 if entry.step is None else static_int(entry.step, "a slice's step")
                 if step < 1 or any(is_number(n) and n < 0 for n in (entry.start, entry.stop)):
@@ -85,6 +98,8 @@ class Tensor:
                 entry = 0 if entry.start is None else entry.start
                 lengths.append(functions.integer_divide_ceil(functions.max(stop - entry, 0), step))
                 strides.append(stride * step)
+            else:
+                entry = _checked(entry, length, axis)
             offset = offset + cast(dt.int64, integers("an index", entry)[0]) * stride
         rest = slice(len(indices), None)
         return Tensor(

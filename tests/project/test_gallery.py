@@ -13,9 +13,9 @@ from tests.support.paths import ROOT
 KINDS = [
     *("lds-race", "global-race", "missing-wait", "divergent-barrier", "uninitialized"),
     *("out-of-bounds", "overflow", "inactive-lane", "misaligned", "unwritten-output"),
-    *("step-limit", "assertion", "non-finite"),
+    *("step-limit", "assertion", "non-finite", "index"),
 ]
-WARNINGS = ("misaligned", "unwritten-output")
+WARNINGS = ("index", "misaligned", "unwritten-output")
 
 
 def example(kind):

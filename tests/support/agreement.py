@@ -1,7 +1,10 @@
 """Comparing what two backends make of one generated program."""
 
+import warnings
+
 import numpy as np
 
+from cktile_common.base.errors import CheckWarning
 from cktile_common.hardware.dtypes import as_dtype
 from cktile_common.oracle.random_programs import fresh_copy
 
@@ -17,7 +20,10 @@ def same_bits(a, b):
 
 def tensors_after(backend, launch):
     launch = fresh_copy(launch)
-    assert not backend.execute(launch).findings
+    # Random arithmetic wraps and divides by zero, also on its way to a branch.
+    with warnings.catch_warnings(action="ignore", category=CheckWarning):
+        found = backend.execute(launch).findings
+    assert all((item.kind, item.severity) == ("overflow", "warning") for item in found), found
     return launch.tensors
 
 

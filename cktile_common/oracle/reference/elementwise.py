@@ -63,6 +63,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "shr": lambda a, b: a >> (b % (8 * a.itemsize)),
     "popcount": lambda a: np.bitwise_count(_unsigned(a)).astype(a.dtype),
     "clz": _leading_zeros,
+    "checked_index": lambda a, length: np.broadcast_arrays(a, length)[0].copy(),
     "div": np.divide,
     "fma": fused_multiply_add,
     "sqrt": np.sqrt,

@@ -190,7 +190,7 @@ def _atomic(wave: Wave, op: Op, *operands: Array) -> Array:
     old = np.zeros_like(values)
     for lane in np.flatnonzero(access.enabled[:, 0]):
         old[lane] = access.memory.read(access.addresses[lane]).view(values.dtype)
-        new = settle(ATOMICS[op.attrs["kind"]](settle(old[lane]), settle(values[lane])))
+        new = ATOMICS[op.attrs["kind"]](settle(old[lane]), settle(values[lane]))
         access.memory.write(access.addresses[lane], new.view(np.uint8))
     return old
 

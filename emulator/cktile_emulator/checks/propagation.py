@@ -18,7 +18,7 @@ from cktile_emulator.machine.cross_lane import permute
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import first_lane, lane_of, spread, store_lanes
 from cktile_emulator.machine.state import REGISTER, Wave
-from cktile_emulator.machine.taints import ALL_BYTES, Taint, kind_of, on_bytes, within
+from cktile_emulator.machine.taints import ALL_BYTES, Taint, as_kind, kind_of, on_bytes, within
 from cktile_emulator.native import Local, Vec, for_range, i32, load, maximum, select, store, u32
 
 _LANES = 16
@@ -41,8 +41,19 @@ def _unwritten_only(taints: Vec) -> Vec:
     return select(kind_of(taints) >= Taint.UNWRITTEN_REGISTER, taints, 0)
 
 
+def _is_wrapped(taints: Vec) -> Vec:
+    return (kind_of(taints) == Taint.OVERFLOW) | (kind_of(taints) == Taint.DOUBTFUL)
+
+
 def _without_overflow(taints: Vec, where: Vec) -> Vec:
-    return select(where & (kind_of(taints) == Taint.OVERFLOW), 0, taints)
+    return select(where & _is_wrapped(taints), 0, taints)
+
+
+def _in_condition(rule: str, types: Sequence[DType], taints: Vec) -> Vec:
+    """What a bool keeps. A guard on a wrapped number is doubtful, and so is what it goes into."""
+    if rule != "guard" and dt.bool_ not in types:
+        return _unwritten_only(taints)
+    return select(_is_wrapped(taints), as_kind(taints, Taint.DOUBTFUL), _unwritten_only(taints))
 
 
 def _bytes_other_than(value: Vec, byte: int) -> Vec:
@@ -60,7 +71,8 @@ def _bitwise(name: str, dtype: DType, taints: Sequence[Vec], values: Sequence[Ve
             open_bytes = _bytes_other_than(mask, 0xFF if name == "or" else 0)
         kept = within(own, open_bytes | (other & ALL_BYTES))
         # The low bits of a wrapped number are the true ones.
-        survivors.append(_without_overflow(kept, mask.view(i32) >= 0) if name == "and" else kept)
+        is_hash = name == "and" and dtype is not dt.bool_
+        survivors.append(_without_overflow(kept, mask.view(i32) >= 0) if is_hash else kept)
     return _merge(*survivors)
 
 
@@ -101,12 +113,14 @@ def _through(rule: str, types: Sequence[DType], sources: Sequence[_Source], half
         condition, first, second = sources
         chosen = select(condition.values[0] != 0, first.taints[half], second.taints[half])
         return _merge(chosen, on_bytes(condition.taints[0], ALL_BYTES))
-    if rule in ("mix", "mul", "hash"):
+    if rule in ("mix", "mul", "hash", "guard"):
         return _mixed(rule, types, sources)
     taints = [source.taints[half] for source in sources]
     values = [source.values[half] for source in sources]
     if rule in ("and", "or"):
         return _bitwise(rule, types[0], taints, values)
+    if rule == "first":
+        return taints[0]
     if rule == "low bits":
         return _without_overflow(taints[0], taints[0] != 0)
     return _merge(*taints) if rule == "bytewise" else _shifted(rule, taints, values[1])
@@ -119,6 +133,8 @@ def rule_for(name: str, dtype: DType, source: DType) -> str:
         return "logical shr" if (name, dtype.kind) == ("shr", "uint") else name
     if name == "cast" and is_reinterpretation and dtype.kind == "uint" and dtype.bits < 32:
         return "low bits"  # As `x & 0xFF` is.
+    if name == "checked_index":
+        return "first"
     # These leave each byte where it is.
     if name in ("xor", "not") or (name == "cast" and is_reinterpretation):
         return "bytewise"
@@ -145,7 +161,7 @@ def through_elementwise(
             ]
             for half, target in enumerate(targets):
                 merged = _through(rule, types, inputs, half)
-                merged = _unwritten_only(merged) if result is dt.bool_ else merged
+                merged = _in_condition(rule, types, merged) if result is dt.bool_ else merged
                 store(wave.taint(target) + offset, merged)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from cktile_common.hardware.dtypes import DType
 from cktile_emulator.machine.alu import registers_of
 from cktile_emulator.machine.counters import POISON
@@ -12,7 +14,6 @@ from cktile_emulator.machine.lanes import ballot, each_lane, fill, first_lane, l
 from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
 from cktile_emulator.machine.taints import (
     ALL_BYTES,
-    KIND_SHIFT,
     LANE_SHIFT,
     LAST_SOURCE,
     POOLED_SOURCES,
@@ -20,6 +21,7 @@ from cktile_emulator.machine.taints import (
     Taint,
     TaintSource,
     Use,
+    as_kind,
     kind_of,
     new_taints,
     on_bytes,
@@ -39,6 +41,7 @@ from cktile_emulator.native import (
     select,
     stack,
     store,
+    table,
     u8,
     u32,
     u64,
@@ -47,9 +50,9 @@ from cktile_emulator.numerics.casts import widen
 
 _UNWRITTEN = (1 << Taint.UNWRITTEN_REGISTER) | (1 << Taint.UNWRITTEN_LDS)
 _REPORTED = {
-    Use.ADDRESS: _UNWRITTEN | (1 << Taint.OVERFLOW),
-    Use.BUFFER_SIZE: _UNWRITTEN | (1 << Taint.OVERFLOW),
-    Use.BRANCH: _UNWRITTEN,
+    Use.ADDRESS: _UNWRITTEN | (1 << Taint.OVERFLOW) | (1 << Taint.DOUBTFUL),
+    Use.BUFFER_SIZE: _UNWRITTEN | (1 << Taint.OVERFLOW) | (1 << Taint.DOUBTFUL),
+    Use.BRANCH: _UNWRITTEN | (1 << Taint.DOUBTFUL),
     Use.LDS_STORE: _UNWRITTEN,
     Use.GLOBAL_STORE: _UNWRITTEN | (1 << Taint.NON_FINITE) | (1 << Taint.DELIBERATE_INFINITY),
 }
@@ -76,28 +79,30 @@ def _report_taint(wave: Wave, taint: Vec, lane: Vec, use: Vec | Use) -> None:
         TaintSource.at(wave.worker.taint_sources, number),
         (taint >> LANE_SHIFT) & 63,
     )
-    report(
-        wave,
-        Fault.TAINTED_USE,
-        lane,
-        kind=kind_of(taint),
+    values: dict[str, Any] = dict(
         use=use,
         first=lane_of(u64, source.first, source_lane),
         second=lane_of(u64, source.second, source_lane),
         other=source.origin,
         other_lane=source_lane,
     )
+    with if_else(kind_of(taint) == Taint.DOUBTFUL) as (doubtful, certain):
+        with doubtful:
+            report(wave, Fault.DOUBTFUL_USE, lane, **values)
+        with certain:
+            report(wave, Fault.TAINTED_USE, lane, kind=kind_of(taint), **values)
 
 
 @service
 def check_use(wave: Wave, register: Vec, lanes: Vec, use: Vec, bytes_: Vec) -> None:
-    kinds = (u64(sum(mask << (8 * key) for key, mask in _REPORTED.items())) >> (use * 8)).to(u32)
+    kinds = lane_of(u32, table(u32, (_REPORTED[each] for each in Use)), use)
     taints = load(REGISTER, wave.taint(register))
     suspect = lanes & ballot(
         (((kinds >> kind_of(taints)) & 1) != 0) & ((taints & bytes_.to(u32)) != 0)
     )
     with if_(suspect != 0, likely=False):
-        lane = first_lane(suspect)
+        certain = suspect & ballot(kind_of(taints) != Taint.DOUBTFUL)
+        lane = first_lane(select(certain != 0, certain, suspect))
         _report_taint(wave, lane_of(u32, wave.taint(register), lane), lane, use)
 
 
@@ -198,14 +203,14 @@ def watch_finite(
         register = registers[-1]
         not_finite, nans = _classify(wave, register, dtype, packed)
         held = select(wave.worker.tracking != 0, load(REGISTER, wave.taint(register)), 0)
-        is_ours = kind_of(held) <= Taint.NON_FINITE
+        is_clean, is_ours = kind_of(held) <= Taint.DOUBTFUL, kind_of(held) <= Taint.NON_FINITE
         is_weak = kind_of(held) == Taint.DELIBERATE_INFINITY
-        starts = wave.exec & ballot((not_finite != 0) & ((held == 0) | (is_weak & (nans != 0))))
+        starts = wave.exec & ballot((not_finite != 0) & (is_clean | (is_weak & (nans != 0))))
         result = Local(select(is_ours, on_bytes(held, not_finite), held))
         with if_(starts != 0, likely=False):
             fresh = new_taints(wave, Taint.NON_FINITE, nans)
             if deliberate:
-                fresh = select(nans != 0, fresh, fresh - (1 << KIND_SHIFT))
+                fresh = select(nans != 0, fresh, as_kind(fresh, Taint.DELIBERATE_INFINITY))
             result.set(select(spread(starts), on_bytes(fresh, not_finite), result.get()))
         for half in registers:
             store(wave.taint(half), result.get())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,15 @@ import numpy as np
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.findings.causes import Causes
 from cktile_emulator.findings.ordering import OrderingExplainer
 from cktile_emulator.findings.scene import ROLES, Place, line_of, name_lanes, signed
+from cktile_emulator.findings.values import ValueExplainer
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.program import Program
-from cktile_emulator.machine.taints import Taint, Use
-
-_USES = {
-    Use.ADDRESS: "an address",
-    Use.BUFFER_SIZE: "a buffer's size",
-    Use.BRANCH: "a branch",
-    Use.LDS_STORE: "a store to LDS",
-    Use.GLOBAL_STORE: "a store",
-}
-_ARITHMETIC: dict[str, tuple[str, Callable[[int, int], int]]] = {
-    "add": ("{} + {}", lambda a, b: a + b),
-    "sub": ("{} - {}", lambda a, b: a - b),
-    "mul": ("{} * {}", lambda a, b: a * b),
-    "shl": ("{} << {}", lambda a, b: a << (b % 32)),
-    "neg": ("-({})", lambda a, _: -a),
-    "cast": ("int32({})", lambda a, _: a),
-}
-_ORDERING_FAULTS = (Fault.LDS_RACE, Fault.PENDING_LDS, Fault.PENDING_REGISTER)
 
 
-class _Explainer(OrderingExplainer):
+class _Explainer(OrderingExplainer, ValueExplainer):
     """A method per `Fault`, which takes the fault's values by name."""
 
     def inactive_source(self, source: int) -> Finding:
@@ -91,37 +75,6 @@ class _Explainer(OrderingExplainer):
         )
         return self.finding("out-of-bounds", message, "guard the index into the local array")
 
-    def tainted_use(self, kind: int, use: int, first: int, second: int) -> Finding:
-        source, reached = self.site(self.event.other), _USES[Use(use)]
-        sink, origin = self.access(self.event.here, "use"), self.access(self.event.other, "origin")
-        if kind == Taint.OVERFLOW:
-            form, compute = _ARITHMETIC[source.operation]
-            a, b = signed(first, 64), signed(second, 64)
-            exact, wrapped = compute(a, b), signed(compute(a, b), 32)
-            message = (
-                f"{form.format(a, b)} is {exact:,}, which wraps to {wrapped:,} in int32 and "
-                f"reaches {reached}"
-            )
-            fix = Cure("widen", site=source)
-            return self.finding(
-                "overflow", message, fix, (origin, sink), exact=exact, wrapped=wrapped
-            )
-        if kind in (Taint.NON_FINITE, Taint.DELIBERATE_INFINITY):
-            what = "a NaN" if first else "an infinity"
-            verb = "loads" if "load" in source.operation else "gives"
-            message = f"{source.operation} {verb} {what}, and a non-finite value reaches an output"
-            fix = Cure("look_at_inputs", site=source)
-            return self.finding("non-finite", message, fix, (origin, sink))
-        if kind == Taint.UNWRITTEN_LDS:
-            place = self.in_lds(first)
-            message = f"a value from {place.text}, which was never written, reaches {reached}"
-            fix = Cure("write_lds_first")
-            return self.finding("uninitialized", message, fix, (sink, origin), place)
-        name = f"'{source.message}'" if source.message else "a variable or tile"
-        message = f"a value from {name}, which was never written, reaches {reached}"
-        fix = Cure("initialize")
-        return self.finding("uninitialized", message, fix, (sink, origin))
-
     def assertion(self, failing: int) -> Finding:
         text = self.site(self.event.here).message
         message = f"assertion failed in {name_lanes(failing)}" + (f": {text}" if text else "")
@@ -173,27 +126,19 @@ def explain(
 ) -> tuple[Finding, ...]:
     """Errors, then warnings, each in the order in which they arose."""
     sites = program.code.sites
-    unordered = {
-        origin.site
-        for event in events
-        if event.fault in _ORDERING_FAULTS
-        for origin in (event.here, event.other)
-    }
-    has_named_race = any(event.fault == Fault.LDS_RACE for event in events)
+    causes = Causes(events, sites)
     folded: dict[Any, Finding] = {}
     for event in events:
+        if causes.is_consequence(event):
+            continue
         lines = [sites[origin.site].locations for origin in (event.here, event.other)]
         values = Fault(event.fault).named(event.values)
-        taint = values["kind"] if event.fault == Fault.TAINTED_USE else None
-        # A read that comes too early finds nothing there. The missing order is the fault.
-        if taint == Taint.UNWRITTEN_LDS and event.other.site in unordered:
-            continue
-        if event.fault == Fault.UNNAMED_LDS_RACE and has_named_race:
-            continue
-        key = event.fault, taint, frozenset(lines if taint is None else lines[1:])
+        is_taint = event.fault in (Fault.TAINTED_USE, Fault.DOUBTFUL_USE)
+        key = event.fault, values.get("kind"), frozenset(lines[1:] if is_taint else lines)
         known = folded.get(key)
         if known is None or values.get("needed", 0) < known.details.get("needed", 0):
-            folded[key] = _Explainer(program, space, grid, max_steps, event).explain()
+            finding = _Explainer(program, space, grid, max_steps, event).explain()
+            folded[key] = causes.with_common_cure(event, finding)
         if known is not None:
             folded[key] = dataclasses.replace(folded[key], count=known.count + event.count)
     return tuple(sorted(folded.values(), key=lambda finding: finding.severity))

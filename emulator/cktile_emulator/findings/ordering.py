@@ -4,16 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from cktile_common.hardware.targets import MAX_LGKMCNT
 from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.findings.scene import ROLES, Place, Scene, line_of, name_lanes
 from cktile_emulator.machine.state import Action
-
-
-def _wait(counter: str, needed: int) -> dict[str, Any]:
-    """More LDS instructions can be in flight than a wait can name."""
-    most = MAX_LGKMCNT if counter == "lgkmcnt" else needed
-    return {"counter": counter, "needed": min(needed, most)}
 
 
 class OrderingExplainer(Scene):
@@ -30,7 +23,7 @@ class OrderingExplainer(Scene):
         if carried:
             counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
             message += f", and the {ROLES[other.action]} was not complete at {last_barrier}"
-            fix = Cure("wait_before_barrier", **_wait(counter, needed), barrier=barrier_site)
+            fix = Cure("wait_before_barrier", counter=counter, needed=needed, barrier=barrier_site)
         else:
             message += ", and no barrier lies between them"
             message += f" (the last one was at {last_barrier})" if here.epoch else ""
@@ -104,7 +97,7 @@ class OrderingExplainer(Scene):
 
     def _wait_before_here(self, counter: str, needed: int) -> Cure:
         site, pending = self.site(self.event.here), self.site(self.event.other)
-        return Cure("wait_before", **_wait(counter, needed), site=site, pending=pending)
+        return Cure("wait_before", counter=counter, needed=needed, site=site, pending=pending)
 
     def overtaken_access(self, needed: int, address: int) -> Finding:
         place, role = self.in_lds(address), ROLES[self.event.other.action]

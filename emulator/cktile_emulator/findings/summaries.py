@@ -42,6 +42,8 @@ def line_counters(program: Program, workers: Sequence[Tally]) -> tuple[LineCount
     for worker in workers:
         used = np.flatnonzero(worker.usage["instructions"])
         for index, row in zip(used.tolist(), worker.usage[used].tolist(), strict=True):
+            if program.code.sites[index].is_scalar:
+                continue
             count, lds_bytes, cycles, ideal_cycles, degree, global_bytes, lines = row
             location = (*program.code.sites[index].locations, _NOWHERE)[0]
             total = totals[location]

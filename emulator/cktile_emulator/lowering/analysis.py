@@ -16,7 +16,7 @@ Written = dict[Op, set[int]]
 """For each variable, the indices of some of its elements."""
 
 
-def _reach(roots: Iterable[Op], neighbours: Callable[[Op], Iterable[Op]]) -> set[Op]:
+def reach(roots: Iterable[Op], neighbours: Callable[[Op], Iterable[Op]]) -> set[Op]:
     reached, pending = set(), list(roots)
     while pending:
         if (op := pending.pop()) not in reached:
@@ -50,13 +50,13 @@ class Analysis:
                 for operand in op.operands:
                     moved_to[operand].append(op)
         loads = (op for op in ops if OPS[op.name].counter and op.type)
-        self.holds_loads = _reach(loads, lambda op: moved_to.get(op, ()))
+        self.holds_loads = reach(loads, lambda op: moved_to.get(op, ()))
         """Values and variables that may hold a load which nothing has waited for."""
 
         self.memory_ops = [op for op in ops if OPS[op.name].effect == "memory"]
         self._staged = [op.operands[1] for op in self.memory_ops if op.name == "lds_store"]
         roots = (operand for op in self.memory_ops for operand in address_operands(op))
-        self.feeds_addresses = _reach(roots, self._address_inputs)
+        self.feeds_addresses = reach(roots, self._address_inputs)
         """Where an int32 overflow would matter."""
 
     @property
@@ -71,8 +71,12 @@ class Analysis:
             for op in looping
             if op.name == "if" and any(part and part[-1].name in TERMINATORS for part in op.regions)
         )
-        inputs = _reach(conditions, lambda op: (*op.operands, *self._stored.get(op, ())))
+        inputs = reach(conditions, self.inputs)
         return any(OPS[op.name].counter == "vmcnt" for op in inputs & looping)
+
+    def inputs(self, op: Op) -> Iterable[Op]:
+        """Its operands, or for a variable all that is written to it."""
+        return (*op.operands, *self._stored.get(op, ()))
 
     def _address_inputs(self, op: Op) -> Iterable[Op]:
         if op.result.dtype is dt.bool_ or op.name.startswith("rem_"):
@@ -82,7 +86,7 @@ class Analysis:
             return (value for value in staged if value.result.dtype.is_integer)
         if OPS[op.name].effect == "memory":
             return ()
-        return (*op.operands, *self._stored.get(op, ()))
+        return self.inputs(op)
 
     def _collect_writes(self, region: Region) -> Written:
         written: Written = defaultdict(set)

@@ -28,8 +28,10 @@ from cktile_emulator.lowering.values import (
     register_count,
 )
 from cktile_emulator.lowering.variables import Variables
+from cktile_emulator.lowering.watching import Watching
 from cktile_emulator.machine import accesses, alu, control, counters, cross_lane
 from cktile_emulator.machine.handlers import Handler
+from cktile_emulator.machine.taints import Taint
 from cktile_emulator.machine.transfers import Flag, Space
 
 _LOAD_COST = 40
@@ -44,14 +46,14 @@ _IDS = ("thread_id", "lane_id", "warp_id", "block_id", "grid_size")
 
 @functools.cache
 def _elementwise_handlers(
-    name: str, result: DType, types: tuple[DType, ...], watch_overflow: bool
+    name: str, result: DType, types: tuple[DType, ...], watch: Taint | None, is_guard: bool
 ) -> tuple[Handler, Handler]:
-    rule = propagation.rule_for(name, result, types[0])
+    rule = "guard" if is_guard else propagation.rule_for(name, result, types[0])
     if name == "select":  # It only moves bits.
         result = dt.uint64 if result.bits == 64 else dt.uint32
         types = dt.bool_, result, result
     return (
-        alu.elementwise(name=name, result=result, types=types, watch_overflow=watch_overflow),
+        alu.elementwise(name=name, result=result, types=types, watch=watch),
         propagation.through_elementwise(
             rule=rule, result=_by_size(result), types=tuple(map(_by_size, types))
         ),
@@ -73,7 +75,7 @@ class Instructions:
     def __init__(self, kernel: Kernel, nan_origin: bool) -> None:
         self.kernel, self._nan_origin = kernel, nan_origin
         self.analysis, self.emitter = Analysis(kernel), Emitter()
-        self.values = Values(self.emitter)
+        self.values, self._watching = Values(self.emitter), Watching(self.analysis)
         self.variables = Variables(self.emitter, self.values, self.analysis)
         self.slot_registers: dict[int, list[tuple[int, int]]] = {}
         self._pieces: dict[Op, Pieces] = {}
@@ -132,10 +134,9 @@ class Instructions:
         for value, dtype in zip(op.operands, types, strict=True):
             registers = self.values.use(self._packed(value, None if whole else 1))
             columns += (registers[0::2], registers[1::2]) if dtype.bits == 64 else (registers,)
-        watch = result is dt.int32 and op.name in alu.CAN_OVERFLOW
-        watch = watch and op in self.analysis.feeds_addresses
-        watch = watch and (op.name != "cast" or types[0] is dt.int64)
-        main, taint = _elementwise_handlers(op.name, result, types, watch)
+        watch, is_guard = self._watching.taint_for(op), self._watching.is_guard(op)
+        self.emitter.site.computes = op if watch else None
+        main, taint = _elementwise_handlers(op.name, result, types, watch, is_guard)
         cost = len(targets) * (_SLOW_COST if op.name.startswith(_SLOW) else 1)
         self.emitter.emit(main, interleaved(*columns), cost=cost, taint=taint)
         if self._nan_origin:

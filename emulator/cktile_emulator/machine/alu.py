@@ -15,9 +15,10 @@ from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.machine.handlers import Instruction, handler
-from cktile_emulator.machine.lanes import ballot, join_halves, split_halves, spread, store_lanes
+from cktile_emulator.machine.lanes import join_halves, split_halves, store_lanes
+from cktile_emulator.machine.overflow import is_wrong, mark_wrong
 from cktile_emulator.machine.state import REGISTER, Wave
-from cktile_emulator.machine.taints import Taint, new_taints
+from cktile_emulator.machine.taints import Taint
 from cktile_emulator.native import (
     Local,
     Type,
@@ -117,6 +118,7 @@ _MEANINGS: dict[str, Callable[..., Vec]] = {
     "shr": lambda a, b: a >> _shift_count(b),
     "popcount": _intrinsic("ctpop"),
     "clz": _intrinsic("ctlz", flag=False),
+    "checked_index": lambda a, _: a,
     "div": operator.truediv,
     "fma": fma,
     "ldexp": _ldexp,
@@ -130,7 +132,7 @@ _MAKE_NANS = frozenset(
 )
 _CHEAP = frozenset(
     {"add", "sub", "mul", "neg", "abs", "and", "or", "xor", "not", "shl", "shr", "min", "max"}
-    | {"fma", "rint", "select", "eq", "ne", "lt", "le"}
+    | {"checked_index", "fma", "rint", "select", "eq", "ne", "lt", "le"}
 )
 
 
@@ -177,23 +179,6 @@ def read_value(wave: Wave, registers: Sequence[Vec], dtype: DType, first: Any, l
     return value.view(_NATIVE.get(dtype, u32))
 
 
-def _overflows(name: str, result: Vec, a: Vec, b: Vec | None = None) -> Vec:
-    """Where an int32 result is not the true one."""
-    if name == "cast":
-        return result.to(i64) != a
-    if b is None:
-        return (a & result) < 0
-    if name == "mul":
-        # A true wrap is off by a multiple of 2**32, far more than a float's rounding.
-        return abs(a.to(f32) * b.to(f32) - result.to(f32)) > 2.0**30
-    if name == "shl":
-        return (result >> _shift_count(b)) != a
-    return ((a ^ result) & ((b ^ result) if name == "add" else (a ^ b))) < 0
-
-
-CAN_OVERFLOW = frozenset({"add", "sub", "mul", "neg", "shl", "cast"})
-
-
 @handler
 def elementwise(
     wave: Wave,
@@ -202,8 +187,9 @@ def elementwise(
     name: str,
     result: DType,
     types: tuple[DType, ...],
-    watch_overflow: bool = False,
+    watch: Taint | None = None,
 ) -> None:
+    """An integer result that is not the true one gets a taint of the kind `watch`."""
     all_types = (result, *types)
     cheap = name in _CHEAP and max(dtype.bits for dtype in all_types) <= 32
     lanes = 32 if cheap else 16 if name in ("cast", "ldexp") else 8
@@ -217,20 +203,13 @@ def elementwise(
             halves = split_halves(bits) if len(targets) == 2 else (bits,)
             for target, half in zip(targets, halves, strict=True):
                 store(wave.register(target) + first * u32.size, half)
-            if watch_overflow:
-                wrapped.set(wrapped.get() | _overflows(name, bits.view(i32), *values))
-        if watch_overflow:
+            if watch:
+                wrapped.set(wrapped.get() | is_wrong(name, result, bits, *values))
+        if watch:
             with if_(wrapped.get().any(), likely=False):
                 values = [read_value(wave, *pair, 0, WAVE_SIZE) for pair in pairs]
-                _taint_overflow(wave, name, targets[0], values)
-
-
-def _taint_overflow(wave: Wave, name: str, target: Vec, values: Sequence[Vec]) -> None:
-    lanes = ballot(_overflows(name, wave.read(target).view(i32), *values)) & wave.exec
-    with if_((lanes != 0) & (wave.worker.tracks_values != 0)):
-        fresh = new_taints(wave, Taint.OVERFLOW, *values)
-        inherited = load(REGISTER, wave.taint(target))
-        store(wave.taint(target), select(spread(lanes) & (inherited == 0), fresh, inherited))
+                found = _bits(read_value(wave, targets, result, 0, WAVE_SIZE))
+                mark_wrong(wave, watch, name, result, targets, found, values)
 
 
 @handler

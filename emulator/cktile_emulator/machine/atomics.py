@@ -31,6 +31,6 @@ def combiner(kind: str, dtype: DType, flushes: bool) -> Callable[[Vec, Vec], Vec
             pairs = (widen(bits.view(u16).to(u32), dtype) for bits in (old, value))
             return narrow(add(*pairs), dtype).to(u16).view(u32)
         flush = flush_subnormal if flushes else lambda number: number
-        return flush(add(flush(old.view(f32)), flush(value.view(f32)))).view(u32)
+        return add(flush(old.view(f32)), flush(value.view(f32))).view(u32)
 
     return combine

@@ -9,13 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cktile_common.hardware.targets import ALL_LANES
+from cktile_common.hardware.targets import ALL_LANES, MAX_LGKMCNT, MAX_VMCNT
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import Instruction, handler, service
 from cktile_emulator.machine.lanes import each_lane, first_lane, spread, store_lanes
 from cktile_emulator.machine.state import (
-    MAX_OUTSTANDING,
     REGISTER,
     Action,
     Counter,
@@ -24,6 +23,7 @@ from cktile_emulator.machine.state import (
 )
 from cktile_emulator.machine.taints import Taint, new_taints
 from cktile_emulator.native import (
+    Local,
     Vec,
     for_range,
     if_,
@@ -55,17 +55,27 @@ def complete(wave: Wave, is_lgkm: bool, number: Vec) -> None:
 
 def wait(wave: Wave, is_lgkm: bool, outstanding: Vec) -> None:
     """`s_waitcnt` on one counter."""
-    issued = (wave.lgkmcnt if is_lgkm else wave.vmcnt).issued
-    complete(wave, is_lgkm, issued - minimum(issued, outstanding))
+    counter = wave.lgkmcnt if is_lgkm else wave.vmcnt
+    number = Local(counter.issued - minimum(counter.issued, outstanding))
+    # A flat access may have returned early, so it leaves room for an older one to be in flight.
+    with if_(counter.flats != 0, likely=False), loop() as this:
+        this.break_if(number.get() <= counter.completed)
+        this.break_if(counter.needed(number.get()) >= outstanding)
+        number.set(number.get() - 1)
+    complete(wave, is_lgkm, number.get())
 
 
 def issue(wave: Wave, is_lgkm: bool, count: Vec | int = 1) -> Counter:
-    """Count an instruction, whose number is then the counter's `issued`."""
-    counter = wave.lgkmcnt if is_lgkm else wave.vmcnt
+    """Count an instruction, whose number is then the counter's `issued`.
+
+    A wave stalls rather than let a counter overflow, so a full one completes its oldest.
+    """
+    counter, depth = (wave.lgkmcnt, MAX_LGKMCNT) if is_lgkm else (wave.vmcnt, MAX_VMCNT)
     counter.issued += count
+    counter.flats <<= u32(count).to(u64)
     counter.issuer(counter.issued).action = Action.READ
-    with if_(counter.issued - counter.completed > MAX_OUTSTANDING):
-        complete(wave, is_lgkm, counter.issued - MAX_OUTSTANDING)
+    with if_(counter.issued - counter.completed > depth):
+        complete(wave, is_lgkm, counter.issued - depth)
     return counter
 
 
@@ -143,7 +153,7 @@ def report_pending(wave: Wave, register: Vec) -> None:
         loads = wave.ticket(register).loads
         is_lgkm = loads[1] > wave.lgkmcnt.completed
         counter, number = wave.counter(is_lgkm), select(is_lgkm, loads[1], loads[0])
-        needed, lane = counter.issued - number, first_lane(wave.exec)
+        needed, lane = counter.needed(number), first_lane(wave.exec)
         issuer = counter.issuer(number)
         report(
             wave,

@@ -42,6 +42,7 @@ class Fault(IntEnum):
     MISALIGNED_GLOBAL = 20, ("address", "size")
     MISALIGNED_LDS = 21, ("address", "size")
     STRADDLE = 22, ("offset", "size", "limit")
+    DOUBTFUL_USE = 50, ("use", "first", "second")
 
     def named(self, values: Sequence[int]) -> dict[str, int]:
         """An event's `values`, by name."""

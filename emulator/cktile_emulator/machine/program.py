@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cktile_common.base.source import Location
 from cktile_common.hardware.targets import WAVE_SIZE, Target
-from cktile_common.ir.nodes import SharedBuffer
+from cktile_common.ir.nodes import Op, SharedBuffer
 from cktile_emulator.machine.handlers import WORD_BYTES, Handler
 from cktile_emulator.machine.state import Header
 
@@ -40,6 +40,10 @@ class Site:
     element_bytes: int = 0
     payload: Any = None
     """For the front end, when the instruction calls the host."""
+    is_scalar: bool = False
+    """Whether its accesses go through the scalar cache, where coalescing means nothing."""
+    computes: Op | None = None
+    """The IR op, where reports may have to quote its arithmetic."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ SCALAR_DWORDS = 512
 REPORTED_LOOPS = 4
 EVENT_VALUES = 6
 MAX_OUTSTANDING = MAX_VMCNT
-"""Instructions that a wait counter can hold. Issuing another completes the oldest."""
+"""Instructions that the deepest wait counter can hold."""
 
 
 class Action(IntEnum):
@@ -230,11 +230,18 @@ class Counter(Record):
 
     issued = Field(u32)
     completed = Field(u32)
+    flats = Field()
+    """Bit n is set if instruction `issued - n` is a flat access, which may overtake the others."""
     issuers = Area(u8, (MAX_OUTSTANDING + 1) * Origin.SIZE)
 
     def issuer(self, number: Vec) -> Origin:
         """Of an outstanding load that needs an explicit wait. Then its action is `DIRECT`."""
         return Origin.at(self.issuers, number & MAX_OUTSTANDING)
+
+    def needed(self, number: Vec) -> Vec:
+        """The count that a wait must have to complete an outstanding instruction."""
+        later = (u64(1) << (self.issued - number).to(u64)) - 1
+        return (later & ~self.flats).apply("ctpop").to(u32)
 
 
 class Ticket(Record):

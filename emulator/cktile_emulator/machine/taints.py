@@ -18,7 +18,7 @@ from cktile_emulator.native.records import Area, Nested, Record
 ALL_BYTES = 0xF
 LANE_SHIFT = 4
 SOURCE_SHIFT = 10
-KIND_SHIFT = 29
+KIND_SHIFT = 28
 LAST_SOURCE = (1 << (KIND_SHIFT - SOURCE_SHIFT)) - 1
 """Sources are stored as this minus their number, so that the earliest wins a merge."""
 POOLED_SOURCES = 4096
@@ -26,11 +26,13 @@ POOLED_SOURCES = 4096
 
 
 class Taint(IntEnum):
-    DELIBERATE_INFINITY = 1
-    NON_FINITE = 2
-    OVERFLOW = 3
-    UNWRITTEN_REGISTER = 4
-    UNWRITTEN_LDS = 5
+    DOUBTFUL = 1
+    """An integer that is probably not what was meant, which is worth only a warning."""
+    DELIBERATE_INFINITY = 2
+    NON_FINITE = 3
+    OVERFLOW = 4
+    UNWRITTEN_REGISTER = 5
+    UNWRITTEN_LDS = 6
 
 
 class Use(IntEnum):
@@ -60,6 +62,11 @@ def new_taints(wave: Wave, kind: Taint, *details: Vec) -> Vec:
 
 def kind_of(taints: Vec) -> Vec:
     return taints >> KIND_SHIFT
+
+
+def as_kind(taints: Vec, kind: Taint) -> Vec:
+    """The same sources and bytes, under another kind. `taints` must not be clean."""
+    return (taints & ((1 << KIND_SHIFT) - 1)) | (kind << KIND_SHIFT)
 
 
 def on_bytes(taints: Vec, bytes_: Vec | int) -> Vec:

@@ -103,7 +103,8 @@ class Statements:
 
     def _call(self, op: Op) -> Iterator[str]:
         """The prelude's function of the op's name. Its attributes are template arguments."""
-        template = [str(op.attrs[name]) for name in OPS[op.name].attrs]
+        row = OPS[op.name]
+        template = [] if row.elementwise else [str(op.attrs[name]) for name in row.attrs]
         if op.name in CONVERSIONS or op.name == "bitcast":
             template = [type_name(op.result if op.name == "bitcast" else op.result.dtype)]
         function = template.pop(0) if op.name == "mfma" else function_name(op.name)

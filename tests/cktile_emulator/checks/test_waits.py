@@ -203,3 +203,40 @@ def test_an_async_tile_needs_the_direct_load_barrier():
     assert (
         only("missing-wait", async_tile, DATA, out, sync=ck.block_sync_lds).details["needed"] == 0
     )
+
+
+@ck.kernel(block_size=128)
+def undrained(x: ck.Tensor, out: ck.Tensor, *, count):
+    t, buffer, lds = ck.get_thread_id(), ck.Buffer(x.data, 256), ck.shared(ck.int32, 512)
+    own = lds + ck.get_warp_id() * 64
+    buffer.load_to_lds(own, t, 1)
+    buffer.load_to_lds(own + 128, t, 1)
+    buffer.load_to_lds(own + 256, t, 1)
+    buffer.load_to_lds(own + 384, t, 1)
+    ck.block_sync_lds_direct_load(vmcnt=count)
+    lds.store(3 * t, ck.ext_vector(ck.int32, 3)(0))
+
+
+def test_one_missing_drain_has_one_fix():
+    found = findings(undrained, DATA, ints(128), count=4)
+    (fix,) = {finding.fix for finding in found if finding.severity == "error"}
+    assert len(found) > 2 and fix.startswith(
+        "ck.block_sync_lds_direct_load(vmcnt=1) as the barrier"
+    )
+    assert all(f.severity == "warning" for f in findings(undrained, DATA, ints(128), count=1))
+
+
+@ck.kernel(block_size=64)
+def overtaken_by_later_reads(out: ck.Tensor, *, later):
+    t, lds, value = ck.get_thread_id(), ck.shared(ck.int32, 64), ck.var(dtype=ck.int32)
+    lds[t] = t
+    lds.load_raw(value, t)
+    for _ in ck.static_range(later):
+        lds[t] = t
+    out[t] = value.get()
+
+
+def test_lgkmcnt_holds_15():
+    clean(overtaken_by_later_reads, ints(64), later=15)
+    finding = only("missing-wait", overtaken_by_later_reads, ints(64), later=14)
+    assert finding.details["needed"] == 14

@@ -51,9 +51,10 @@ def branch_indirect(wave: Wave, instruction: Instruction) -> None:
 
 
 @handler
-def read_clock(wave: Wave, instruction: Instruction) -> None:
-    """Operands: 64-bit result. Time is the number of steps that the block has taken."""
-    write_scalar(wave, instruction, 0, wave.worker.steps)
+def give_way(wave: Wave, instruction: Instruction) -> Vec:
+    """Ends the wave's slice, which also brings the block's count of steps up to date."""
+    wave.pc = instruction.next
+    return stop(wave, WaveState.READY)
 
 
 @handler

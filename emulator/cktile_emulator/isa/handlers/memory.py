@@ -13,6 +13,7 @@ from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import ballot, copy_bytes, fill, first_lane
 from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Origin, Wave
 from cktile_emulator.native import (
+    Vec,
     for_range,
     i32,
     if_,
@@ -64,7 +65,22 @@ def buffer_address(wave: Wave, instruction: Instruction, *, indexed: bool) -> No
             taints = load(REGISTER, wave.taint(offset)) if number == 3 else REGISTER(0)
             store(wave.taint(first + number), taints)
     unmodelled = (((high & _SWIZZLED) | (last & LANE_INDEXED)) != 0) & (wave.exec != 0)
+    # A descriptor that was never set, or is still loading, is the kernel's fault and not our gap.
+    unmodelled &= (high != POISON) & (last != POISON)
     write_scalar(wave, instruction, 9, unmodelled.to(u32))
+
+
+def mark_loading(wave: Wave, number: Vec) -> None:
+    """The running instruction fills this scalar register, which needs lgkmcnt(0) before its use."""
+    store(wave.scalar(FIRST_PENDING_SLOT + number), wave.site + 1)
+
+
+@handler
+def read_clock(wave: Wave, instruction: Instruction) -> None:
+    """Operands: the number of a pair of registers. Time is the steps that the block has taken."""
+    store(wave.scalar(instruction[0]), wave.worker.steps)
+    for half in range(2):
+        mark_loading(wave, instruction[0] + half)
 
 
 @handler
@@ -87,7 +103,7 @@ def scalar_load(
     with for_range(count) as index:
         address, register = start + index.to(u64) * u32.size, wave.scalar(first + index)
         store(register, u32(0))
-        store(wave.scalar(FIRST_PENDING_SLOT + first + index), wave.site + 1)
+        mark_loading(wave, first + index)
         with if_(index < room // u32.size):
             # Compilers widen the load of an array's last bytes to a whole dword.
             left = region.start + region.size - address
@@ -133,6 +149,15 @@ def require_order(wave: Wave, instruction: Instruction, *, is_lgkm: bool) -> Non
     with instruction.rows(1) as (register,):
         with if_(wave.ticket(register).loads[int(not is_lgkm)] > other.completed, likely=False):
             report_pending(wave, register)
+
+
+@handler
+def count_flat(wave: Wave, instruction: Instruction) -> None:
+    """A flat access counts in both counters, and keeps its turn in neither."""
+    for is_lgkm in (False, True):
+        counter = issue(wave, is_lgkm)
+        counter.flats |= 1
+        wave.sign(counter.issuer(counter.issued))
 
 
 @handler

@@ -43,9 +43,7 @@ UPDATES: dict[str, Callable[..., Vec]] = {
     "dec": lambda old, limit: select((old == 0) | (old > limit), limit, old - 1),
     "wrap": lambda old, x, y: select(old >= x, old - x, old + y),
     "fadd": _on("f", lambda old, x: old + x),
-    "fadd_flushed": _on(
-        "f", lambda old, x: floats.flushed(floats.flushed(old) + floats.flushed(x))
-    ),
+    "fadd_flushed": _on("f", lambda old, x: floats.flushed(old) + floats.flushed(x)),
     "fmin": _on("f", lambda old, x: floats.extreme(old, x, largest=False, ieee=boolean(False))),
     "fmax": _on("f", lambda old, x: floats.extreme(old, x, largest=True, ieee=boolean(False))),
     "pk_add_f16": partial(_add_pairs, dtype=fp16),

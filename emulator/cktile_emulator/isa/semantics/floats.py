@@ -166,34 +166,36 @@ def _division_scale(x: Vec) -> int:
 def division_scale(x: Vec, denominator: Vec, numerator: Vec) -> tuple[Vec, Vec]:
     """Moves `x`, one of the other two, to where Newton's iteration meets no subnormal.
 
-    The flag says that only one of them moved, so that the quotient must be scaled back. The guide
-    enlarges a denominator whose reciprocal and quotient are both subnormal; it has to shrink.
+    The flag says that only one of them moved, so that the quotient must be scaled back. The limits
+    are those that others measured on RDNA 3 and 4: the guide's pseudocode divides wrongly.
     """
-    format = _format(x)
-    tiny = 2.0 ** (1 - format.bias)
+    format, is_denominator = _format(x), raw(x) == raw(denominator)
     up, down = x * 2.0 ** _division_scale(x), x * 2.0 ** -_division_scale(x)
-    gap = _exponent_field(numerator) - _exponent_field(denominator)
-    tiny_reciprocal = abs(denominator) > 1 / tiny
-    tiny_quotient = abs(numerator / denominator) < tiny
+    above, below = _exponent_field(numerator), _exponent_field(denominator)
+    widest_gap = (format.bias + 1) * 3 // 4
+    huge_quotient, tiny_quotient = above - below >= widest_gap, below - above >= widest_gap
+    tiny_reciprocal = below >= 2 * format.bias - 1
     cases = (
-        ((numerator == 0) | (denominator == 0), x.type(float("nan")), False),
-        (gap >= (format.bias + 1) * 3 // 4, select(x == denominator, up, x), True),
-        (abs(denominator) < tiny, up, False),
-        (tiny_reciprocal & tiny_quotient, select(x == denominator, down, x), True),
-        (tiny_reciprocal, down, False),
-        (tiny_quotient, select(x == numerator, up, x), True),
-        (_exponent_field(numerator) <= {32: 23, 64: 53}[format.size], up, False),
+        (huge_quotient, select(is_denominator, up, x)),
+        (below == 0, up),
+        (tiny_reciprocal & tiny_quotient, select(is_denominator, down, x)),
+        (tiny_reciprocal, down),
+        (tiny_quotient, select(is_denominator, x, up)),
+        (above <= format.fraction_bits + 1, up),
     )
-    result, flag = x, x < x
-    for applies, value, scales_back in reversed(cases):
-        result, flag = select(applies, value, result), select(applies, scales_back, flag)
-    return result, flag
+    result = x
+    for applies, value in reversed(cases):
+        result = select(applies, value, result)
+    invalid = _from_raw(raw(x).type(format.sign | format.infinity | format.quiet))
+    has_zero = (numerator == 0) | (denominator == 0)
+    return select(has_zero, invalid, result), huge_quotient | tiny_quotient
 
 
 def division_fma(a: Vec, b: Vec, c: Vec, scales_back: Vec) -> Vec:
     """The last step of a division, which undoes `division_scale` before its one rounding.
 
-    The guide only ever scales up. The size of `c`, the quotient so far, tells the direction.
+    The guide only ever scales up. As measured, it does so if `c`, the quotient so far, is 2 or
+    more, and otherwise scales down.
     """
     format, scale = _format(a), 2.0 ** _division_scale(a)
     result = fma(a, b, c)
@@ -205,7 +207,7 @@ def division_fma(a: Vec, b: Vec, c: Vec, scales_back: Vec) -> Vec:
     is_tie = (abs(result - result / scale * scale) == half_step) & is_inexact
     nudge = a.type(half_step).apply("copysign", error)
     smaller = select(is_tie, result + nudge, result) / scale
-    return select(scales_back, select(abs(c) >= 1, result * scale, smaller), result)
+    return select(scales_back, select(abs(c) >= 2, result * scale, smaller), result)
 
 
 def division_fixup(quotient: Vec, denominator: Vec, numerator: Vec) -> Vec:

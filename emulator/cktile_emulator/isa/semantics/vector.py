@@ -121,11 +121,12 @@ def _integer_dot(a: Vec, b: Vec, c: Vec, *, width: int, signed: bool) -> Vec:
     return sum((like(x * y, c) for x, y in pairs), c)
 
 
-def _float_dot(a: Vec, b: Vec, c: Vec, *, dtype: DType) -> Vec:
+def _float_dot(a: Vec, b: Vec, c: Vec, target: Target, *, dtype: DType) -> Vec:
     def widen(half: Vec) -> Vec:
         if dtype is bf16:
             return floats.flushed((half << 16).view(f32)).to(f64)
-        return half_to_float(floats.flush_bits(half.to(u16))).to(f64)
+        code = half.to(u16)
+        return half_to_float(floats.flush_bits(code) if target.dot2_flushes_fp16 else code).to(f64)
 
     pairs = zip(parts(a, 16), parts(b, 16), strict=True)
     return sum((widen(x) * widen(y) for x, y in pairs), c.to(f64))
@@ -309,8 +310,8 @@ VECTOR_OPS: dict[str, VectorOp] = {
     "sqrt_f64": _approximate(lambda x: x.apply("sqrt")),
     "sin": _approximate(partial(floats.sine_of_turns, cosine=False)),
     "cos": _approximate(partial(floats.sine_of_turns, cosine=True)),
-    "dot2_f32_f16": _approximate(partial(_float_dot, dtype=fp16), floats="flushed"),
-    "dot2_f32_bf16": _approximate(partial(_float_dot, dtype=bf16), floats="flushed"),
+    "dot2_f32_f16": _approximate(partial(_float_dot, dtype=fp16), ("target",), "flushed"),
+    "dot2_f32_bf16": _approximate(partial(_float_dot, dtype=bf16), ("target",), "flushed"),
     # Conversions. Storing a result converts it to the instruction's type.
     "cvt": _rounding(lambda x: x),
     **{

@@ -32,13 +32,10 @@ class CodeSite(Site):
 
     def __init__(self, code: CodeObject, address: int, instruction: Instruction | None) -> None:
         self.code, self.address, self.instruction = code, address, instruction
-        self.loops, self.message, self.tile, self.element_bytes, self.payload = (
-            (),
-            "",
-            None,
-            0,
-            None,
-        )
+        self.loops, self.message, self.element_bytes = (), "", 0
+        self.tile = self.payload = self.computes = None
+        # With no instruction, it is the hardware that preloads the arguments.
+        self.is_scalar = instruction is None or instruction.encoding == "SMEM"
 
     @functools.cached_property
     def locations(self) -> tuple[Location, ...]:  # type: ignore[override]

@@ -201,8 +201,7 @@ class MemoryWriter:
         low, high = registers(self._add_offset(address, constant_places(offset, 2)))
         masks = [writer.spare_scalar(2) for _ in range(3)]
         writer.emit(memory.split_flat(), high, *(place for mask in masks for place in mask))
-        for is_lgkm in (False, True):
-            writer.emit(memory.count_as_load(is_lgkm=is_lgkm), 1)
+        writer.emit(memory.count_flat())
         for mask, space in zip(masks, (Space.LDS, Space.SCRATCH, Space.GLOBAL), strict=True):
             with writer.unless_zero(mask), writer.only_lanes(mask):
                 words = (low, high, 0) if space is Space.GLOBAL else (low, 0)
@@ -220,7 +219,8 @@ class MemoryWriter:
         if instruction.has(Trait.NO_OPERANDS):
             return
         if instruction.has(Trait.READS_CLOCK):
-            return writer.emit(flow.read_clock(), *operands["dst"])
+            writer.emit(flow.give_way())
+            return writer.emit(memory.read_clock(), instruction.operands["dst"].number)
         if not instruction.has(Trait.LOADS) or instruction.has(Trait.SCRATCH):
             raise UnsupportedError
         offsets = (
@@ -244,6 +244,11 @@ class MemoryWriter:
         if instruction.has(Trait.BETWEEN_LANES):
             return self._between_lanes(instruction, operands)
         transfer, address = self._transfer(instruction, operands), operands.get("address", ZEROS)
+        fills_half = bool(transfer.result) and instruction.has(Trait.LOW_HALF | Trait.HIGH_HALF)
+        # With ECC, a load of 16 bits clears the other half of its register.
+        other_half = ZEROS
+        if fills_half and not writer.code.has_ecc:
+            other_half = writer.vector("v_mov_b32", None, transfer.result)
         if instruction.encoding == "DS":
             self._lds(instruction, operands, transfer)
         elif instruction.encoding == "MUBUF":
@@ -258,8 +263,7 @@ class MemoryWriter:
             if "base" in operands:
                 address = self._add_offset(operands["base"], address + ZEROS)
             self._access(transfer, Space.GLOBAL, (*registers(address), offset))
-        # With ECC on, as on these GPUs, a 16-bit load clears the other half of its register.
-        if transfer.result and instruction.has(Trait.HIGH_HALF):
-            writer.vector("v_lshlrev_b32", transfer.result, 16, transfer.result)
-        elif transfer.result and instruction.has(Trait.LOW_HALF):
-            writer.vector("v_and_b32", transfer.result, 0xFFFF, transfer.result)
+        if fills_half:
+            offset = 16 if instruction.has(Trait.HIGH_HALF) else 0
+            loaded = writer.vector("v_lshlrev_b32", None, offset, transfer.result)
+            writer.vector("v_bfi_b32", transfer.result, 0xFFFF << offset, loaded, other_half)

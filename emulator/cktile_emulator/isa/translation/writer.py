@@ -9,14 +9,13 @@ from dataclasses import replace
 
 from cktile_common.base.errors import KernelError
 from cktile_common.code_object import CodeObject
-from cktile_common.hardware.dtypes import fp16, fp32, fp64
+from cktile_common.hardware.dtypes import bf16, fp16, fp32, fp64
 from cktile_common.hardware.mfma import Evidence
 from cktile_common.hardware.targets import Target
 from cktile_emulator.checks.tracking import watch_finite
 from cktile_emulator.isa.decoding import Operand, instruction as codes
 from cktile_emulator.isa.decoding.instruction import dwords
 from cktile_emulator.isa.decoding.opcodes import opcode_named
-from cktile_emulator.isa.decoding.opcodes.row import Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import alu, flow
 from cktile_emulator.isa.handlers.memory import LDS_APERTURE, SCRATCH_APERTURE
@@ -31,6 +30,7 @@ from cktile_emulator.isa.handlers.places import (
     scalar_places,
     vector_places,
 )
+from cktile_emulator.isa.handlers.taints import taint_handler
 from cktile_emulator.isa.semantics.typed import DEFAULT_MODE, ROUNDING_BITS
 from cktile_emulator.isa.semantics.vector import VECTOR_OPS
 from cktile_emulator.machine import control
@@ -48,7 +48,13 @@ _APERTURES = {
     codes.PRIVATE_BASE: SCRATCH_APERTURE << 32,
     codes.PRIVATE_LIMIT: (SCRATCH_APERTURE << 32) | 0xFFFFFFFF,
 }
-_FLOATS = {"f16": fp16, "f32": fp32, "f64": fp64}
+_NARROWED_PAIRS = {
+    "cvt_pk_f16_f32": "f16",
+    "cvt_pk_bf16_f32": "bf16",
+    "cvt_pk_fp8_f32": "fp8",
+    "cvt_pk_bf8_f32": "bf8",
+}
+"""What these put in their results, which the tables call plain bits."""
 
 
 class UnsupportedError(Exception):
@@ -60,16 +66,6 @@ def _scalar_handler(name: str) -> Handler:
     if not opcode_named(name).meaning:
         raise UnsupportedError
     return alu.scalar_alu(opcode=opcode_named(name))
-
-
-def _taint_handler(opcode: Opcode) -> Handler | None:
-    if not opcode.result:
-        return None
-    rules = {Trait.MOVES: "copy", Trait.SELECTS: "select", Trait.MAY_MASK: "all"}
-    rule = next((rule for trait, rule in rules.items() if opcode.has(trait)), "any")
-    is_whole = opcode.has(Trait.PACKED | Trait.DOT)
-    needed = tuple(3 if type.endswith("16") and not is_whole else 15 for type in opcode.sources)
-    return alu.propagate_taints(rule=rule, needed=needed, results=dwords(opcode.result))
 
 
 @functools.cache
@@ -84,14 +80,15 @@ def _vector_handlers(
     if opcode.has(Trait.TRUTH_TABLE):  # Its truth table is one more source.
         opcode = replace(opcode, sources=(*opcode.sources, "b32"))
     has_floats = any(type.startswith("f") for type in (opcode.result, *opcode.sources))
+    needed_target = target if "target" in operation.reads else None
     function = alu.vector_alu(
         opcode=opcode,
         clamp=clamp and (opcode.result.startswith("f") or opcode.has(Trait.SATURATES)),
         reads_mode=reads_mode and has_floats,
-        target=target if "target" in operation.reads else None,
+        target=needed_target,
     )
     mode_shift = (0 if opcode.result == "f32" else 2) if operation.rounds and has_floats else None
-    return function, _taint_handler(opcode), mode_shift, operation.approximate
+    return function, taint_handler(opcode, needed_target), mode_shift, operation.approximate
 
 
 def refusal(site: Site, reason: str) -> KernelError:
@@ -215,7 +212,8 @@ class Writer:
             function = alu.with_rounding(mode_shift=mode_shift)
         fixed = *_pair(result), *_pair(mask_out or _DISCARDED_MASK), *_pair(mask_in), inner
         self.emit(function, *fixed, *(p for value in sources for p in _pair(value)), taint=taint)
-        self.watch(result, opcode.result, is_packed=opcode.has(Trait.PACKED))
+        pair = _NARROWED_PAIRS.get(opcode.meaning)
+        self.watch(result, pair or opcode.result, is_packed=bool(pair) or opcode.has(Trait.PACKED))
         return result
 
     def watch(self, result: Value, type: str, is_packed: bool = False) -> None:
@@ -223,8 +221,12 @@ class Writer:
 
         Nothing says which infinities are meant, so each gives way to what makes a NaN of it.
         """
-        if self.watches_floats and type in _FLOATS:
-            function = watch_finite(dtype=_FLOATS[type], packed=is_packed, deliberate=True)
+        if not self.watches_floats:
+            return
+        floats = {"f16": fp16, "bf16": bf16, "f32": fp32, "f64": fp64}
+        floats |= {"fp8": self.target.fp8, "bf8": self.target.bf8}
+        if type in floats:
+            function = watch_finite(dtype=floats[type], packed=is_packed, deliberate=True)
             self.emit(function, *registers(result[1::2] if type == "f64" else result))
 
     def in_vector(self, value: Value) -> Value:

@@ -56,14 +56,27 @@ template <scope Scope, class V> CK_FN V atomic_add_pair(u32* cell, V x) {
   return bitcast<V>(old);
 }
 
-// As on AMD, an fp32 add flushes subnormals in global memory, and keeps them in LDS.
+// In global memory, AMD's fp32 add flushes subnormal inputs only. NVIDIA's would flush the sum too.
+// A term of 2^-102 or more cannot leave a subnormal sum, so only smaller ones need the loop.
+template <scope Scope> CK_FN f32 atomic_add_tiny(u32* cell, f32 x) {
+  u32 old = 0, expected;
+  do {
+    expected = old;
+    old = swap_word<Scope>(cell, expected, bits(flushed(from_bits(old)) + flushed(x)));
+  } while (old != expected);
+  return from_bits(old);
+}
+
 #define CK_ATOMIC(name) Scope == scope::system ? name##_system(typed, x) : name(typed, x)
 template <atomic Kind, scope Scope, class V> CK_FN V apply_atomic(u32* cell, V x) {
   V* typed = reinterpret_cast<V*>(cell);
   asm volatile("" ::: "memory");
   V old;
   if constexpr (length_of<V> == 2) old = atomic_add_pair<Scope>(cell, x);
-  else if constexpr (Kind == atomic::add) old = CK_ATOMIC(atomicAdd);
+  else if constexpr (is_same<V, f32>) {
+    const bool is_tiny = __isGlobal(cell) && (bits(x) & infinity_bits) < bits(power_of_two(-102));
+    old = is_tiny ? atomic_add_tiny<Scope>(cell, x) : (CK_ATOMIC(atomicAdd));
+  } else if constexpr (Kind == atomic::add) old = CK_ATOMIC(atomicAdd);
   else if constexpr (Kind == atomic::min) old = CK_ATOMIC(atomicMin);
   else if constexpr (Kind == atomic::max) old = CK_ATOMIC(atomicMax);
   else if constexpr (Kind == atomic::exchange) old = CK_ATOMIC(atomicExch);

@@ -168,6 +168,7 @@ template <class T> CK_FN T neg(T a) {
   else return sub(T(0), a);
 }
 template <class T> CK_FN T select(bool condition, T a, T b) { return condition ? a : b; }
+template <class T> CK_FN T checked_index(T a, T) { return a; }
 template <class T> CK_FN T abs(T a) { return select(a < 0, neg(a), a); }
 template <class T> CK_FN T min(T a, T b) { return b < a ? b : a; }
 template <class T> CK_FN T max(T a, T b) { return a < b ? b : a; }

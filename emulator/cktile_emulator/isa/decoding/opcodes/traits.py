@@ -92,7 +92,7 @@ class Trait(Flag):
     MOVES = auto()
     SELECTS = auto()
     MAY_MASK = auto()
-    """One source can hide another, as `x & 0` does."""
+    """A byte of its result depends on only some of its sources' bytes, as in `x & 0xFF`."""
 
     # Spelling
     NO_IMMEDIATE = auto()
