@@ -103,5 +103,6 @@ from cktile_common.lang import (
 )
 from cktile_common.runtime.arguments import sparse_buffer
 from cktile_common.runtime.results import CheckError
+from cktile_common.runtime.unwritten import empty
 
 index_t = int32

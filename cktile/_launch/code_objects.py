@@ -18,12 +18,36 @@ from cktile_common.runtime.results import Run
 if TYPE_CHECKING:
     from cktile_common.code_object import CodeObject, KernelCode
     from cktile_common.runtime.compiled_arguments import PackedArguments
+    from cktile_emulator.device.modules import Module
+    from cktile_emulator.launch.device import Device
 
 
 class _NoSuchKernelError(InputError, KeyError):
     """A KeyError too, so that `in` and `get` work."""
 
     __str__ = InputError.__str__
+
+
+class _Loader:
+    """Keeps a code object's variables from one launch of its kernels to the next."""
+
+    def __init__(self, code: CodeObject) -> None:
+        self.code = code
+        self._lasting: list[tuple[Device, Module]] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Loader, (self.code,)
+
+    def loaded(self) -> tuple[Device, Module]:
+        from cktile_emulator.launch.device import Device
+
+        if not self._lasting:
+            device = Device(self.code.target)
+            module = device.load(self.code)
+            if not module.has_state:  # Then launches from several threads need not take turns.
+                return device, module
+            self._lasting.append((device, module))
+        return self._lasting[0]
 
 
 class CompiledCall:
@@ -43,9 +67,8 @@ class CompiledCall:
 
     def run(self, on: BackendLike = None) -> Run:
         """Run on a `ck.CompiledEmulator`, by default one for the code's own target."""
-        from cktile_emulator.device.address_space import Binding
+        from cktile_emulator.device.bindings import Binding
         from cktile_emulator.findings.languages.hip import HIP
-        from cktile_emulator.launch.compiled import Dispatch, execute
         from cktile_emulator.launch.driver import raise_on_error
 
         code, entry, arguments = self._kernel._code, self._kernel._entry, self._arguments
@@ -56,13 +79,23 @@ class CompiledCall:
                 f'Run it on ck.CompiledEmulator("{code.target}")'
             )
         bindings = [
-            Binding(name, array, written=not arguments.is_table(index))
+            Binding(name, array, not arguments.is_table(index), arguments.allocation_around(index))
             for index, (name, array) in enumerate(
                 zip(arguments.names, arguments.arrays, strict=True)
             )
         ]
-        dispatch = Dispatch(code, entry, *self._shape, bindings, arguments.pack)
-        result = execute(dispatch, backend)
+        (device, module), (grid, block, lds_bytes) = self._kernel._loader.loaded(), self._shape
+        result = device.launch(
+            module,
+            entry.name,
+            grid,
+            block,
+            arguments.pack,
+            lds_bytes=lds_bytes,
+            arrays=bindings,
+            options=backend,
+            count_lines=True,
+        )
         run = Run(
             entry.name,
             backend.name,
@@ -78,8 +111,8 @@ class CompiledCall:
 class CompiledKernel:
     """One kernel of a code object."""
 
-    def __init__(self, code: CodeObject, entry: KernelCode) -> None:
-        self._code, self._entry = code, entry
+    def __init__(self, loader: _Loader, entry: KernelCode) -> None:
+        self._loader, self._code, self._entry = loader, loader.code, entry
 
     @property
     def name(self) -> str:
@@ -107,7 +140,8 @@ class CompiledKernel:
         """Give the kernel its explicit arguments, without copying any array.
 
         `grid` counts blocks and `block` threads, each as an int or up to three. `lds_bytes` is the
-        dynamic LDS. `arrays` are those that only a host address inside a struct points into.
+        dynamic LDS. `arrays` are those that only a host address inside a struct or an array points
+        into, and whole allocations of which an argument is a view.
         """
         from cktile_common.runtime.compiled_arguments import PackedArguments
 
@@ -143,9 +177,9 @@ class CompiledKernels(Mapping[str, CompiledKernel]):
 
     def __init__(self, codes: Iterable[CodeObject]) -> None:
         self._kernels = {
-            name: CompiledKernel(code, entry)
-            for code in codes
-            for name, entry in code.kernels.items()
+            name: CompiledKernel(loader, entry)
+            for loader in map(_Loader, codes)
+            for name, entry in loader.code.kernels.items()
         }
 
     def __getitem__(self, name: str) -> CompiledKernel:

@@ -36,8 +36,9 @@ class CompiledEmulator(MachineBackend):
             kernel_symbol,
             pack_arguments,
         )
-        from cktile_emulator.device.address_space import Binding
-        from cktile_emulator.launch.compiled import Dispatch, execute, load_cached
+        from cktile_emulator.device.bindings import Binding
+        from cktile_emulator.launch.compiled import load_cached
+        from cktile_emulator.launch.device import Device
         from cktile_emulator.launch.driver import raise_on_error
         from cktile_emulator.launch.lowered import bind_arguments
         from cktile_hip.amd.compilers import code_object
@@ -55,13 +56,22 @@ class CompiledEmulator(MachineBackend):
             return pack_arguments(launch, lambda i: address(list(tensors).index(i)), log_address)
 
         code = load_cached(code_object(kernel))
-        entry, block = code.kernel(kernel_symbol(kernel)), (kernel.block_size, 1, 1)
-        result = execute(Dispatch(code, entry, launch.grid, block, 0, bindings, pack), self)
+        device = Device(self.target, options=self)
+        result = device.launch(
+            device.load(code),
+            kernel_symbol(kernel),
+            launch.grid,
+            (kernel.block_size, 1, 1),
+            pack,
+            arrays=bindings,
+            is_foreign=False,
+            count_lines=True,
+        )
         observed = (
             log.read(lambda at, n: np.array(records[at : at + n])) if log else Observed((), {}, "")
         )
         sys.stdout.write(observed.text)
-        findings = (*observed.findings, *result.findings)
+        findings = (*self.wanted(observed.findings), *result.findings)
         run = self.run_of(
             launch, findings=findings, probes=observed.probes, counters=result.counters
         )

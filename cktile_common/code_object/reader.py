@@ -78,6 +78,8 @@ class CodeObject:
     """(place, value): a loader writes the load address plus `value` at `place`."""
     has_ecc: bool = True
     """False if it was built for `sramecc-`, and so runs only on a GPU that has ECC turned off."""
+    variables: tuple[Symbol, ...] = field(default=(), repr=False)
+    """`__device__` and `__constant__` ones."""
 
     @functools.cached_property
     def lines(self) -> LineTable:
@@ -161,13 +163,15 @@ def _check_header(elf: Any, data: bytes) -> tuple[Target, int]:
 def _parse_device_elf(elf: Any, data: bytes) -> CodeObject:
     target, version = _check_header(elf, data)
     segments = tuple(_segments(elf, data))
-    addresses, functions = {}, {}
+    addresses, functions, variables = {}, {}, {}
     for kind in ("SHT_DYNSYM", "SHT_SYMTAB"):
         for table in elf.iter_sections(kind):
             for symbol in table.iter_symbols():
                 address = addresses[symbol.name] = symbol["st_value"]
                 if symbol["st_info"]["type"] == "STT_FUNC":
                     functions[address] = Symbol(symbol.name, address, symbol["st_size"])
+                elif symbol["st_info"]["type"] == "STT_OBJECT" and not symbol.name.endswith(".kd"):
+                    variables[symbol.name] = Symbol(symbol.name, address, symbol["st_size"])
     kernels = {}
     for item in _metadata(elf):
         if item.symbol not in addresses:
@@ -179,7 +183,12 @@ def _parse_device_elf(elf: Any, data: bytes) -> CodeObject:
     ordered = tuple(functions[address] for address in sorted(functions))
     pointers = tuple(_pointers(elf, segments))
     has_ecc = (elf["e_flags"] & _SRAMECC_FLAGS) != _SRAMECC_OFF
-    return CodeObject(data, target, version, kernels, segments, ordered, pointers, has_ecc)
+    inside = tuple(
+        item
+        for item in variables.values()
+        if any(0 <= item.address - part.address <= part.size - item.size for part in segments)
+    )
+    return CodeObject(data, target, version, kernels, segments, ordered, pointers, has_ecc, inside)
 
 
 def _open_elf(data: bytes) -> Any:

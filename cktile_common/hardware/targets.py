@@ -43,6 +43,15 @@ class Target:
     """Which of `global`, `buffer` and `lds` can add a pair of bf16 atomically."""
     dot2_flushes_fp16: bool = False
     """Whether `v_dot2_f32_f16` takes subnormal inputs for zeros (LLVM's tests on hardware)."""
+    simds_per_cu: int = 4
+    waves_per_simd: int = 8
+    vgprs_per_simd: int = 512
+    """For each lane, accumulation registers included. Its resident waves share them."""
+    vgpr_granule: int = 8
+    lds_granule: int = 512
+    compute_units: int = 304
+    """Of the largest product, or of one of its dies where each is a device of its own."""
+    memory_bytes: int = 192 << 30
     compilable: bool = True
     """False where only the MFMA arithmetic is modelled."""
 
@@ -66,14 +75,17 @@ class Target:
 TargetLike = Target | str | None
 """A target, or its name. None is the one being traced for."""
 
-GFX908 = Target("gfx908", "MI100", compilable=False)
-GFX90A = Target("gfx90a", "MI200", dot2_flushes_fp16=True)
+GFX908 = Target("gfx908", "MI100", compute_units=120, memory_bytes=32 << 30, compilable=False)
+GFX90A = Target("gfx90a", "MI200", dot2_flushes_fp16=True, compute_units=110, memory_bytes=64 << 30)
 GFX942 = Target("gfx942", "MI300", has_float8=True, packed_bf16_atomics=("global", "lds"))
 GFX950 = Target(
     "gfx950",
     "MI350",
     lds_bytes=160 * 1024,
     lds_banks=64,
+    lds_granule=1280,
+    compute_units=256,
+    memory_bytes=288 << 30,
     fp8=fp8_ocp,
     bf8=bf8_ocp,
     has_float8=True,

@@ -67,14 +67,19 @@ class SparseBuffer(np.ndarray):  # type: ignore[type-arg]
     """An array over pages that the operating system supplies only when they are touched."""
 
 
-def sparse_buffer(shape: int | Sequence[int], dtype: Any) -> NDArray[Any]:
-    """An array of zeros that takes memory only where it is written, however large it is."""
+def as_shape(shape: int | Sequence[int], what: str) -> tuple[int, ...]:
     try:
         lengths = tuple(map(operator.index, shape if np.ndim(shape) else (shape,)))  # type: ignore[arg-type]
     except (TypeError, ValueError):
-        raise InputError(f"a sparse buffer's shape is integers, not {shape!r}") from None
+        raise InputError(f"{what}'s shape is integers, not {shape!r}") from None
     if any(length < 0 for length in lengths):
-        raise InputError(f"a sparse buffer cannot have the shape {lengths}")
+        raise InputError(f"{what} cannot have the shape {lengths}")
+    return lengths
+
+
+def sparse_buffer(shape: int | Sequence[int], dtype: Any) -> NDArray[Any]:
+    """An array of zeros that takes memory only where it is written, however large it is."""
+    lengths = as_shape(shape, "a sparse buffer")
     element = as_dtype(dtype).dtype
     nbytes = math.prod(lengths) * element.itemsize
     try:

@@ -71,6 +71,7 @@ class PackedArguments:
             )
         self.arrays: list[NDArray[Any]] = []
         self.names: list[str] = []
+        self._indices: dict[int, int] = {}
         self._tables: dict[int, _Layout] = {}
         self._layout = _Layout(bytes(kernel.argument_bytes), 1)
         for number, (argument, value) in enumerate(zip(wanted, values, strict=True)):
@@ -84,8 +85,10 @@ class PackedArguments:
             if argument.kind == "global_buffer" and isinstance(value, np.floating):
                 raise KernelError(f"{name} of {kernel.name} is a pointer: pass an array or None")
             self._layout.put(argument.offset, part)
-        for number, array in enumerate(arrays):
-            self._pointer(array, f"arrays[{number}]", 0)
+        self._further = {
+            self._pointer(array, f"arrays[{number}]", 0).pointers[0]
+            for number, array in enumerate(arrays)
+        }
 
     @staticmethod
     def _number(value: Any, argument: KernelArgument, name: str) -> _Layout | None:
@@ -115,7 +118,7 @@ class PackedArguments:
             )
         if isinstance(array, DeviceArray):
             raise KernelError(f"{name} is in a GPU's memory. Copy it to the host for the emulator")
-        index = next((n for n, known in enumerate(self.arrays) if known is array), len(self.arrays))
+        index = self._indices.setdefault(id(array), len(self.arrays))
         if index == len(self.arrays):
             self.arrays.append(array)
             self.names.append(name)
@@ -175,6 +178,18 @@ class PackedArguments:
     def is_table(self, index: int) -> bool:
         """Whether this array is one of ours, standing for an array of objects."""
         return index in self._tables
+
+    def allocation_around(self, index: int) -> NDArray[Any] | None:
+        """The largest contiguous one of `arrays=` that this argument is a view of."""
+        if index in self._further:
+            return None
+        low, high = byte_bounds(self.arrays[index])
+        around = (
+            array
+            for array in (self.arrays[other] for other in self._further)
+            if array.flags.forc and 0 <= low - address_of(array) <= array.nbytes - (high - low)
+        )
+        return max(around, key=lambda array: array.nbytes, default=None)
 
     def pack(self, address: Callable[[int], int]) -> bytes:
         """`address(i)` is where element (0, ..., 0) of `arrays[i]` lies."""

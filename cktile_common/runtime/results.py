@@ -19,6 +19,32 @@ CACHE_LINE_BYTES = 128
 """The unit in which coalescing is counted."""
 
 
+HOST = (-1, -1, -1), -1, -1
+"""The block, wave and lane of an `Access` that no one lane made, such as the host's."""
+
+FINDING_KINDS = (
+    "assertion",
+    "deadlock",
+    "divergent-barrier",
+    "global-race",
+    "hazard",
+    "inactive-lane",
+    "index",
+    "lds-race",
+    "lost-update",
+    "misaligned",
+    "missing-wait",
+    "non-finite",
+    "out-of-bounds",
+    "overflow",
+    "step-limit",
+    "stream-race",
+    "uninitialized",
+    "unwritten-output",
+    "use-after-free",
+)
+
+
 class Reported(Protocol):
     """What a caller can do with a report."""
 

@@ -55,10 +55,29 @@ def _elf_at(address):
     return ctypes.string_at(address, start + size * count)
 
 
-def _execute(*arguments):
-    from cktile_emulator.launch.compiled import execute_raw
+def _execute(image, name, grid, block, lds_bytes, argument_bytes, allocations):
+    """Pointers are the host addresses of `allocations`."""
+    from cktile_common.runtime.compiled_arguments import relocate
+    from cktile_common.runtime.results import Run
+    from cktile_emulator.device.bindings import Binding
+    from cktile_emulator.launch.compiled import load_cached
+    from cktile_emulator.launch.device import Device
+    from cktile_emulator.launch.driver import raise_on_error
+    from cktile_emulator.launch.options import Options
 
-    execute_raw(*arguments)
+    code = load_cached(image)
+    device = Device(code.target, options=Options())
+    result = device.launch(
+        device.load(code),
+        name,
+        grid,
+        block,
+        lambda address: relocate(argument_bytes, allocations, address),
+        lds_bytes=lds_bytes,
+        arrays=[Binding(f"allocation{index}", array) for index, array in enumerate(allocations)],
+    )
+    run = Run(name, f"compiled:{code.target}", "software", findings=result.findings)
+    raise_on_error(run, device.options)
 
 
 @dataclass

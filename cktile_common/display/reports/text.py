@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from cktile_common.display.reports.excerpts import excerpts, roles
-from cktile_common.runtime.results import Access, Finding, LineCounters
+from cktile_common.runtime.results import HOST, Access, Finding, LineCounters
 
 _CONTEXT = 2
 _WIDEST_SOURCE = 44
@@ -32,6 +32,8 @@ def tally(findings: Sequence[Finding]) -> str:
 
 
 def who(access: Access) -> str:
+    if (access.block, access.wave, access.lane) == HOST:
+        return f"in {access.operation}" if access.operation else "on the host"
     parts = [f"block {access.block}", f"wave {access.wave}", f"lane {access.lane}"]
     if access.iterations:
         parts.append(f"iteration {', '.join(map(str, access.iterations))}")

@@ -11,8 +11,8 @@ import functools
 from dataclasses import dataclass
 
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, WAVE_SIZE
-from cktile_emulator.device.address_space import CELL_BYTES, LANE_BITS, WRITTEN, accessor_of
-from cktile_emulator.device.regions import Region, Shadow
+from cktile_emulator.checks.shadows import CELL_BYTES, LANE_BITS, WRITTEN, Shadow, accessor_of
+from cktile_emulator.device.regions import Extent, Region
 from cktile_emulator.machine.addressing import ADDRESSES
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
@@ -45,6 +45,10 @@ EXACT_ACCESSORS = 1 << 20
 MAX_ACCESSORS = WRITTEN >> LANE_BITS
 _ALIKE = MAX_ACCESS_BYTES
 _STEPS_PER_CELL = 2
+
+
+def _shadow_of(region: Region) -> Shadow:
+    return Shadow(Extent(region.extent).shadow)
 
 
 def _accessor(wave: Wave, action: Vec) -> Vec:
@@ -117,7 +121,7 @@ class _Cell:
         """From the staged bytes that lie in the cell; `_ALIKE` if there is none."""
         worker, found = self.wave.worker, Local(u64(_ALIKE))
         own = worker.staging + self.lane * worker.staging_stride + self.byte
-        cell_bytes = 1 << Shadow(self.region.shadow).shift
+        cell_bytes = 1 << _shadow_of(self.region).shift
         with for_range(minimum(self.size - self.byte, cell_bytes)) as step:
             differs = load(u8, own + step) != load(u8, data + step)
             found.set(minimum(found.get(), select(differs, step, _ALIKE)))
@@ -147,7 +151,7 @@ class _Cell:
 
     def _add_reader(self, slot: Vec, mine: Vec) -> None:
         """A later writer that is ordered after the two that are kept is ordered after all."""
-        shadow = Shadow(self.region.shadow)
+        shadow = _shadow_of(self.region)
         shadow.has_readers = 1
         first = load(u32, shadow.readers + slot)
         with if_else(self.is_concurrent(first)) as (shared, alone):
@@ -161,7 +165,7 @@ class _Cell:
 
     def remember(self, slot: Vec, known: Vec, mine: Vec) -> None:
         """Of concurrent accesses of one kind the first stays, so the last cannot hide the rest."""
-        shadow, is_writer = Shadow(self.region.shadow), known >= WRITTEN
+        shadow, is_writer = _shadow_of(self.region), known >= WRITTEN
 
         def read() -> None:
             with if_else(is_writer | self.is_concurrent(known)) as (taken, free):
@@ -198,10 +202,10 @@ def _copy_cell(target: Vec, source: Vec, number: Vec, shift: Vec, end: Vec) -> N
 
 def _join_lanes(worker: Worker, region: Region, lanes: Vec, size: Vec) -> tuple[Vec, Vec]:
     """The widest cells that runs of lanes fill, and the first lane of each run."""
-    shadow, leaders = Shadow(region.shadow), Local(lanes)
+    shadow, leaders = _shadow_of(region), Local(lanes)
     width = Local(select((size & (size - 1)) == 0, maximum(1 << shadow.shift, size), size))
     with if_(width.get() > size):
-        starts = load(ADDRESSES, worker.offsets) + region.shadow_offset
+        starts = load(ADDRESSES, worker.offsets) + region.extent_offset
         before = starts.shuffle([0, *range(WAVE_SIZE - 1)])
         follows = ballot(starts - before == size) & lanes & (lanes << 1)
         last, low_bits = ballot(starts + size == shadow.size), starts.to(u8)
@@ -233,10 +237,12 @@ def _split_cells(shadow: Shadow, shift: Vec) -> None:
 def trace_global(wave: Wave, region_address: Vec, active: Vec, lane_size: Vec, action: Vec) -> None:
     """Note the access at `worker.offsets`. A store's data is staged, and not yet in memory."""
     worker, region = wave.worker, Region(region_address)
-    shadow, me, reported = Shadow(region.shadow), _accessor(wave, action), Local(u32(0))
+    with if_(Extent(region.extent).shadow == 0):
+        return_(u64(0))
+    shadow, me, reported = _shadow_of(region), _accessor(wave, action), Local(u32(0))
     is_read, is_atomic = action == Action.READ, action == Action.ATOMIC
     lanes, size = _join_lanes(worker, region, active, lane_size)
-    bias, spanned, low, high = region.shadow_offset, Local(size), Local(~u64(0)), Local(u64(0))
+    bias, spanned, low, high = region.extent_offset, Local(size), Local(~u64(0)), Local(u64(0))
     with each_lane(lanes) as lane:
         start = lane_of(u64, worker.offsets, lane) + bias
         spanned.set(spanned.get() | start)

@@ -1,1 +1,1 @@
-"""Memory as a kernel sees it: addresses and the pages behind them."""
+"""What a device keeps: memory and its addresses, modules and streams."""

@@ -1,229 +1,207 @@
-"""The arrays of a launch, each at a virtual address far from all the others."""
+"""All that one launch can reach: its host arrays, and the allocations of its device."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cktile_common.base.errors import KernelError
-from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT, MAX_ACCESS_BYTES
-from cktile_common.runtime.arguments import (
-    Allocation,
-    SparseBuffer,
-    address_of,
-    byte_bounds,
-    host_allocations,
+from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT
+from cktile_common.runtime import arguments
+from cktile_common.runtime.arguments import address_of, byte_bounds, host_allocations
+from cktile_emulator.device.allocations import Allocation, MemoryKind
+from cktile_emulator.device.bindings import Binding, element_at, gaps_of
+from cktile_emulator.device.memory import Memory
+from cktile_emulator.device.placement import (
+    CARRY_LINE,
+    MORE_ARRAYS,
+    SLOT_BYTES,
+    SLOTS,
+    Placement,
+    staggered,
+    straddling,
 )
-from cktile_emulator.device.pages import Layout, Pages, has_room_for
-from cktile_emulator.device.regions import MAX_GAP_LEVELS, REGION_BITS, Region, Shadow
+from cktile_emulator.device.regions import MAX_REGION_BYTES, Extent, Region, RegionTable
 from cktile_emulator.native.records import round_up
 
-MAX_ARGUMENT_BYTES = 1 << (REGION_BITS - 1)
-_LEAD = 1 << (REGION_BITS - 2)
-"""Room below an argument, so that a negative offset is still told as that argument's."""
-_STAGGER = 0x27_8DDE_6E00
-"""Arguments lie no round distance apart, so that an offset like 2**40 does not hit the next."""
-_MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
-CELL_BYTES = 4
-LANE_BITS = 6
-WRITTEN = 1 << 31
-"""A cell holds a stamp: this bit for a store, the number of an accessor, and a lane."""
-_MOST_SCANNED_CELLS = 1 << 30
-_MOST_BYTES_TAKEN_UNASKED = 1 << 27
+_SLOT_MARGIN = SLOT_BYTES // 4
+"""Room below an array, so that a negative offset is still told as that array's."""
 
 
-def accessor_of(stamp: Any) -> Any:
-    return (stamp & (WRITTEN - 1)) >> LANE_BITS
-
-
-@dataclass(frozen=True, eq=False)
-class Binding:
-    name: str
-    array: NDArray[Any]
-    written: bool = True
-    """False if the code cannot write it. It is then read-only, and not watched for races."""
-
-    @property
-    def is_writable(self) -> bool:
-        return self.written and self.array.flags.writeable
-
-    @property
-    def is_sparse(self) -> bool:
-        return isinstance(self.array, SparseBuffer)
-
-    def fills(self, group: Allocation) -> bool:
-        return self.array.flags.forc and self.array.nbytes == group.nbytes
-
-
-@dataclass(frozen=True)
-class Coverage:
-    written: int
-    first_hole: tuple[int, ...]
-    last_accessor: int
-
-
-def _gaps(binding: Binding) -> tuple[int, list[tuple[int, int]]]:
-    """The bytes in each contiguous piece, and the (stride, length) of pieces, widest first."""
-    array = binding.array
-    run = extent = array.itemsize
-    levels: list[tuple[int, int]] = []
-    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if length == 1 or stride == 0:
-            continue
-        if not levels and stride <= run:
-            run += stride * (length - 1)
-        elif levels and stride % levels[0][0] == 0 and stride // levels[0][0] <= levels[0][1]:
-            levels[0] = levels[0][0], levels[0][1] + stride // levels[0][0] * (length - 1)
-        elif stride >= extent and len(levels) < MAX_GAP_LEVELS:
-            levels.insert(0, (stride, length))
-        else:
-            raise KernelError(
-                f"{binding.name} has shape {array.shape} and strides {array.strides}, whose "
-                "dimensions interleave with gaps between them. Pass a copy, or its base array"
-            )
-        extent += stride * (length - 1)
-    return run, levels
+def _moved(region: Any, start: int) -> Any:
+    copy = Region.host.from_buffer_copy(region)
+    copy.start, copy.fallback, copy.is_surrounding = start, 0, False
+    return copy
 
 
 class AddressSpace:
-    """Binding i owns the addresses whose top bits are i + 1, and only its elements exist there.
+    """Each array has device addresses far from all others, where only its elements exist.
 
-    An array is placed as a device would place a copy of it: at a multiple of 256 bytes, together
-    with any that it overlaps.
+    It is placed as a device would place a copy of it: at a multiple of 256 bytes, together with any
+    that it overlaps. It can be reached by its host address too, as from a table of pointers.
+    The first `own` bindings are the runtime's: their addresses depend on nothing but their order.
     """
 
-    def __init__(self, bindings: Sequence[Binding]) -> None:
-        self.bindings = tuple(bindings)
-        self.groups = host_allocations([binding.array for binding in bindings])
-        self.regions = (Region.host * (len(bindings) + 1))()
-        self.shadows: dict[int, tuple[Any, Pages]] = {}
-        for group in self.groups:
+    def __init__(
+        self,
+        bindings: Sequence[Binding],
+        memory: Memory | None = None,
+        placement: Placement = "aligned",
+        own: int = 0,
+    ) -> None:
+        self.bindings, self.memory, self.own = tuple(bindings), memory, own
+        self.groups = host_allocations([binding.whole for binding in bindings])
+        self.table: RegionTable[Sequence[int]] = RegionTable()
+        """Each region's owner is the indices of the bindings that it may mean."""
+        self.regions: list[Any] = [None] * len(bindings)
+        self.extents: list[Any] = []
+        """One for each group."""
+        self.touched: list[Any] = []
+        """The extents that the last pass reached."""
+        self.named_allocations: list[Allocation] = []
+        """Those that the kernel's arguments point into."""
+        self._placement = placement
+        self._kept: list[Any] = []
+        """Regions that only native code refers to."""
+        self._addresses = [0] * len(bindings)
+        self._next_address = MORE_ARRAYS.start
+        registered = [self._registered_around(group) for group in self.groups]
+        for group, allocation in zip(self.groups, registered, strict=True):
+            self.extents.append(allocation.extent if allocation else self._new_extent(group))
             for index in group.members:
-                self._place(index, group.start)
+                self._place(index, group, self.extents[-1])
+        for group, allocation in zip(self.groups, registered, strict=True):
+            if group.members[0] >= own and group.nbytes and not allocation:
+                self._add_host_addresses(group)
 
-    def _place(self, index: int, group_start: int) -> None:
-        binding, region = self.bindings[index], self.regions[index + 1]
+    def _registered_around(self, group: arguments.Allocation) -> Allocation | None:
+        found = self.memory.near(group.start) if self.memory else None
+        is_host = found is not None and found.kind is MemoryKind.HOST
+        return found if found and is_host and found.holds(group.start, group.nbytes) else None
+
+    def _new_extent(self, group: arguments.Allocation) -> Any:
+        members = [self.bindings[index] for index in group.members]
+        extent = Extent.host(memory=group.start, size=group.nbytes, is_dense=True)
+        extent.cell = min(member.array.itemsize for member in members)
+        for member in members:
+            while (byte_bounds(member.array)[0] - group.start) % extent.cell:
+                extent.cell //= 2
+            extent.is_watched |= member.is_writable
+            fills = member.array.flags.forc and member.array.nbytes == group.nbytes
+            extent.is_dense &= fills and not member.is_sparse
+            if filling := member.filling:
+                extent.pattern, extent.grain = filling.pattern, max(extent.grain, filling.grain)
+        return extent
+
+    def _territory(self, index: int, size: int) -> tuple[int, int, int]:
+        """Its first address, an aligned one in it with room for `size` bytes, and its last."""
+        if index < SLOTS:
+            first = (index + 1) * SLOT_BYTES
+            return first, first + staggered(index, _SLOT_MARGIN), first + SLOT_BYTES - 1
+        share = len(MORE_ARRAYS) // (8 * len(self.bindings))
+        margin, first = 1 << (share.bit_length() - 1), self._next_address
+        start = round_up(first + staggered(index, margin), ALLOCATION_ALIGNMENT)
+        self._next_address = start + size + margin + CARRY_LINE * (self._placement == "straddle")
+        if self._next_address > MORE_ARRAYS.stop:
+            raise KernelError(f"the {len(self.bindings):,} arrays of this launch span too much")
+        return first, start, self._next_address - 1
+
+    def _place(self, index: int, group: arguments.Allocation, extent: Any) -> None:
+        binding = self.bindings[index]
         low, high = byte_bounds(binding.array)
-        if high - low > MAX_ARGUMENT_BYTES:
+        bottom, top = (low, high) if binding.within is None else byte_bounds(binding.within)
+        if top - bottom > MAX_REGION_BYTES:
             raise KernelError(
-                f"{binding.name} spans {high - low} bytes; the emulator's limit is "
-                f"{MAX_ARGUMENT_BYTES}"
+                f"{binding.name} spans {top - bottom} bytes; the emulator's limit is "
+                f"{MAX_REGION_BYTES}"
             )
-        region.shadow_offset = low - group_start
-        lead = _LEAD + index * _STAGGER % _LEAD
-        region.start = (
-            ((index + 1) << REGION_BITS) + lead + (low - group_start) % ALLOCATION_ALIGNMENT
+        first, start, last = self._territory(index, top - bottom)
+        start += low - bottom
+        start -= start % ALLOCATION_ALIGNMENT
+        if self._placement == "straddle" and index >= self.own:
+            start = straddling(start, high - low)
+        self.regions[index] = region = Region.host(
+            start=start + (low - group.start) % ALLOCATION_ALIGNMENT,
+            size=high - low,
+            memory=low,
+            writable=binding.is_writable,
+            extent=ctypes.addressof(extent),
+            extent_offset=low - extent.memory,
+            first=first,
+            last=last,
         )
-        region.size, region.memory, region.writable = high - low, low, binding.is_writable
+        self._addresses[index] = region.start + address_of(binding.array) - low
+        if top - bottom > (binding.array.nbytes if binding.array.flags.forc else 0):
+            self._surround(index, bottom, top)
         if not binding.array.flags.forc and binding.array.size:
-            region.run, levels = _gaps(binding)
+            region.run, levels = gaps_of(binding)
             region.gap_levels = len(levels)
             for level, (stride, length) in enumerate(levels):
                 region.gap_strides[level], region.gap_lengths[level] = stride, length
+        self.table.add(region, (index,))
+
+    def _surround(self, index: int, bottom: int, top: int) -> None:
+        """Let an access that leaves the view fall into any allocation around it."""
+        if self.bindings[index].within is None:
+            return
+        view = self.regions[index]
+        below = view.memory - bottom
+        around = _moved(view, view.start - below)
+        around.memory, around.size, around.is_surrounding = bottom, top - bottom, True
+        around.extent_offset -= below
+        self._kept.append(around)
+        view.fallback = ctypes.addressof(around)
+
+    def _reachable(self, group: arguments.Allocation) -> Iterator[Any]:
+        """Writable ones first, since the first that holds an address is taken."""
+        for index in sorted(group.members, key=lambda index: not self.regions[index].writable):
+            region = self.regions[index]
+            yield Region.host.from_address(region.fallback) if region.fallback else region
+
+    def _add_host_addresses(self, group: arguments.Allocation) -> None:
+        if self.table.overlapping(group.start, group.end - 1):
+            return  # A host with an unusual map of addresses. The device's own come first.
+        chain = [_moved(region, region.memory) for region in self._reachable(group)]
+        for region, following in itertools.pairwise(chain):
+            region.fallback = ctypes.addressof(following)
+        chain[0].first, chain[0].last = group.start, group.end - 1
+        self._kept += chain
+        self.table.add(chain[0], group.members)
 
     def address(self, index: int) -> int:
-        """The virtual address of element (0, ..., 0) of this binding."""
-        region = self.regions[index + 1]
-        return int(region.start + address_of(self.bindings[index].array) - region.memory)
-
-    def watch_for_races(self, smallest_access: int, saves: bool) -> list[str]:
-        """Give fresh shadows to all memory that may be written. `saves` keeps what it held.
-
-        Gives the names of the bindings for whose shadow there is no address space.
-        """
-        self.shadows, unwatched = {}, []
-        for region in self.regions:
-            region.shadow = 0
-        for group in self.groups:
-            members = [self.bindings[index] for index in group.members]
-            if not any(member.is_writable for member in members):
-                continue
-            cell = min(smallest_access, *(member.array.itemsize for member in members))
-            while any(self.regions[index + 1].shadow_offset % cell for index in group.members):
-                cell //= 2
-            # Only a misaligned access can need cells finer than that, and they take address space.
-            finest = 1 if group.nbytes <= _MOST_BYTES_IN_SINGLE_CELLS else cell
-            size = round_up(group.nbytes, MAX_ACCESS_BYTES) // finest * CELL_BYTES
-            layout = Layout(
-                foremost=size,
-                atomics=size,
-                readers=size,
-                second_readers=size,
-                saved=group.nbytes * saves,
-            )
-            if layout.size > _MOST_BYTES_TAKEN_UNASKED and not has_room_for(layout.size):
-                unwatched += [member.name for member in members]
-                continue
-            shadow = Shadow.host()
-            pages = Pages(layout.size)
-            layout.assign(shadow, pages.address)
-            shadow.shift, shadow.finest_shift = cell.bit_length() - 1, finest.bit_length() - 1
-            if all(member.fills(group) and not member.is_sparse for member in members):
-                shadow.shift = MAX_ACCESS_BYTES.bit_length() - 1
-            shadow.low = shadow.size = group.nbytes
-            shadow.memory, shadow.saved = group.start, shadow.saved * saves
-            self.shadows[ctypes.addressof(shadow)] = shadow, pages
-            for index in group.members:
-                self.regions[index + 1].shadow = ctypes.addressof(shadow)
-        return unwatched
-
-    def coverage(self, index: int) -> Coverage | None:
-        """How much of a binding was written, if plain stores wrote some of it and not all."""
-        region, array = self.regions[index + 1], self.bindings[index].array
-        if region.shadow not in self.shadows:
-            return None
-        shadow, pages = self.shadows[region.shadow]
-        if shadow.has_atomics or not shadow.high:
-            return None
-        cell, start = 1 << shadow.shift, region.shadow_offset
-        stamps = pages.array(shadow.foremost, np.uint32, -(-(start + region.size) // cell))
-        if array.flags.forc:  # Only the cells that were touched need a look.
-            first = max(shadow.low, start) // cell
-            stamps = stamps[first : -(-shadow.high // cell)]
-        else:
-            first = (start + address_of(array) - region.memory) // cell * CELL_BYTES
-            strides = [stride // cell * CELL_BYTES for stride in array.strides]
-            shape = [n if stride else 1 for n, stride in zip(array.shape, strides, strict=True)]
-            stamps = np.ndarray(shape, np.uint32, stamps, first, strides)
-        if stamps.size > _MOST_SCANNED_CELLS:
-            return None
-        spans_all = not array.flags.forc or stamps.size * cell >= array.nbytes
-        if spans_all and stamps.min() >= WRITTEN:  # The usual case, with no array of flags.
-            return None
-        is_written = stamps >= WRITTEN
-        if not (written := int(np.count_nonzero(is_written))):
-            return None
-        gap = int(is_written.argmin()) if written < stamps.size else written
-        if array.flags.forc:
-            overhang = max((first + stamps.size) * cell - start - array.nbytes, 0)
-            count = (written * cell - overhang * bool(is_written[-1])) // array.itemsize
-            distance = (first + gap) * cell - start if first * cell == start else 0
-            hole = element_at(array, distance) or ()
-        else:
-            count = written * (array.size // stamps.size)
-            hole = tuple(map(int, np.unravel_index(gap, stamps.shape)))
-        return Coverage(count, hole, accessor_of(int(stamps.max())))
+        """The device address of element (0, ..., 0) of this binding."""
+        return self._addresses[index]
 
     def owner(self, address: int) -> tuple[Binding, int] | None:
         """The binding that an address is nearest, and its distance in bytes from element 0."""
-        index = (address >> REGION_BITS) - 1
-        if not 0 <= index < len(self.bindings):
-            return None
-        return self.bindings[index], address - self.address(index)
+        candidates = []
+        for index in self.table.owner(address) or ():
+            binding, region = self.bindings[index], self.regions[index]
+            is_device_address = region.first <= address <= region.last
+            origin = self.address(index) if is_device_address else address_of(binding.array)
+            candidates.append((binding, address - origin))
+        holders = (pair for pair in candidates if element_at(pair[0].array, pair[1]) is not None)
+        return next(holders, candidates[0] if candidates else None)
 
+    def allocation_near(self, address: int) -> Allocation | None:
+        """The allocation, live or freed, that an address is in or has run out of."""
+        return self.memory.near(address) if self.memory else None
 
-def element_at(array: NDArray[Any], distance: int) -> tuple[int, ...] | None:
-    """The index of the element that holds the byte this far from element 0, if one does."""
-    rest = distance + address_of(array) - byte_bounds(array)[0]
-    index = [0] * array.ndim
-    for axis in sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])):
-        length, stride = array.shape[axis], array.strides[axis]
-        steps = min(max(rest // abs(stride), 0), length - 1) if stride else 0
-        rest -= steps * abs(stride)
-        index[axis] = steps if stride >= 0 else length - 1 - steps
-    return tuple(index) if array.size and 0 <= rest < array.itemsize else None
+    def collect_touched(self, head: int) -> None:
+        """Take the list that native code has made, and ready its extents for another pass."""
+        self.touched = []
+        while head:
+            extent = Extent.host.from_address(head)
+            self.touched.append(extent)
+            head, extent.is_touched = extent.next_touched, False
+
+    def touched_allocations(self) -> list[Allocation]:
+        found = map(self.memory.of_extent, self.touched) if self.memory else ()
+        return [allocation for allocation in found if allocation]
+
+    def end_pass(self, is_undone: bool = False) -> None:
+        """Keep, or forget, which bytes it was the first to write."""
+        for allocation in self.touched_allocations():
+            allocation.end_launch(is_undone)

@@ -12,6 +12,7 @@ from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.findings.causes import Causes
+from cktile_emulator.findings.memory import MemoryExplainer
 from cktile_emulator.findings.ordering import OrderingExplainer
 from cktile_emulator.findings.scene import ROLES, Place, line_of, name_lanes, signed
 from cktile_emulator.findings.values import ValueExplainer
@@ -19,7 +20,7 @@ from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.program import Program
 
 
-class _Explainer(OrderingExplainer, ValueExplainer):
+class _Explainer(MemoryExplainer, OrderingExplainer, ValueExplainer):
     """A method per `Fault`, which takes the fault's values by name."""
 
     def inactive_source(self, source: int) -> Finding:
@@ -33,27 +34,6 @@ class _Explainer(OrderingExplainer, ValueExplainer):
         message = f"{name} needs all 64 lanes, but runs without {name_lanes(missing)}"
         fix = "move it out of the branch that differs between lanes, and launch whole waves"
         return self.finding("inactive-lane", message, fix, [self.access(self.event.here, "at")])
-
-    def outside_argument(self, address: int, size: int) -> Finding:
-        place, owner = self.in_global(address), self.space.owner(address)
-        message = f"{ROLES[self.event.here.action]} of {size} bytes at {place.text}"
-        if owner is None:
-            message += ", which is in no argument"
-        else:
-            array = owner[0].array
-            message += " runs outside it" if place.coordinates is not None else " is outside it"
-            message += f": {owner[0].name} has shape {array.shape}"
-            if not array.flags.forc:
-                strides = tuple(stride // array.itemsize for stride in array.strides)
-                message += f" and strides {strides}, and what lies between its elements is not its"
-        fix = Cure("guard_global")
-        return self.finding("out-of-bounds", message, fix, place=place)
-
-    def read_only(self, address: int, size: int) -> Finding:
-        place = self.in_global(address)
-        message = f"{ROLES[self.event.here.action]} to {place.text}, which is read-only"
-        fix = f"pass a writable array as {place.buffer}, and address it from its own pointer"
-        return self.finding("out-of-bounds", message, fix, place=place)
 
     def outside_lds(self, address: int, size: int, start: int) -> Finding:
         address, role = signed(address, 32), ROLES[self.event.here.action]

@@ -14,7 +14,9 @@ from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.observations import block_coordinates
 from cktile_common.runtime.results import Access, Cure, Finding
-from cktile_emulator.device.address_space import AddressSpace, element_at
+from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.allocations import Allocation
+from cktile_emulator.device.bindings import element_at
 from cktile_emulator.findings.languages.cktile import CKTILE
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.program import Program, Site
@@ -29,7 +31,7 @@ ROLES = {
 
 
 def is_error(event: Any) -> bool:
-    return bool(event.fault < Fault.MISALIGNED_GLOBAL)
+    return Fault(event.fault).is_error
 
 
 def signed(number: int, bits: int) -> int:
@@ -60,6 +62,17 @@ class Place:
     text: str
     buffer: str | None = None
     coordinates: tuple[int, ...] | None = None
+
+
+def in_allocation(allocation: Allocation | None, address: int) -> Place:
+    if allocation is None:
+        return Place(f"address {address:#x}")
+    name, offset = allocation.name, address - allocation.address
+    for variable in allocation.variables:
+        if 0 <= offset - variable.address < variable.size:
+            name, offset = variable.name, offset - variable.address
+            break
+    return Place(f"byte {offset:,} of {name}", name)
 
 
 @dataclass(frozen=True)
@@ -130,7 +143,7 @@ class Scene:
 
     def in_global(self, address: int) -> Place:
         if (owner := self.space.owner(address)) is None:
-            return Place(f"address {address:#x}")
+            return in_allocation(self.space.allocation_near(address), address)
         binding, distance = owner
         if (index := element_at(binding.array, distance)) is not None:
             return Place(f"{binding.name}{list(index)}", binding.name, index)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.base.source import Location
 from cktile_common.runtime.results import Finding, LdsAccess, LineCounters
+from cktile_emulator.checks.shadows import Coverage, Shadows
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import Action
@@ -67,16 +68,28 @@ def line_counters(program: Program, workers: Sequence[Tally]) -> tuple[LineCount
     return tuple(LineCounters(at, worst_access=examples.get(at), **totals[at]) for at in ordered)
 
 
+def _is_only_its_tail(array: NDArray[Any], coverage: Coverage) -> bool:
+    """Whether all that was written comes before the first hole."""
+    order: Literal["C", "F"] = "F" if array.flags.fnc else "C"
+    hole = coverage.first_hole
+    return bool(hole) and np.ravel_multi_index(hole, array.shape, order=order) == coverage.written
+
+
 def unwritten_outputs(
-    space: AddressSpace, site_of_accessor: Callable[[int], Site]
+    space: AddressSpace,
+    shadows: Shadows,
+    site_of_accessor: Callable[[int], Site],
+    is_foreign: bool,
 ) -> tuple[Finding, ...]:
+    """Workspaces are left out: `ck.empty`, and what foreign code is given more of than it needs."""
     findings = []
     for index, binding in enumerate(space.bindings):
         size = binding.array.size
         # A sparse buffer has holes by design.
-        if not binding.is_writable or binding.is_sparse or not size:
+        if not binding.is_writable or binding.is_sparse or binding.filling or not size:
             continue
-        if (coverage := space.coverage(index)) is None:
+        coverage = shadows.coverage(index)
+        if coverage is None or (is_foreign and _is_only_its_tail(binding.array, coverage)):
             continue
         written, first = coverage.written, coverage.first_hole
         findings.append(

@@ -43,6 +43,10 @@ class Emulator(MachineBackend):
     - `blocks`: run only these blocks, given as linear numbers or (x, y, z).
     - `nan_origin`: report where a NaN or infinity that reaches an output arose.
     - `progress`: called now and then with (blocks done, blocks in all).
+    - `schedule`: "in-order", "reverse", or an int, to seed a shuffle of blocks, waves and atomics.
+    - `resident_blocks`: how many blocks can wait at once; by default what the whole GPU holds.
+    - `placement`: "straddle" lays each array across a multiple of 4 GiB, to show lost carries.
+    - `ignore`: kinds of finding to leave out.
     """
 
     @property

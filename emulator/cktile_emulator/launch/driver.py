@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import math
 import os
@@ -18,6 +17,7 @@ from cktile_common.base.source import user_stack_level
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import CheckError, Finding, LineCounters, Run
 from cktile_emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore_memory
+from cktile_emulator.checks.shadows import Shadows
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.device.pages import Pages, has_room_for
 from cktile_emulator.findings.explain import explain
@@ -79,8 +79,8 @@ class _Pass:
         dispatch.grid[:3], dispatch.blocks = self.grid, math.prod(self.grid)
         if self.selection is not None:
             dispatch.selection, dispatch.blocks = self.selection.ctypes.data, len(self.selection)
-        dispatch.regions = ctypes.addressof(self.space.regions)
-        dispatch.region_count = len(self.space.regions)
+        dispatch.arrays = self.space.table.address
+        dispatch.allocations = self.space.memory.table.address if self.space.memory else 0
         self.threads = min(self.threads, dispatch.blocks)
         self.unwatched: list[str] = []
         if self.options.checks:
@@ -89,7 +89,8 @@ class _Pass:
             self._accessors = Pages(dispatch.accessor_capacity * Accessor.SIZE)
             dispatch.accessors = self._accessors.address
             smallest = self.program.smallest_access
-            self.unwatched = self.space.watch_for_races(smallest, saves=self.threads > 1)
+            self.shadows = Shadows(self.space, smallest, saves=self.threads > 1)
+            self.unwatched = self.shadows.unwatched
             if self.unwatched:  # It could not be restored.
                 self.threads = 1
         self.workers: list[HostWorker] = []
@@ -166,6 +167,9 @@ class _Pass:
             for helper in helpers:
                 with interrupts_deferred():
                     helper.join()
+            self.space.collect_touched(dispatch.touched)
+            if self.options.checks:
+                self.shadows.detach()
         if self._failure:
             raise self._failure
         self._tell_progress()
@@ -177,7 +181,7 @@ class _Pass:
     def events(self) -> list[Any]:
         found = [event for worker in self.workers for event in worker.events]
         found.sort(key=lambda event: event.here.block)
-        stops = self.options.on_error == "raise"
+        stops = self.options.stops_at_errors
         for event in found:
             # In order, no later block would have started.
             if event.fault == Fault.STEP_LIMIT or (stops and is_error(event)):
@@ -206,23 +210,30 @@ def run_program(
     *,
     presets: Mapping[int, int] | None = None,
     host: Host | None = None,
+    is_foreign: bool = False,
+    count_lines: bool = True,
 ) -> Outcome:
-    """`presets` fills vector registers, which the code must not write, for the whole launch."""
+    """`presets` fills vector registers, which the code must not write, for the whole launch.
+
+    Foreign code was not written with cktile. Counting by line has to read its line tables.
+    """
     start = functools.partial(_Pass, program, space, grid, options, presets or {}, host)
     attempt = start(threads=_threads_for(program, space, options))
     attempt.run()
     events = attempt.events()
     if attempt.can_restore and any(is_error(e) and e.fault != Fault.STEP_LIMIT for e in events):
         # Which block met the fault, and what the others wrote meanwhile, was down to timing.
-        for shadow in space.shadows:
+        for shadow in attempt.shadows.addresses:
             restore_memory.callable()(shadow)
+        space.end_pass(is_undone=True)
         attempt = start(threads=1)
         attempt.run()
         events = attempt.events()
+    space.end_pass()
     findings = explain(events, program, space, grid, options.max_steps)
     counters: tuple[LineCounters, ...] = ()
     if options.checks:
-        counters = line_counters(program, attempt.workers)
+        counters = line_counters(program, attempt.workers) if count_lines else ()
         if attempt.unwatched:
             _warn(
                 f"{program.name} was not checked for races or holes in "
@@ -234,10 +245,12 @@ def run_program(
                 "Run it in parts, with blocks="
             )
         elif options.blocks is None and not attempt.dispatch.halted:
-            findings += unwritten_outputs(space, attempt.site_of_accessor)
+            findings += unwritten_outputs(
+                space, attempt.shadows, attempt.site_of_accessor, is_foreign
+            )
     for worker in attempt.workers:
         worker.give_back()
-    return Outcome(findings, counters)
+    return Outcome(options.wanted(findings), counters)
 
 
 def raise_on_error(run: Run, options: Options) -> Run:

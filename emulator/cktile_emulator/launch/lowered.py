@@ -13,7 +13,8 @@ from cktile_common.ir.provenance import written_parameters
 from cktile_common.runtime.arguments import DeviceArray
 from cktile_common.runtime.launch import Launch
 from cktile_common.runtime.results import Run
-from cktile_emulator.device.address_space import AddressSpace, Binding
+from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.bindings import Binding
 from cktile_emulator.launch.backend import Emulator
 from cktile_emulator.launch.driver import raise_on_error, run_program
 from cktile_emulator.launch.observer import Observer
@@ -50,7 +51,8 @@ def execute(launch: Launch, backend: Emulator) -> Run:
     kernel = launch.kernel
     lowered, written = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
     bindings = bind_arguments(launch, written)
-    space, order = AddressSpace(list(bindings.values())), list(bindings)
+    space = AddressSpace(list(bindings.values()), placement=backend.placement)
+    order = list(bindings)
     slots = launch.slot_values(lambda index: space.address(order.index(index)))
     presets: dict[int, int] = {}
     for slot, registers in lowered.slot_registers.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cktile_common.base.errors import InputError
 from cktile_common.runtime.launch import Grid
+from cktile_common.runtime.results import FINDING_KINDS, Finding
 
 DEFAULT_MAX_STEPS = 1_000_000_000
 MAX_THREADS = 1024
@@ -32,6 +33,27 @@ def _as_block(spec: Any) -> int | tuple[int, ...]:
     return operator.index(spec)
 
 
+def _as_schedule(spec: Any) -> str | int:
+    if isinstance(spec, str) and spec in ("in-order", "reverse"):
+        return spec
+    if isinstance(spec, bool) or not isinstance(spec, int | np.integer):
+        raise InputError(
+            f"schedule must be 'in-order', 'reverse' or an int that seeds a shuffle, not {spec!r}"
+        )
+    return int(spec)
+
+
+def _as_kinds(spec: Any) -> tuple[str, ...]:
+    kinds = tuple(spec) if isinstance(spec, Iterable) and not isinstance(spec, str) else (spec,)
+    for kind in kinds:
+        if not isinstance(kind, str) or kind not in FINDING_KINDS:
+            raise InputError(
+                f"ignore names {kind!r}, which is no kind of finding. They are: "
+                f"{', '.join(FINDING_KINDS)}"
+            )
+    return kinds
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     checks: bool = True
@@ -41,6 +63,10 @@ class Options:
     blocks: Any = None
     nan_origin: bool = False
     progress: Callable[[int, int], object] | None = None
+    schedule: Literal["in-order", "reverse"] | int = "in-order"
+    resident_blocks: int | None = None
+    placement: Literal["aligned", "straddle"] = "aligned"
+    ignore: Collection[str] = ()
 
     def __post_init__(self) -> None:
         def settle(name: str, value: Any) -> None:
@@ -59,6 +85,12 @@ class Options:
         settle("max_steps", _positive("max_steps", self.max_steps, _MOST_STEPS))
         if self.threads is not None:
             settle("threads", _positive("threads", self.threads, MAX_THREADS))
+        if self.resident_blocks is not None:
+            settle("resident_blocks", _positive("resident_blocks", self.resident_blocks, 1 << 32))
+        if not isinstance(self.placement, str) or self.placement not in ("aligned", "straddle"):
+            raise InputError(f"placement must be 'aligned' or 'straddle', not {self.placement!r}")
+        settle("schedule", _as_schedule(self.schedule))
+        settle("ignore", _as_kinds(self.ignore))
         if self.blocks is not None:
             chosen = self.blocks if isinstance(self.blocks, Iterable) else [self.blocks]
             chosen = list(itertools.islice(chosen, MAX_CHOSEN_BLOCKS + 1))
@@ -73,6 +105,14 @@ class Options:
                     "blocks must list linear block numbers or (x, y, z) tuples, "
                     f"not {self.blocks!r}"
                 ) from None
+
+    @property
+    def stops_at_errors(self) -> bool:
+        """An error's kind is known only once it is worded, so with `ignore` a launch runs on."""
+        return self.on_error == "raise" and not self.ignore
+
+    def wanted(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(finding for finding in findings if finding.kind not in self.ignore)
 
     def chosen_blocks(self, grid: Grid) -> NDArray[np.uint32] | None:
         """The linear numbers of `blocks`, rising; None for the whole grid."""

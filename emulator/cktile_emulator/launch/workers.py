@@ -180,7 +180,7 @@ class HostWorker:
     def prepare(self, dispatch: Any, options: Options, presets: Mapping[int, int]) -> None:
         record = self.record
         record.dispatch, record.services = ctypes.addressof(dispatch), _services(options.checks)
-        record.checks, record.collects = options.checks, options.on_error == "collect"
+        record.checks, record.collects = options.checks, not options.stops_at_errors
         record.tracks_values = options.checks and self.program.tracks_values
         record.max_steps = options.max_steps
         ctypes.memset(record.usage, 0, self.usage.nbytes)

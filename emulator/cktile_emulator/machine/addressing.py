@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.device.regions import REGION_BITS, Region
+from cktile_emulator.device.regions import MAX_REGION_BYTES, Extent, Region, RegionIndex
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import service
@@ -12,17 +12,20 @@ from cktile_emulator.machine.state import Action, Dispatch, Wave
 from cktile_emulator.native import (
     Local,
     Vec,
+    atomic,
     boolean,
     f64,
     for_range,
     i64,
     if_,
+    if_else,
     load,
     loop,
     maximum,
     minimum,
     select,
     store,
+    table,
     u8,
     u64,
 )
@@ -36,7 +39,7 @@ def _outside_gaps(region: Region, offsets: Vec, size: Vec) -> Vec:
     lanes = Local(u64(0))
     with for_range(0, WAVE_SIZE, 8) as first:
         # Doubles hold every offset exactly and, unlike integers, divide in vectors.
-        low_bits = load(u64[8], offsets + first * u64.size) & ((1 << REGION_BITS) - 1)
+        low_bits = load(u64[8], offsets + first * u64.size) & (2 * MAX_REGION_BYTES - 1)
         rest, fits = Local((low_bits | _TWO_TO_52).view(f64) - 2.0**52), Local(boolean[8](1))
         with for_range(region.gap_levels) as level:
             stride = lane_of(f64, region.address_of("gap_strides"), level)
@@ -50,25 +53,81 @@ def _outside_gaps(region: Region, offsets: Vec, size: Vec) -> Vec:
     return lanes.get()
 
 
+class Territory:
+    """The region that an address is in or has run out of, and the addresses that share it.
+
+    Far from every region, it is an empty one.
+    """
+
+    def __init__(self, dispatch: Dispatch) -> None:
+        self._dispatch = dispatch
+        self.region_address, self._first, self._last = (Local(u64(0)) for _ in range(3))
+
+    @property
+    def region(self) -> Region:
+        return Region(self.region_address.get())
+
+    def holds(self, addresses: Vec) -> Vec:
+        return addresses - self._first.get() <= self._last.get() - self._first.get()
+
+    def find(self, address: Vec) -> None:
+        self.region_address.set(0)
+        self._first.set(0)
+        self._last.set(~u64(0))
+        self._search(RegionIndex(self._dispatch.arrays), address)
+        with if_((self.region_address.get() == 0) & (self._dispatch.allocations != 0)):
+            self._search(RegionIndex(self._dispatch.allocations), address)
+        with if_(self.region_address.get() == 0, likely=False):
+            self.region_address.set(table(u8, bytes(Region.SIZE)))
+
+    def _search(self, index: RegionIndex, address: Vec) -> None:
+        below, above = Local(u64(0)), Local(index.count)
+        with loop() as this:
+            this.break_if(below.get() == above.get())
+            middle = (below.get() + above.get()) >> 1
+            is_later = lane_of(u64, index.firsts, middle) > address
+            above.set(select(is_later, middle, above.get()))
+            below.set(select(is_later, below.get(), middle + 1))
+        following = below.get()
+        with if_(following < index.count):
+            self._last.set(minimum(self._last.get(), lane_of(u64, index.firsts, following) - 1))
+        with if_(following != 0):
+            region = Region(lane_of(u64, index.regions, following - 1))
+            is_its = address <= region.last
+            self.region_address.set(select(is_its, region.address, 0))
+            first = select(is_its, region.first, region.last + 1)
+            self._first.set(maximum(self._first.get(), first))
+            self._last.set(minimum(self._last.get(), select(is_its, region.last, ~u64(0))))
+
+
+def _note_touch(dispatch: Dispatch, extent: Extent) -> None:
+    flag = extent.address_of("is_touched")
+    with if_(load(u64, flag, volatile=True) == 0, likely=False):
+        with if_(atomic("xchg", flag, u64(1)) == 0):
+            extent.next_touched = atomic("xchg", dispatch.address_of("touched"), extent.address)
+
+
 @service
 def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     """Replace `worker.addresses` by the host's in `lanes`. Gives those that may go ahead."""
     worker = wave.worker
     dispatch = Dispatch(worker.dispatch)
-    left, allowed = Local(lanes), Local(u64(0))
+    left, allowed, territory = Local(lanes), Local(u64(0)), Territory(dispatch)
+    fallen = Local(u64(0))  # The lanes that have missed a region, and are to try its fallback.
     with loop() as this:
         this.break_if(left.get() == 0)
+        with if_(fallen.get() == 0, likely=True):
+            territory.find(lane_of(u64, worker.addresses, first_lane(left.get())))
+        region, trying = territory.region, select(fallen.get() != 0, fallen.get(), left.get())
         addresses = load(ADDRESSES, worker.addresses)
-        number = lane_of(u64, worker.addresses, first_lane(left.get())) >> REGION_BITS
-        region = Region.at(dispatch.regions, select(number < dispatch.region_count, number, 0))
         offsets = addresses - region.start
         store(worker.offsets, offsets)
         # The sign bit is set if the access starts before the region or ends after it.
         last_start = maximum((region.size - size).view(i64), -1)  # Any less could wrap below.
         beyond = offsets | (last_start.view(u64) - offsets)
-        inside, settled = Local(left.get()), Local(left.get())
+        inside, settled = Local(trying), Local(trying)
         with if_(beyond.reduce("or").view(i64) < 0):
-            settled.set(left.get() & ballot((addresses >> REGION_BITS) == number))
+            settled.set(trying & ballot(territory.holds(addresses)))
             inside.set(settled.get() & ballot(beyond.view(i64) >= 0))
         with if_(region.gap_levels != 0):
             inside.set(inside.get() & _outside_gaps(region, worker.offsets, size))
@@ -78,13 +137,22 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             address = lane_of(u64, worker.addresses, lane)
             report(wave, fault, lane, address=address, size=size, action=action)
 
-        with if_(inside.get() != settled.get(), likely=False):
-            note(Fault.OUTSIDE_ARGUMENT, settled.get() & ~inside.get())
+        outside = settled.get() & ~inside.get()
+        fallen.set(select(region.fallback != 0, outside, 0))
+        territory.region_address.set(region.fallback)
+        with if_(outside != fallen.get(), likely=False):
+            with if_else(region.is_freed != 0) as (freed, missed):
+                with freed:
+                    note(Fault.USE_AFTER_FREE, outside)
+                with missed:
+                    note(Fault.OUTSIDE_ARGUMENT, outside)
         refused = (action != Action.READ) & (region.writable == 0) & (inside.get() != 0)
         with if_(refused, likely=False):
             note(Fault.READ_ONLY, inside.get())
             inside.set(0)
         with if_((worker.checks != 0) & (inside.get() != 0)):
+            with if_(region.is_surrounding != 0, likely=False):
+                note(Fault.OUTSIDE_VIEW, inside.get())
             low_bits = minimum(size, 4) - 1
             with if_(
                 (load(ADDRESSES, worker.addresses).reduce("or") & low_bits) != 0, likely=False
@@ -93,10 +161,12 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
                 with if_(odd != 0):
                     note(Fault.MISALIGNED_GLOBAL, odd)
             wave.service("count_global", inside.get(), size)
-            with if_(region.shadow != 0):
+            extent = Extent(region.extent)
+            _note_touch(dispatch, extent)
+            with if_(extent.is_watched != 0):
                 wave.service("trace_global", region.address, inside.get(), size, action)
         allowed.set(allowed.get() | inside.get())
-        left.set(left.get() & ~settled.get())
+        left.set(left.get() & ~(settled.get() & ~fallen.get()))
         host = load(ADDRESSES, worker.offsets) + region.memory
         with if_(~inside.get() == 0, likely=True):
             store(worker.addresses, host)

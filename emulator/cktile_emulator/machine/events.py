@@ -18,6 +18,7 @@ from cktile_emulator.native import (
     return_,
     select,
     store,
+    table,
     u8,
     u32,
     u64,
@@ -74,7 +75,10 @@ def require_all_lanes(wave: Wave) -> None:
 def record_event(wave: Wave) -> None:
     worker, draft = wave.worker, wave.worker.draft
     worker.checking_steps += _STEPS_PER_EVENT
-    is_error = draft.fault < Fault.MISALIGNED_GLOBAL
+    errors = {fault for fault in Fault if fault.is_error}
+    is_error = (
+        load(u8, table(u8, [int(n in errors) for n in range(max(Fault) + 1)]) + draft.fault) != 0
+    )
     with if_(is_error & (worker.collects == 0)):
         # The block goes on to its next barrier, where a race may turn out to be the cause.
         worker.failed = 1

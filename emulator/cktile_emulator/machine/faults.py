@@ -9,15 +9,19 @@ from enum import IntEnum
 class Fault(IntEnum):
     """What an event records: a number, and the names of the values that go with it.
 
-    From `MISALIGNED_GLOBAL` on they are warnings. `needed`, the count that a wait must have, comes
+    It is an error unless its row says otherwise. `needed`, the count that a wait must have, comes
     first wherever it stands, because `record_event` compares it there.
     """
 
     value_names: tuple[str, ...]
+    is_error: bool
 
-    def __new__(cls, number: int, value_names: tuple[str, ...] = ()) -> Fault:
+    def __new__(
+        cls, number: int, value_names: tuple[str, ...] = (), severity: str = "error"
+    ) -> Fault:
         fault = int.__new__(cls, number)
         fault._value_, fault.value_names = number, value_names
+        fault.is_error = severity == "error"
         return fault
 
     LDS_RACE = 1, ("needed", "address", "carried", "barrier")
@@ -39,10 +43,14 @@ class Fault(IntEnum):
     STEP_LIMIT = 17
     OVERTAKEN_ACCESS = 18, ("needed", "address")
     UNNAMED_LDS_RACE = 19, ("address",)
-    MISALIGNED_GLOBAL = 20, ("address", "size")
-    MISALIGNED_LDS = 21, ("address", "size")
-    STRADDLE = 22, ("offset", "size", "limit")
-    DOUBTFUL_USE = 50, ("use", "first", "second")
+    MISALIGNED_GLOBAL = 20, ("address", "size"), "warning"
+    MISALIGNED_LDS = 21, ("address", "size"), "warning"
+    STRADDLE = 22, ("offset", "size", "limit"), "warning"
+
+    USE_AFTER_FREE = 40, ("address", "size")
+    OUTSIDE_VIEW = 41, ("address", "size"), "warning"
+
+    DOUBTFUL_USE = 50, ("use", "first", "second"), "warning"
 
     def named(self, values: Sequence[int]) -> dict[str, int]:
         """An event's `values`, by name."""

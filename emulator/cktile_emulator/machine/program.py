@@ -71,6 +71,8 @@ class Program:
     """Names for parts of LDS."""
     scratch_bytes: int = 0
     """Private memory per lane."""
+    vgprs: int = 0
+    """What a wave takes of a SIMD's registers, or 0 if no compiler has said."""
     smallest_access: int = 1
     """No global access is narrower, so races need not be tracked more finely."""
     in_order: bool = False

@@ -116,8 +116,11 @@ class Dispatch(Record):
     finished = Field()
     halted = Field()
     """Set when no further block is to start."""
-    regions = Field()
-    region_count = Field()
+    arrays = Field()
+    allocations = Field()
+    """A `RegionIndex` each: the launch's own arrays, and what the device holds, or 0."""
+    touched = Field()
+    """The first of the `Extent`s that the launch has reached."""
     accessors = Field()
     """The `Accessor`s that shadow cells refer to."""
     accessor_count = Field()

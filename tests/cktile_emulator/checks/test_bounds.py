@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import cktile as ck
-from cktile_emulator.device.address_space import AddressSpace, Binding
+from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.bindings import Binding
 from tests.support.findings import clean, findings, ints, marks, only
 
 UNCHECKED = ck.Emulator(checks=False, on_error="collect")

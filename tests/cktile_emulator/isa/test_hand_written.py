@@ -136,11 +136,11 @@ def test_three_dimensional_launch(launch):
     np.testing.assert_array_equal(out, np.stack(np.indices(out.shape[:-1]), -1))
 
 
-def test_device_variables_start_afresh_at_each_launch(launch):
+def test_device_variables_last_from_one_launch_to_the_next(launch):
     y = np.zeros(1, np.int32)
-    for _ in range(2):
+    for expected in (41, 42):
         launch("count_launch", y, block=1)
-        assert y == 41
+        assert y == expected
 
 
 def test_mfma(launch, rng):

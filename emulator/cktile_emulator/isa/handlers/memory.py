@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.device.regions import REGION_BITS, Region
 from cktile_emulator.isa.decoding.instruction import SCALAR_CODES
 from cktile_emulator.isa.handlers.places import FIRST_PENDING_SLOT, read_scalar, write_scalar
+from cktile_emulator.machine.addressing import Territory
 from cktile_emulator.machine.counters import POISON, issue, report_pending
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
@@ -98,8 +98,9 @@ def scalar_load(
         extent = read_scalar(wave, instruction, 6).to(u64)
         base, room = base & ((1 << 48) - 1), (extent - minimum(offset, extent)).to(u32)
     start = (base + offset) & ~3
-    dispatch, number = Dispatch(worker.dispatch), start >> REGION_BITS
-    region = Region.at(dispatch.regions, select(number < dispatch.region_count, number, 0))
+    territory = Territory(Dispatch(worker.dispatch))
+    territory.find(start)
+    region = territory.region
     with for_range(count) as index:
         address, register = start + index.to(u64) * u32.size, wave.scalar(first + index)
         store(register, u32(0))

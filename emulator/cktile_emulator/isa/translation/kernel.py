@@ -225,6 +225,7 @@ def translate(
         state.writer.register_count,
         lds_bytes=lds_bytes,
         scratch_bytes=scratch_bytes,
+        vgprs=kernel.vgpr_count,
         smallest_access=state.memory.smallest_access,
         in_order=state.memory.has_global_atomics,
         tracks_values=True,
