@@ -12,6 +12,7 @@ from typing import Any
 
 from cktile_common.hardware.dtypes import fp32, int32
 from cktile_common.hardware.targets import as_target
+from cktile_common.oracle.random_programs.batches import idiom_programs
 from cktile_common.oracle.random_programs.control import PLAIN_STATEMENTS, add_statements
 from cktile_common.oracle.random_programs.edges import edge_cases, edge_program, edge_programs
 from cktile_common.oracle.random_programs.program import APPROXIMATE_OUTPUT, Options, Program
@@ -24,6 +25,7 @@ __all__ = [
     "edge_program",
     "edge_programs",
     "fresh_copy",
+    "idiom_programs",
     "random_program",
     "shrink",
 ]

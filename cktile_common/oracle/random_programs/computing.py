@@ -58,7 +58,7 @@ def _elementwise(name: str, p: Program, dtype: DType) -> None:
         p.offer(op)
 
 
-def _without_nan(p: Program, op: Op) -> Op:
+def without_nan(p: Program, op: Op) -> Op:
     """The bits of a computed NaN are unspecified, so they must not reach another type."""
     dtype = op.result.dtype
     if not dtype.is_float or not _converts(p.target, dtype):
@@ -70,7 +70,7 @@ def _without_nan(p: Program, op: Op) -> Op:
 def _bitcast(p: Program, dtype: DType) -> None:
     source = p.random.choice(OPS["bitcast"].dtypes)
     nbytes = max(source.itemsize, dtype.itemsize) * p.random.randint(1, 3)
-    op = _without_nan(p, any_.value(p, Type(source, nbytes // source.itemsize)))
+    op = without_nan(p, any_.value(p, Type(source, nbytes // source.itemsize)))
     p.offer(p.emit("bitcast", (op,), Type(dtype, nbytes // dtype.itemsize)))
 
 
