@@ -20,7 +20,8 @@ from cktile_common.oracle.random_programs.program import Program
 _MASKS = (1, 15, 31, 127, 255, 255, 1023, 0x7FFF, 0xFFFF, 0x7FFFFF, 0xFFFFFF, 0xFFFFFF)
 _MASKS += (0xFF00, 0xFF0000, 0xFF000000, 0xFFFF0000, 0x00FF00FF, 0x7FFFFFFF, 0xFFFFFFFF)
 _INTEGERS = (0, 1, 2, 3, 7, 11, 64, 100, 128, 255, 256, 1000, 0xFFFF, 1 << 23, 1 << 31, -1, -128)
-_FLOATS = (0.0, 0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -2.0, 2.75, 2.75, 7.0, 255.0, float("inf"))
+_INTEGERS += (0x12345678_9ABCDEF0,)
+_FLOATS = (0.1, 0.0, 0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -2.0, 2.75, 2.75, 7.0, 255.0, float("inf"))
 _INTEGER_RANGES = ((0, 255), (0, 255), (-128, 127), (0, 0xFFFF), (-0x8000, 0x7FFF), (3, 100))
 _FLOAT_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (-448.0, 448.0), (2.75, 0.5))
 _NARROW_INTEGERS = (dt.int8, dt.uint8, dt.int16, dt.uint16)
@@ -181,7 +182,9 @@ def _requantise(e: Expression, dtype: DType, operand: Operand) -> Op:
 
 
 def _divide(e: Expression, dtype: DType, operand: Operand) -> Op:
-    a = e.narrowed(operand(dtype)) if e.chance(0.8) else operand(dtype)
+    a = operand(dtype)
+    if e.chance(0.8):  # A float holds 24 bits, and its quotient is least exact just below that.
+        a = e.narrowed(a) if e.chance(0.5) else e.apply("and", a, 0xFFFFFF)
     if e.chance(0.25):
         b = e.number(dtype)
     else:
@@ -213,8 +216,11 @@ def _funnel_shift(e: Expression, dtype: DType, operand: Operand) -> Op:
 
 
 def _multiply_add(e: Expression, dtype: DType, operand: Operand) -> Op:
-    product = e.apply("mul", e.narrowed(operand(dtype)), e.narrowed(operand(dtype)))
-    if e.chance(0.3):
+    a, b = (e.narrowed(operand(dtype)) for _ in range(2))
+    if e.chance(0.4):  # As much as the fast multiplier takes.
+        a, b = e.apply("and", operand(dtype), 0xFFFFFF), e.apply("and", b, e.choose(_MASKS[:12]))
+    product = e.apply("mul", a, b if e.chance(0.8) else e.number(dtype))
+    if e.chance(0.4):
         other = e.apply("or", e.apply("shl", product, dtype.bits // 2), e.choose(_MASKS))
     else:
         other = operand(dtype)

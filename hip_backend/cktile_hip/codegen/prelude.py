@@ -68,4 +68,4 @@ def _amdgcn_mfma(instruction: MfmaInstruction) -> str:
     )
 
 
-AMDGCN = Prelude("amdgcn_keywords.h", ("amdgcn.h",), _amdgcn_mfma)
+AMDGCN = Prelude("amdgcn_keywords.h", ("amdgcn.h", "amdgcn_guards.h"), _amdgcn_mfma)

@@ -2,6 +2,9 @@
 
 namespace ck {
 
+// A platform may put functions of its own here, which are then preferred.
+namespace guarded { using namespace scalar; }
+
 // Every operand is a scalar or has the result's length.
 template <class... V> constexpr int longest = 1 + ((length_of<V> - 1) | ...);
 
@@ -21,12 +24,12 @@ template <class F, class... V> CK_FN auto apply(const V&... v) {
 
 #define CK_ELEMENTWISE(name)                                                              \
   struct each_##name {                                                                    \
-    template <class... T> static CK_FN auto apply(T... x) { return scalar::name(x...); }  \
+    template <class... T> static CK_FN auto apply(T... x) { return guarded::name(x...); } \
   };                                                                                      \
   template <class... V> CK_FN auto name(const V&... v) { return apply<each_##name>(v...); }
 #define CK_CONVERSION(name)                                                                  \
   template <class To> struct each_##name {                                                   \
-    template <class... T> static CK_FN To apply(T... x) { return scalar::name<To>(x...); }   \
+    template <class... T> static CK_FN To apply(T... x) { return guarded::name<To>(x...); }  \
   };                                                                                         \
   template <class To, class... V> CK_FN auto name(const V&... v) {                           \
     return apply<each_##name<To>>(v...);                                                     \
