@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement test-miscompiles clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -40,6 +40,9 @@ test-decoder: $(VENV)/.dev
 
 test-agreement: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.isa.agreement
+
+test-miscompiles: $(VENV)/.dev
+	$(BIN)/python -m tests.cktile_hip.codegen.sweep
 
 clean:
 	rm -rf $(VENV) build dist site

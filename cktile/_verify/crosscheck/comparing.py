@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +18,15 @@ from cktile._verify.crosscheck.divergence import (
     Search,
     have_same_constants,
     have_same_ops,
+    traced_ops,
 )
 from cktile._verify.crosscheck.editing import touches_global
+from cktile._verify.crosscheck.miscompiles import (
+    instructions_for,
+    only_compiler_differs,
+    remarks_on_compiler,
+    search_with_fewer_probes,
+)
 from cktile._verify.crosscheck.result import Comparison
 from cktile._verify.crosscheck.stores import (
     ATOMIC_TOLERANCE,
@@ -33,7 +41,7 @@ from cktile._verify.recording.recording import Recording
 from cktile._verify.running import Probes, Side, run_instrumented
 from cktile_common.base.errors import Error
 from cktile_common.hardware.dtypes import as_dtype
-from cktile_common.ir.nodes import Op
+from cktile_common.ir.nodes import Op, walk
 from cktile_common.ir.ops import evidence_of
 from cktile_common.runtime.launch import Backend
 from cktile_emulator.launch.backend import Emulator
@@ -245,9 +253,18 @@ class Comparer:
         # Many blocks may add to one element, and any of them may be the one that is wrong.
         tries = _MOST_SEARCHED_BLOCKS if any("atomic" in s.op.name for s in stores) else 1
         for block in (blocks := blocks[:tries] or [0]):
-            search = Search(self._kernel, (first, second), block, self._renamed)
-            if found := search.run():
-                return found
+            search_from = functools.partial(
+                Search, self._kernel, (first, second), block, self._renamed
+            )
+            search = search_from(0)
+            if not search.run() and not search.reproduced and only_compiler_differs(first, second):
+                count = len(traced_ops(self._kernel))
+                search = search_with_fewer_probes(search_from, count) or search
+            if search.found:
+                return self._with_instructions(*search.found, first, second)
+        # Atomics may take turns differently on the two sides, and then neither is wrong.
+        if not any("atomic" in op.name for op in walk(self._kernel.body)):
+            self._notes += remarks_on_compiler(first, second)
         traced = f"every traced value of block {', '.join(map(str, blocks))} agrees"
         if not search.is_complete:
             self._notes.append(
@@ -264,3 +281,11 @@ class Comparer:
                 "timing, on another block, or on a compiler optimisation that the probes prevent"
             )
         return None
+
+    def _with_instructions(self, op: Op, found: Divergence, a: Side, b: Side) -> Divergence:
+        if "atomic" in op.name:
+            return found
+        self._notes += remarks_on_compiler(a, b)
+        if not only_compiler_differs(a, b):
+            return found
+        return dataclasses.replace(found, instructions=instructions_for(op, self._a.run.before))

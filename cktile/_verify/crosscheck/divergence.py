@@ -66,6 +66,8 @@ class Divergence:
     """The lane's operands, where they were traced and are single values."""
     evidence: str
     remark: str = ""
+    instructions: tuple[str, ...] = ()
+    """What the op was compiled to, where the compiler is the suspect."""
 
 
 def traced_ops(kernel: Kernel) -> list[Op]:
@@ -173,44 +175,55 @@ class _Pair:
 
 
 class Search:
-    """`renamed` maps ops of `original` to those of the first side, if that was rewritten."""
+    """`renamed` maps ops of `original` to those of the first side, if that was rewritten.
+
+    The first `unprobed` of the traced ops get no probe.
+    """
 
     def __init__(
-        self, original: Kernel, sides: tuple[Side, Side], block: int, renamed: Mapping[Op, Op]
+        self,
+        original: Kernel,
+        sides: tuple[Side, Side],
+        block: int,
+        renamed: Mapping[Op, Op],
+        unprobed: int = 0,
     ) -> None:
         self._kernel, self._block, self._grid = original, block, sides[0].launch.grid
-        self._ops = traced_ops(original)
-        sites = [renamed.get(op, op) for op in self._ops], traced_ops(sides[1].launch.kernel)
+        self._ops = traced_ops(original)[unprobed:]
+        twins = traced_ops(sides[1].launch.kernel)[unprobed:]
+        sites = [renamed.get(op, op) for op in self._ops], twins
         self._sides = [
             Side(side.backend, _instrumented(side.launch, own, block))
             for side, own in zip(sides, sites, strict=True)
         ]
-        self._twins = dict(zip(self._ops, sites[1], strict=True))
+        self._twins = dict(zip(self._ops, twins, strict=True))
         self._differed: set[Op] = set()
         self._visits: dict[Op, NDArray[np.int64]] = {}
         self.reproduced = False
         """Whether the outputs still differ with the probes in."""
         self.is_complete = False
+        self.found: tuple[Op, Divergence] | None = None
+        """What `run` gave, with its op."""
 
     def run(self) -> Divergence | None:
         # Between two starts of an iteration, a thread runs each op at most once.
         words = sum(_RECORD_WORDS + -(-op.result.nbytes // 4) for op in self._ops)
         width = max(WORDS_PER_WINDOW // max(words * self._kernel.block_size, 1), 1)
-        best: tuple[tuple[int, int, int], Divergence] | None = None
+        best: tuple[int, int, int] | None = None
         for window in range(MOST_WINDOWS):
             pairs = self._trace(window * width, (window + 1) * width)
-            for rank, order, found in self._suspects(pairs, window):
-                if best is None or (rank, window, order) < best[0]:
-                    best = (rank, window, order), found
+            for rank, order, op, found in self._suspects(pairs, window):
+                if best is None or (rank, window, order) < best:
+                    best, self.found = (rank, window, order), (op, found)
             # What was fetched may have been computed by a thread that is windows ahead.
-            if self.is_complete or (best and best[0][0] == _COMPUTED):
+            if self.is_complete or (best and best[0] == _COMPUTED):
                 break
             for op, pair in pairs.items():
                 seen = np.bincount(pair.expected.thread, minlength=self._kernel.block_size)
                 self._visits[op] = self._visits.get(op, 0) + seen
                 if pair.differs.any():
                     self._differed.add(op)
-        return best[1] if best else None
+        return self.found[1] if self.found else None
 
     def _trace(self, start: int, stop: int) -> dict[Op, _Pair]:
         results = []
@@ -251,7 +264,7 @@ class Search:
 
     def _suspects(
         self, pairs: Mapping[Op, _Pair], window: int
-    ) -> Iterator[tuple[int, int, Divergence]]:
+    ) -> Iterator[tuple[int, int, Op, Divergence]]:
         """Each op's earliest. The first side's clock puts every cause before its effects."""
         differing = {op: pair for op, pair in pairs.items() if pair.differs.any()}
         times = (pair.expected.order[pair.differs.any(1)].min() for pair in differing.values())
@@ -272,7 +285,7 @@ class Search:
                 first = np.lexsort((pair.expected.order[rows], ranks[own]))[0]
                 row, element = int(rows[first]), int(elements[first])
                 rank, order = int(ranks[row, element]), int(pair.expected.order[row])
-                yield rank, order, self._describe(op, pairs, row, element, rank)
+                yield rank, order, op, self._describe(op, pairs, row, element, rank)
 
     def _describe(
         self, op: Op, pairs: Mapping[Op, _Pair], row: int, element: int, rank: int

@@ -89,6 +89,8 @@ class Comparison:
         yield _row("", sides + (f": {at.ulps} ulp apart" if at.ulps is not None else ""))
         if at.remark:
             yield _row("", at.remark)
+        for number, instruction in enumerate(at.instructions):
+            yield _row("" if number else "compiled to", instruction)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

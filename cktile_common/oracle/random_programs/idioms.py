@@ -93,7 +93,9 @@ class Expression:
             test = self.apply(self.choose((*_COMPARISONS, "lt")), *operands)
             return self.apply("not", test) if self.chance(0.15) else test
 
-        return self.apply(self.choose((*_BITWISE, "or")), one(), one()) if self.chance(0.5) else one()
+        return (
+            self.apply(self.choose((*_BITWISE, "or")), one(), one()) if self.chance(0.5) else one()
+        )
 
     def clamp(self, op: Op, low: float, high: float) -> Op:
         steps = [("max", low), ("min", high)]
@@ -122,7 +124,9 @@ class Expression:
         if self.chance(0.6):
             return self.apply("and", op, self.choose(_MASKS))
         if self.chance(0.5):
-            return self.apply("shr", op, op.result.dtype.bits - self.choose((8, 16, 23, 24, 24, 25)))
+            return self.apply(
+                "shr", op, op.result.dtype.bits - self.choose((8, 16, 23, 24, 24, 25))
+            )
         return self.field(op, self.choose((8, 16)))
 
     def join(self, names: tuple[str, ...], parts: list[Op]) -> Op:
@@ -152,7 +156,9 @@ def _lane_arithmetic(e: Expression, dtype: DType, operand: Operand) -> Op:
     known.append(e.apply(e.choose(("mul", "mul", "add", "sub")), *known))
     for _ in range(e.choose((1, 2, 3))):
         other = e.choose(known)
-        step, number = e.choose((("shr", bits), ("shl", bits), ("and", (1 << bits) - 1), ("and", 1)))
+        step, number = e.choose(
+            (("shr", bits), ("shl", bits), ("and", (1 << bits) - 1), ("and", 1))
+        )
         other = e.apply(step, other, number) if e.chance(0.7) else other
         known.append(e.apply(e.choose(("add", "add", "add", "mul", "or", "sub")), known[-1], other))
     return known[-1]
@@ -298,7 +304,9 @@ def _reinterpret(e: Expression, dtype: DType, operand: Operand) -> Op:
         source = e.p.pick(pair, (0, 1))
     else:
         other_kind = WIDE_INTEGERS if dtype.is_float else WIDE_FLOATS
-        source = without_nan(e.p, operand(e.choose([t for t in other_kind if t.bits == dtype.bits])))
+        source = without_nan(
+            e.p, operand(e.choose([t for t in other_kind if t.bits == dtype.bits]))
+        )
     return e.p.emit("bitcast", (source,), Type(dtype))
 
 
@@ -345,6 +353,15 @@ _FOR_BOTH: tuple[Idiom, ...] = (_arithmetic, _clamp, _choice, _convert, _reinter
 _INTEGER_IDIOMS: tuple[Idiom, ...] = (
     *_FOR_BOTH,
     *(_mask, _dot_product, _pack, _pack, _requantise, _divide, _bit_logic, _bit_logic, _shift),
-    *(_lane_arithmetic, _lane_arithmetic, _funnel_shift, _multiply_add, _carry, _flag, _halves, _count_bits),
+    *(
+        _lane_arithmetic,
+        _lane_arithmetic,
+        _funnel_shift,
+        _multiply_add,
+        _carry,
+        _flag,
+        _halves,
+        _count_bits,
+    ),
 )
 _FLOAT_IDIOMS: tuple[Idiom, ...] = (*_FOR_BOTH, _arithmetic, _choice, _scale, _scale, _round)

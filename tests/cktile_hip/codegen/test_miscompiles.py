@@ -39,9 +39,9 @@ def requantise(xp, a, b):
 
 
 def bit_logic(xp, a, b):  # m026
-    mixed = a ^ b
-    larger = xp.max(mixed << 1, 5)
-    return (larger ^ mixed) & mixed
+    mixed = xp.uint32(a ^ (b + 5))
+    larger = xp.max(mixed << 8, mixed)
+    return xp.int32((larger ^ mixed) & larger)
 
 
 def quotient(xp, a, b):  # m024
@@ -98,6 +98,7 @@ INTEGERS[:, 128:] >>= 18
 FLOATS = np.resize(np.float32([np.nan, 0.0, -0.0, 2.75, 1.0]), (2, 256))
 ON_INTEGERS = (blend, sign_bytes, shifted_bytes, requantise, bit_logic, quotient, remainder)
 ON_INTEGERS += (wide_quotient, pair_sum, carry, borrow)
+ON_FLOATS = (choose, negate, negate_and_add)
 
 
 @ck.kernel(block_size=256)
@@ -126,12 +127,29 @@ def test_known_miscompiles(compiler, target, monkeypatch):
 
 def test_the_guards_are_what_makes_them_right(monkeypatch):
     drop_guards(monkeypatch)
-    assert wrong_cases("gfx950") == []
+    never_seen = {"wide_quotient", "carry", "borrow"}
+    assert {case.__name__ for case in (*ON_INTEGERS, *ON_FLOATS)} - never_seen == {
+        *wrong_cases("gfx950")
+    }
+
+
+@pytest.mark.parametrize(
+    ("case", "instruction"),
+    [(blend, "v_dot4_u32_u8"), (shifted_bytes, "v_perm_b32"), (negate, "v_mul_f32")],
+)
+def test_the_crosscheck_blames_the_compiler(case, instruction, monkeypatch):
+    drop_guards(monkeypatch)
+    inputs = FLOATS if case in ON_FLOATS else INTEGERS
+    call = each.bind(inputs, np.zeros((1, 256), inputs.dtype), cases=[case])
+    result = ck.crosscheck(call, "emulator:gfx950", "compiled:gfx950")
+    assert "the compiler is the suspect (zig" in str(result) and instruction in str(result)
+    assert result.divergence.instructions[-1].startswith(instruction)
+    assert result.divergence.locations[0].function == case.__name__
 
 
 def wrong_cases(target):
     wrong = []
-    for inputs, cases in ((INTEGERS, ON_INTEGERS), (FLOATS, (choose, negate, negate_and_add))):
+    for inputs, cases in ((INTEGERS, ON_INTEGERS), (FLOATS, ON_FLOATS)):
         out = np.zeros((len(cases), 256), inputs.dtype)
         each.launch(inputs, out, cases=cases, on=f"compiled:{target}")
         for case, found in zip(cases, out, strict=True):
@@ -146,9 +164,9 @@ def test_idiomatic_programs(target):
 
 
 def test_a_program_is_the_same_in_any_company():
-    together, alone = idiom_programs(range(20)), idiom_programs([13])
+    together, alone = idiom_programs(range(20)), idiom_programs([12])
     for launch in (together, alone):
         Reference().execute(launch)
     (name,) = (name for name in alone.tensors if name.startswith("out_"))
     assert alone.tensors[name].any()
-    assert same_bits(together.tensors[name][13], alone.tensors[name][0]).all()
+    assert same_bits(together.tensors[name][12], alone.tensors[name][0]).all()
