@@ -41,7 +41,7 @@ def requantise(xp, a, b):
 def bit_logic(xp, a, b):  # m026
     mixed = xp.uint32(a ^ (b + 5))
     larger = xp.max(mixed << 8, mixed)
-    return xp.int32((larger ^ mixed) & larger)
+    return xp.int32((larger ^ mixed) & larger) >> 31
 
 
 def quotient(xp, a, b):  # m024
