@@ -5,8 +5,12 @@ from __future__ import annotations
 import dataclasses
 
 from cktile_common.runtime.results import Cure, Finding
+from cktile_emulator.device.bindings import element_at
 from cktile_emulator.findings.host import FREE_LATER, history_of, host_access
 from cktile_emulator.findings.scene import ROLES, Place, Scene
+from cktile_emulator.machine.state import Action
+
+_WRAP = 1 << 32
 
 
 class MemoryExplainer(Scene):
@@ -38,7 +42,32 @@ class MemoryExplainer(Scene):
         elif message is None:
             where = "argument" if len(self.space.bindings) > self.space.own else "allocation"
             message = f"{self._describe(size, place)}, which is in no {where}"
-        return self.finding("out-of-bounds", message, Cure("guard_global"), accesses, place)
+        cure = Cure("guard_global")
+        if meant := self._before_wrapping(address):
+            message += f". The offset has probably wrapped in 32 bits, on its way to {meant.text}"
+            cure = Cure("widen", site=self.site(self.event.here))
+        return self.finding("out-of-bounds", message, cure, accesses, place)
+
+    def _before_wrapping(self, address: int) -> Place | None:
+        """The element that a negative offset would reach, had it not lost 2**32."""
+        if (owner := self.space.owner(address)) is None or owner[1] >= 0:
+            return None
+        array, distance = owner[0].array, owner[1]
+        for lost in (_WRAP * array.itemsize, _WRAP):  # It may count elements or bytes.
+            if element_at(array, distance + lost) is not None:
+                return self.in_global(address + lost)
+        return None
+
+    def outside_buffer(self, base: int, offset: int, size: int) -> Finding:
+        # Offsets have 32 bits and no sign. The highest are far likelier to be negative than huge.
+        address = base + (offset - _WRAP if offset >= _WRAP - _WRAP // 4 else offset)
+        place = self.in_global(address)
+        effect = "gives 0" if self.event.here.action in (Action.READ, Action.DIRECT) else "is lost"
+        message = (
+            f"{self._describe(size, place)} is {'below' if address < base else '2 GiB past'} the "
+            f"base of its buffer operation, and is not masked. On a GPU it silently {effect}"
+        )
+        return self.finding("out-of-bounds", message, Cure("guard_global"), place=place)
 
     def outside_view(self, address: int, size: int) -> Finding:
         message = (

@@ -16,7 +16,7 @@ from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.checks import global_races, lds_log, lds_patterns, lds_races, tracking, usage
 from cktile_emulator.device.pages import Layout, Pages
 from cktile_emulator.launch.options import Options
-from cktile_emulator.machine import addressing, counters, events, state
+from cktile_emulator.machine import addressing, counters, dword_atomics, events, state
 from cktile_emulator.machine.handlers import WORD_BYTES
 from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
 from cktile_emulator.machine.scheduler import block_runner
@@ -27,6 +27,7 @@ from cktile_emulator.native.records import round_up
 _ESSENTIAL = {
     "record_event": events.record_event,
     "resolve_global": addressing.resolve_global,
+    "resolve_dword_atomic": dword_atomics.resolve_dword_atomic,
     "land_loads": counters.land_loads,
 }
 _CHECKS = {

@@ -3,7 +3,7 @@
 Operands are flags, then the address, then the registers of the data. An address is
 
     GLOBAL   low register, high register, signed byte offset
-    BUFFER   registers: base low, base high, size, offset, valid (0 or 1)
+    BUFFER   registers: base low, base high, size, offset, valid (0, 1 or MUST_BE_IN_RANGE)
     LDS      register, byte offset; and after the data, (start, end) of each range it may touch
     SCRATCH  register, byte offset
 
@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.machine.dword_atomics import put_back_tail
 from cktile_emulator.machine.events import require_all_lanes
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import each_lane, first_lane, lane_numbers, lane_of
@@ -108,6 +109,8 @@ def atomic_update(
         old = load(element, address)
         store(address, combine(old, *(values[index] for index in range(operands))).view(element))
         store(worker.staging + lane * size, old)
+    if access.is_dword_atomic:
+        put_back_tail(wave)
     access.moved = lanes
     if access.is_lds:
         unwritten = access.trace_lds(lanes)

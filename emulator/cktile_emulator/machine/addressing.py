@@ -151,8 +151,9 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             note(Fault.READ_ONLY, inside.get())
             inside.set(0)
         with if_((worker.checks != 0) & (inside.get() != 0)):
-            with if_(region.is_surrounding != 0, likely=False):
-                note(Fault.OUTSIDE_VIEW, inside.get())
+            strays = select(region.is_surrounding != 0, inside.get() & ~worker.may_leave_view, 0)
+            with if_(strays != 0, likely=False):
+                note(Fault.OUTSIDE_VIEW, strays)
             low_bits = minimum(size, 4) - 1
             with if_(
                 (load(ADDRESSES, worker.addresses).reduce("or") & low_bits) != 0, likely=False

@@ -52,6 +52,8 @@ class Fault(IntEnum):
 
     DOUBTFUL_USE = 50, ("use", "first", "second"), "warning"
 
+    OUTSIDE_BUFFER = 70, ("base", "offset", "size")
+
     def named(self, values: Sequence[int]) -> dict[str, int]:
         """An event's `values`, by name."""
         return dict(zip(self.value_names, values, strict=False))

@@ -132,6 +132,7 @@ class Services(Record):
 
     record_event = Field()
     resolve_global = Field()
+    resolve_dword_atomic = Field()
     land_loads = Field()
     trace_global = Field()
     trace_lds = Field()
@@ -143,6 +144,16 @@ class Services(Record):
     check_use = Field()
     move_lds_taints = Field()
     check_lds_update = Field()
+
+
+class Tail(Record):
+    """The last bytes of an allocation, padded to the dword that an atomic works on."""
+
+    lanes = Field()
+    size = Field()
+    device_address = Field()
+    memory = Field()
+    dword = Field()
 
 
 class Worker(Record):
@@ -221,6 +232,9 @@ class Worker(Record):
     """Its data, lane after lane, `staging_stride` bytes apart."""
     staging_stride = Field()
     is_replicated = Field()
+    tail = Nested(Tail)
+    may_leave_view = Field()
+    """The lanes whose atomic covers a narrow element's neighbours only to keep them."""
     zeros = Area(u8, MAX_ACCESS_BYTES)
     discarded = Area(u8, MAX_ACCESS_BYTES)
 

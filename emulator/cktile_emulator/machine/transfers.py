@@ -44,6 +44,8 @@ from cktile_emulator.native import (
     u64,
 )
 
+MUST_BE_IN_RANGE = 2
+"""In a buffer address's `valid` register: the lane is valid, and is not meant as padding."""
 _CHUNK = 8
 
 
@@ -136,8 +138,18 @@ class Transfer:
             low, high, offset = self.address
             addresses = join_halves(wave.read(low), wave.read(high))
             store(worker.addresses, addresses + offset.view(i32).to(i64).view(u64))
-            return wave.service("resolve_global", self.valid, self.size, self.action)
+            return self._resolve(self.valid)
         return self._locate_in_buffer()
+
+    @property
+    def is_dword_atomic(self) -> bool:
+        is_global = self.space in (Space.GLOBAL, Space.BUFFER)
+        return is_global and self.action is Action.ATOMIC and self.size == u32.size
+
+    def _resolve(self, lanes: Vec) -> Vec:
+        if self.is_dword_atomic:
+            return self.wave.service("resolve_dword_atomic", lanes)
+        return self.wave.service("resolve_global", lanes, self.size, self.action)
 
     def _locate_scratch(self) -> Vec:
         wave, worker = self.wave, self.wave.worker
@@ -167,7 +179,17 @@ class Transfer:
             with each_lane(self.valid & ~whole & ballot(room != 0)) as lane:
                 offset = lane_of(u32, offsets, lane)
                 self._move_part(lane, (limit - offset).to(u64), offset, limit)
-        return wave.service("resolve_global", whole, size, self.action)
+            self._report_unmasked(self.valid & ~whole, base)
+        return self._resolve(whole)
+
+    def _report_unmasked(self, lanes: Vec, base: Vec) -> None:
+        wave = self.wave
+        strays = lanes & ballot(wave.read(self.address[4]) == MUST_BE_IN_RANGE)
+        with if_(strays != 0):
+            lane = first_lane(strays)
+            offset = lane_of(u32, wave.register(self.address[3]), lane)
+            values = {"base": base, "offset": offset, "size": self.size}
+            report(wave, Fault.OUTSIDE_BUFFER, lane, action=self.action, **values)
 
     def _move_part(self, lane: Vec, room: Vec, offset: Vec, limit: Vec) -> None:
         wave, worker = self.wave, self.wave.worker

@@ -12,6 +12,7 @@ from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import ballot, copy_bytes, fill, first_lane
 from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Origin, Wave
+from cktile_emulator.machine.transfers import MUST_BE_IN_RANGE
 from cktile_emulator.native import (
     Vec,
     for_range,
@@ -32,6 +33,9 @@ LANE_INDEXED = 1 << 23
 """In a descriptor's last dword: each lane has a record of its own, as in scratch memory."""
 DATA_FORMAT = 0xF << 15
 _SWIZZLED = 1 << 31
+_TRITON_RECORDS, _TRITON_FLAGS, _TRITON_MASKED = 0x7FFFFFFE, 0x27000, 0x80000000
+"""Triton gives every buffer this size and last dword, and a masked lane this offset. So no other
+offset out of range is padding, as it is for CK: it is a negative or huge index."""
 
 
 @handler
@@ -57,6 +61,10 @@ def buffer_address(wave: Wave, instruction: Instruction, *, indexed: bool) -> No
         stride = (high >> 16) & 0x3FFF
         valid &= ((wave.read(index) < size) | (stride == 0)).to(u32)
         offsets, size = offsets + wave.read(index) * stride, select(stride == 0, size, 0xFFFFFFFF)
+    else:
+        is_tritons = (size == _TRITON_RECORDS) & (last == _TRITON_FLAGS)
+        is_masked = (wave.read(offset) == _TRITON_MASKED) | (offsets == _TRITON_MASKED)
+        valid = select(is_masked, valid, valid * select(is_tritons, u32(MUST_BE_IN_RANGE), 1))
     # The scalar offset counts toward the range check, and does not wrap.
     values = low, high & 0xFFFF, size, offsets.apply("uadd.sat", scalar_offset), valid
     for number, value in enumerate(values):
@@ -110,8 +118,11 @@ def scalar_load(
             left = region.start + region.size - address
             size = select(left - 1 < u32.size, left, u32.size)
             store(worker.addresses, u64[WAVE_SIZE](address))
-            action = Action.ATOMIC if is_atomic else Action.READ
-            with if_(wave.service("resolve_global", 1, size, action) != 0):
+            if is_atomic:
+                size, allowed = u64(u32.size), wave.service("resolve_dword_atomic", 1)
+            else:
+                allowed = wave.service("resolve_global", 1, size, Action.READ)
+            with if_(allowed != 0):
                 copy_bytes(register, load(u64, worker.addresses), size)
 
 
