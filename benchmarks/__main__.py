@@ -26,6 +26,7 @@ SECTIONS = (
     "latency",
     "memory",
     "scaling",
+    "triton_driver",
     "peers",
     "cuda",
 )

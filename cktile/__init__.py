@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from cktile import debug as debug
+from cktile import debug as debug, triton as triton
 from cktile._api.compiled import *
 from cktile._api.debugging import *
 from cktile._api.descriptors import *

@@ -1,16 +1,19 @@
-"""cktile's pytest plugin: the `ck_backend` fixture.
+"""cktile's pytest plugin: the `ck_backend` fixture, and `--ck-triton`.
 
 pytest loads this in every run of every project, so it stands outside `cktile`, which it imports
-only when a test asks for the fixture.
+only when a test asks for the fixture or the flag is given.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
+import re
 from typing import Any
 
 import pytest
 
+_DEFAULT_TARGET = "gfx942"
 _EVERY_KIND = ("emulator", "compiled", "hip", "cuda")
 _HELP = (
     "backends for the ck_backend fixture, such as emulator:gfx90a, compiled or hip:0. One that is "
@@ -22,6 +25,50 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cktile")
     group.addoption("--ck-backend", action="append", metavar="NAME[,NAME...]", help=_HELP)
     parser.addini("ck_backends", _HELP, type="args")
+    group.addoption(
+        "--ck-triton",
+        nargs="?",
+        const=_DEFAULT_TARGET,
+        metavar="TARGET",
+        help=f"run Triton kernels on cktile's emulator of this GPU (by default {_DEFAULT_TARGET}), "
+        "and serve device='cuda' with no GPU. An error in a kernel fails its test",
+    )
+    group.addoption(
+        "--ck-autotune",
+        choices=("first", "all"),
+        default="first",
+        help="with --ck-triton: take the first configuration that fits, or run and check them all",
+    )
+
+
+def _give_back_path(args: list[str], known: Any) -> None:
+    """In `pytest --ck-triton tests/`, argparse takes the path for the target."""
+    for index, (flag, following) in enumerate(itertools.pairwise(args)):
+        if flag == "--ck-triton" and following == known.ck_triton:
+            if not re.fullmatch(r"gfx\w+", following):
+                args[index], known.ck_triton = f"{flag}={_DEFAULT_TARGET}", _DEFAULT_TARGET
+                known.file_or_dir.append(following)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """A conftest may ask for the GPU as it is imported, so the driver goes in before any is."""
+    known = early_config.known_args_namespace
+    if known.ck_triton is None:
+        return
+    import cktile as ck
+
+    _give_back_path(args, known)
+    try:
+        installation = ck.triton.install(known.ck_triton, autotune=known.ck_autotune)
+    except ck.Error as error:
+        raise pytest.UsageError(f"--ck-triton: {error}") from None
+    early_config.add_cleanup(installation.uninstall)
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    target = config.getoption("--ck-triton")
+    return [f"cktile: Triton runs on the emulator of {target}"] if target else []
 
 
 def _chosen(config: pytest.Config) -> list[str]:

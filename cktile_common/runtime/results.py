@@ -102,6 +102,8 @@ class Access:
     tile_coordinates: tuple[int, ...] | None = None
     """The element's place in the tile that was being moved."""
     operation: str = ""
+    block_term: str = "block"
+    """What the kernel's language calls a block. Internal."""
 
     def __str__(self) -> str:
         return "\n".join(forms().access_lines([self]))

@@ -36,6 +36,7 @@ RETURNED = (
     "cktile_common.tile.warp_gemm.WarpGemm",
     "cktile._launch.code_objects.CompiledKernel",
     "cktile._launch.code_objects.CompiledCall",
+    "cktile._programs.triton.installation.Installation",
     "cktile._verify.crosscheck.differences.OutputDifference",
     "cktile._verify.crosscheck.divergence.Divergence",
     "cktile._verify.crosscheck.result.Comparison",
@@ -46,6 +47,7 @@ RETURNED = (
 """Classes that users meet as results, and never name."""
 
 INTERNAL = {
+    "Access": "block_term",
     "Backend": "execute run_of",
     "BlockGemm": "in_registers repeats",
     "Call": "() launch_for",
@@ -97,7 +99,7 @@ def areas():
         for module in pkgutil.iter_modules(cktile._api.__path__)
     ]
     found = {module.__doc__: _exports(module, "ck") for module in modules}
-    for name in ("ops", "debug"):
+    for name in ("ops", "debug", "triton"):
         module = getattr(ck, name)
         found[module.__doc__] = _exports(module, f"ck.{name}")
     found["Objects that calls return."] = {cls.__name__: cls for cls in map(_load, RETURNED)}

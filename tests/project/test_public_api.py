@@ -23,7 +23,7 @@ def test_every_public_name_is_promised():
 def test_the_package_shows_only_its_exports():
     shown = {f"ck.{name}" for name in vars(ck) if name[0] != "_"}
     exported = {name for things in surface.areas().values() for name in things}
-    assert shown - exported == {"ck.debug", "ck.ops"}
+    assert shown - exported == {"ck.debug", "ck.ops", "ck.triton"}
 
 
 def test_every_function_is_documented():

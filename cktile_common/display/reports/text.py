@@ -34,7 +34,7 @@ def tally(findings: Sequence[Finding]) -> str:
 def who(access: Access) -> str:
     if (access.block, access.wave, access.lane) == HOST:
         return f"in {access.operation}" if access.operation else "on the host"
-    parts = [f"block {access.block}", f"wave {access.wave}", f"lane {access.lane}"]
+    parts = [f"{access.block_term} {access.block}", f"wave {access.wave}", f"lane {access.lane}"]
     if access.iterations:
         parts.append(f"iteration {', '.join(map(str, access.iterations))}")
     if access.tile_coordinates is not None:

@@ -1,0 +1,1 @@
+"""Runs whole programs, unmodified: HIP executables and Triton scripts."""

@@ -1,0 +1,102 @@
+"""Each fault in Triton's words, and beside it the nearest correct kernel."""
+
+import pytest
+
+import cktile as ck
+
+torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
+tl = triton.language
+
+
+def only(gpu, kind, severity="error"):
+    (finding,) = gpu.findings
+    assert (finding.kind, finding.severity) == (kind, severity)
+    return finding
+
+
+def ints(*values):
+    return torch.tensor(values, dtype=torch.int32, device="cuda")
+
+
+@triton.jit
+def double(x, out, n, MASKED: tl.constexpr):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    values = tl.load(x + at, mask=at < n if MASKED else None)
+    tl.store(out + at, 2 * values, mask=at < n)
+
+
+def test_a_missing_mask(gpu):
+    x, out = torch.ones(1000, device="cuda"), torch.empty(1000, device="cuda")
+    double[(4,)](x, out, 1000, MASKED=True)
+    assert not gpu.findings
+    double[(4,)](x, out, 1000, MASKED=False)
+    finding = only(gpu, "out-of-bounds")
+    assert finding.buffer == "x" and "offset 1000 " in finding.message and "mask=" in finding.fix
+    assert "tl.load" in finding.locations[0].text and "program (3, 0, 0)" in str(finding)
+
+
+def test_an_error_is_raised_at_the_launch():
+    with ck.triton.install(), pytest.raises(ck.CheckError, match="double on triton:gfx942"):
+        double[(4,)](torch.ones(1000), torch.ones(1000), 1000, MASKED=False)
+
+
+@triton.jit
+def gather(x, index, out):
+    at = tl.arange(0, 2)
+    tl.store(out + at, tl.load(x + tl.load(index + at)))
+
+
+@triton.jit
+def scatter(x, index, out):
+    at = tl.arange(0, 2)
+    tl.store(x + tl.load(index + at), tl.load(out + at))
+
+
+@pytest.mark.parametrize("kernel", [gather, scatter], ids=["gather", "scatter"])
+@pytest.mark.parametrize("bad", [-1, -100_000, 8, 600_000_000])
+def test_an_offset_that_the_range_check_would_hide(gpu, kernel, bad):
+    x, out = torch.ones(8, device="cuda"), torch.ones(2, device="cuda")
+    kernel[(1,)](x, ints(0, 7), out)
+    assert not gpu.findings
+    kernel[(1,)](x, ints(0, bad), out)
+    assert f"offset {bad} from the start of x" in only(gpu, "out-of-bounds").message
+
+
+@triton.jit
+def first_column(x, out, stride, WIDE: tl.constexpr):
+    row = tl.program_id(0)
+    tl.store(out + row, tl.load(x + (row.to(tl.int64) if WIDE else row) * stride))
+
+
+def test_an_offset_that_wraps(gpu):
+    x, out = torch.empty(3, 1 << 30, dtype=torch.int8), torch.zeros(3, dtype=torch.int8)
+    x[:, 0] = 5  # The other pages are never touched.
+    first_column[(3,)](x, out, 1 << 30, WIDE=True)
+    assert out.tolist() == [5] * 3 and not gpu.findings
+    first_column[(3,)](x, out, 1 << 30, WIDE=False)
+    finding = only(gpu, "out-of-bounds")
+    assert "wrapped" in finding.message and "x[2, 0]" in finding.message
+    assert ".to(tl.int64)" in finding.fix
+
+
+def test_leaving_a_view_is_a_warning_and_is_done(gpu):
+    whole = torch.zeros(16, device="cuda")
+    double[(1,)](torch.ones(16, device="cuda"), whole[:8], 16, MASKED=True)
+    assert only(gpu, "out-of-bounds", "warning").buffer == "out" and whole.tolist() == [2] * 16
+
+
+@triton.jit
+def count(total, index):
+    tl.atomic_add(total + index, 1.0, sem="relaxed")
+
+
+@pytest.mark.parametrize(("length", "start", "stop"), [(3, 0, 3), (1, 0, 1), (8, 1, 3)])
+def test_a_half_atomic_at_the_edge(gpu, length, start, stop):
+    """It becomes an atomic on the whole dword, which leaves the other half as it was."""
+    whole = torch.zeros(length, dtype=torch.float16, device="cuda")
+    total = whole[start:stop]
+    for index in {0, len(total) - 1}:
+        count[(4,)](total, index)
+    assert total[0] == total[-1] == 4 and not gpu.findings
+    count[(4,)](total, len(total) + start)  # In an allocation, that other half is not watched.
+    assert [finding.kind for finding in gpu.findings] == ["out-of-bounds"]
