@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from cktile_common.base.errors import InputError
 
@@ -15,10 +15,22 @@ _COMPRESSED = b"CCOB"
 # By version: method, total size (absent at first), size once unpacked, and a hash.
 _COMPRESSED_HEADERS = {1: "<6xH0sI8x", 2: "<6xHII8x", 3: "<6xHQQ8x"}
 _ZLIB = 0
+_ALIGNMENT = 4096
 
 
 def is_bundle(data: bytes) -> bool:
     return data.startswith((_PLAIN, _COMPRESSED))
+
+
+def write_bundle(objects: Mapping[str, bytes]) -> bytes:
+    """The plain bundle of these code objects, each under its `--offload-arch`."""
+    entries = {b"host-x86_64-unknown-linux-gnu-": b""}
+    entries |= {f"hipv4-amdgcn-amd-amdhsa--{name}".encode(): elf for name, elf in objects.items()}
+    header, body = _PLAIN + struct.pack("<Q", len(entries)), b""
+    for name, elf in entries.items():
+        header += struct.pack("<QQQ", _ALIGNMENT + len(body), len(elf), len(name)) + name
+        body += elf + bytes(-len(elf) % _ALIGNMENT)
+    return header.ljust(_ALIGNMENT, b"\0") + body
 
 
 def _decompress(data: bytes, start: int) -> tuple[bytes, int]:

@@ -1,0 +1,1 @@
+"""HIP programs: a compiler driver, a drop-in libamdhip64, and the server that answers it."""
