@@ -1,4 +1,4 @@
-"""The drop-in `libamdhip64.so`. It forwards each call to `cktile run`, and is built at first use."""
+"""The drop-in `libamdhip64.so`, built at first use. It forwards each call to `cktile run`."""
 
 from __future__ import annotations
 

@@ -37,6 +37,16 @@ using ::fpclassify, ::isfinite, ::isinf, ::isnan, ::isnormal, ::signbit;
 #include <cstdlib>
 #include <new>
 
+// libstdc++ before version 14 lacks these.
+namespace std {
+using ::acosf, ::acoshf, ::asinf, ::asinhf, ::atanf, ::atan2f, ::atanhf, ::cbrtf, ::ceilf,
+    ::copysignf, ::cosf, ::coshf, ::erff, ::erfcf, ::expf, ::exp2f, ::expm1f, ::fabsf, ::fdimf,
+    ::floorf, ::fmaf, ::fmaxf, ::fminf, ::fmodf, ::frexpf, ::hypotf, ::ilogbf, ::ldexpf, ::lgammaf,
+    ::llrintf, ::llroundf, ::logf, ::log10f, ::log1pf, ::log2f, ::logbf, ::lrintf, ::lroundf,
+    ::modff, ::nearbyintf, ::nextafterf, ::powf, ::remainderf, ::remquof, ::rintf, ::roundf,
+    ::scalblnf, ::scalbnf, ::sinf, ::sinhf, ::sqrtf, ::tanf, ::tanhf, ::tgammaf, ::truncf;
+}
+
 inline __device__ void* operator new(std::size_t size) { return malloc(size ? size : 1); }
 inline __device__ void* operator new[](std::size_t size) { return malloc(size ? size : 1); }
 inline __device__ void operator delete(void* block) noexcept { free(block); }
