@@ -182,3 +182,9 @@ __CKTILE_DEVICE double __fma_rn(double x, double y, double z) { return fma(x, y,
   __CKTILE_DEVICE T prefix##rcp_rn(T x) { return 1 / x; }
 __CKTILE_ROUNDED(float, __f)
 __CKTILE_ROUNDED(double, __d)
+
+// clang's headers declare these too, and CK calls them.
+#define __CKTILE_HALF(name) __CKTILE_OCML _Float16 __ocml_##name##_f16(_Float16);
+__CKTILE_HALF(ceil) __CKTILE_HALF(cos) __CKTILE_HALF(exp) __CKTILE_HALF(exp10) __CKTILE_HALF(exp2)
+__CKTILE_HALF(fabs) __CKTILE_HALF(floor) __CKTILE_HALF(log) __CKTILE_HALF(log10) __CKTILE_HALF(log2)
+__CKTILE_HALF(rint) __CKTILE_HALF(rsqrt) __CKTILE_HALF(sin) __CKTILE_HALF(sqrt) __CKTILE_HALF(trunc)
