@@ -8,9 +8,10 @@ from pathlib import Path
 
 import click
 
+from cktile._cli._encodings import choose_option, define_option, load_for_explorer
 from cktile._cli._files import replacing
 from cktile._cli._report import Report, json_option
-from cktile._cli.show import check_is_not_input, define_option, load_encoding, page_for
+from cktile._cli.show import check_is_not_input, page_for
 from cktile_common.base.cache import cache_root, digest
 
 
@@ -24,18 +25,25 @@ def _kept_pages() -> Path:
 @click.command("explore")
 @click.argument("encoding", required=False)
 @define_option
+@choose_option
 @click.option("-o", "--output", metavar="PAGE", help="Write the page here and do not open it.")
 @json_option
 @click.pass_obj
 def command(
-    report: Report, encoding: str | None, defines: tuple[str, ...], output: str | None
+    report: Report,
+    encoding: str | None,
+    defines: tuple[str, ...],
+    choose: str | None,
+    output: str | None,
 ) -> int:
     """Open the explorer of distributions, windows, LDS banks, MFMA and masks.
 
-    It is one HTML file that needs no server and no network. ENCODING is as for `cktile show`.
+    It is one HTML file that needs no server and no network. ENCODING is as for `cktile show`;
+    the page asks for whatever its C++ leaves open.
     """
     check_is_not_input(output, encoding)
-    page = page_for(None if encoding is None else load_encoding(encoding, defines)).encode()
+    start = None if encoding is None else load_for_explorer(encoding, defines, choose)
+    page = page_for(start).encode()
     path = Path(output) if output else _kept_pages() / f"{digest(page)[:12]}.html"
     with replacing(output or path) as file:
         file.write(page)

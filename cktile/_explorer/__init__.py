@@ -11,18 +11,19 @@ from importlib import resources
 from string import Template
 
 from cktile._explorer.data import page_data
+from cktile_common.layout.cpp.reader import Pasted
 from cktile_common.layout.encoding import TileDistributionEncoding
 
 SCRIPTS = {
     "model": "numbers encoding distribution access banks mask mfma "
-    "cpp_tokens cpp_expressions cpp_reader spelling",
-    "ui": "dom colors grid state factor_editor cpp_editor presets diagram",
+    "cpp_tokens cpp_source cpp_expressions cpp_encodings cpp_choices spelling",
+    "ui": "dom colors grid state link factor_editor cpp_editor presets diagram",
     "views": "distribution window lds mfma mask",
     ".": "main",
 }
 
 
-def build_page(start: TileDistributionEncoding | None = None) -> str:
+def build_page(start: TileDistributionEncoding | Pasted | None = None) -> str:
     """The whole page, opening on `start` or else on the first preset."""
 
     def read(path: str) -> str:

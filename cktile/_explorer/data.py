@@ -6,23 +6,21 @@ from typing import Any
 
 from cktile._explorer import presets
 from cktile_common.display.pictures import colors
+from cktile_common.display.pictures.window import SEGMENT_SIZES
 from cktile_common.hardware.lds_banks import bank_rule
 from cktile_common.hardware.targets import DEFAULT_TARGET, MAX_BLOCK_SIZE, WAVE_SIZE, Target
-from cktile_common.layout.cpp import (
-    expressions as cpp_expressions,
-    reader as cpp_reader,
-    tokens as cpp_tokens,
-)
+from cktile_common.layout.cpp import choices, encodings, expressions, source, tokens, warp_gemms
+from cktile_common.layout.cpp.reader import Pasted
 from cktile_common.layout.encoding import TileDistributionEncoding
+from cktile_common.layout.patterns import ROW_FACTORS
 
 
-def page_data(start: TileDistributionEncoding | None) -> dict[str, Any]:
+def page_data(start: TileDistributionEncoding | Pasted | None) -> dict[str, Any]:
     stored: dict[tuple[Any, ...], int] = {}
 
     def store(encoding: TileDistributionEncoding) -> int:
         """The encoding's place in the page's one list of (six arguments, names)."""
-        arguments = tuple(getattr(encoding, name) for name in cpp_reader.ARGUMENT_DEPTHS)
-        return stored.setdefault((arguments, encoding.names or ()), len(stored))
+        return stored.setdefault((encoding.arguments, encoding.names or ()), len(stored))
 
     groups = [
         {
@@ -42,15 +40,24 @@ def page_data(start: TileDistributionEncoding | None) -> dict[str, Any]:
         }
         for key, python, gemm in presets.warp_gemms()
     ]
+    named_gemms = {
+        name: {"lengths": gemm.lengths, "encodings": [store(each) for each in gemm.encodings]}
+        for name, gemm in warp_gemms.by_name().items()
+    }
     return {
-        "start": store(start) if start else 0,
+        "start": store(start) if isinstance(start, TileDistributionEncoding) else 0,
+        "pasted": start._asdict() if isinstance(start, Pasted) else None,
         "encodings": list(stored),
         "presets": groups,
         "warpGemms": gemms,
+        "namedWarpGemms": named_gemms,
+        "rakedRows": ROW_FACTORS,
+        "segmentSizes": SEGMENT_SIZES,
         "waveSize": WAVE_SIZE,
         "maxBlockSize": MAX_BLOCK_SIZE,
         "defaultTarget": DEFAULT_TARGET.name,
         "lds": {target.name: _bank_rules(target) for target in presets.GPUS},
+        "ldsBytes": {target.name: target.lds_bytes for target in presets.GPUS},
         "colors": _colors(),
         "cpp": _cpp_rules(),
     }
@@ -81,19 +88,32 @@ def _colors() -> dict[str, Any]:
 
 def _cpp_rules() -> dict[str, Any]:
     return {
-        "maxCharacters": cpp_tokens.MAX_CHARACTERS,
-        "maxDepth": cpp_tokens.MAX_DEPTH,
-        "maxExpansion": cpp_tokens.MAX_EXPANSION,
-        "longestBracket": cpp_tokens.LONGEST_BRACKET,
-        "cleanups": cpp_tokens.CLEANUPS,
-        "commentMarks": cpp_tokens.COMMENT_MARKS,
-        "beforeName": cpp_tokens.BEFORE_NAME,
-        "maxSteps": cpp_expressions.MAX_STEPS,
-        "typeSizes": cpp_expressions.TYPE_SIZES,
-        "knownNames": cpp_expressions.KNOWN_NAMES,
-        "lists": cpp_expressions.LISTS,
-        "wrappers": cpp_expressions.WRAPPERS,
-        "integer": cpp_expressions.INTEGER.pattern,
-        "maxEncodings": cpp_reader.MAX_ENCODINGS,
-        "argumentDepths": cpp_reader.ARGUMENT_DEPTHS,
+        "maxCharacters": tokens.MAX_CHARACTERS,
+        "maxDepth": tokens.MAX_DEPTH,
+        "maxExpansion": tokens.MAX_EXPANSION,
+        "cleanups": tokens.CLEANUPS,
+        "commentMarks": tokens.COMMENT_MARKS,
+        "longestBracket": source.LONGEST_BRACKET,
+        "maxBranches": source.MAX_BRANCHES,
+        "beforeName": source.BEFORE_NAME,
+        "changes": source.CHANGES,
+        "notFunctions": source.NOT_FUNCTIONS,
+        "maxSteps": expressions.MAX_STEPS,
+        "typeSizes": expressions.TYPE_SIZES,
+        "knownNames": expressions.KNOWN_NAMES,
+        "aKind": expressions.A_KIND,
+        "lists": expressions.LISTS,
+        "wrappers": expressions.WRAPPERS,
+        "namespaces": expressions.NAMESPACES,
+        "notFollowed": expressions.NOT_FOLLOWED,
+        "integer": expressions.INTEGER.pattern,
+        "patterns": encodings.PATTERNS,
+        "patternMethods": encodings.PATTERN_METHODS,
+        "notEvaluated": encodings.NOT_EVALUATED,
+        "argumentDepths": encodings.ARGUMENT_DEPTHS,
+        "gemmLengths": warp_gemms.GEMM_LENGTHS,
+        "gemmEncodings": warp_gemms.GEMM_ENCODINGS,
+        "maxEncodings": choices.MAX_ENCODINGS,
+        "compilerMessage": choices.COMPILER_MESSAGE,
+        "makesATile": choices.MAKES_A_TILE,
     }

@@ -9,10 +9,14 @@ const encodingWarning = h("p", { id: "encoding-warning", class: "warning", role:
 /** The last valid one stays on show, faded, while the encoding is being mended. */
 let shownDistribution = new Distribution(storedEncoding(PRESETS[0].encoding));
 
+const isUnread = () => Boolean(state.pasted?.isShown && pasteResult.problem);
+
 function warningAbout(faults) {
-  if (pasted.isUnread)
+  if (isUnread())
     return "The C++ text cannot be read yet, so the picture is still the old one.";
   if (faults.length) return `${faults[0].message} The faded picture is the last valid encoding.`;
+  const [doubt] = (state.pasted?.isShown && pasteResult.outcome?.warnings) || [];
+  if (doubt) return `The compiler would not make this tile. On ${doubt}.`;
   const { warp, lane } = shownDistribution.count;
   if (lane !== DATA.waveSize) {
     return `The lane's factors multiply to ${lane}, but a warp has ${DATA.waveSize} lanes on these GPUs.`;
@@ -37,10 +41,11 @@ function render() {
   byId("editor").hidden = !view.usesEncoding;
   renderPreset();
   renderFactors(faults);
+  renderCppEditor(faults);
   setChildren(encodingWarning, view.usesEncoding && warningAbout(faults));
   view.panel.classList.toggle(
     "stale",
-    Boolean(view.usesEncoding && (faults.length || pasted.isUnread)),
+    Boolean(view.usesEncoding && (faults.length || isUnread())),
   );
   view.render(shownDistribution);
 }
@@ -78,13 +83,24 @@ function mountViews() {
   );
 }
 
+/** Some browsers refuse storage to a page opened from a file. The theme then lasts as the page does. */
+function storedTheme(chosen) {
+  try {
+    if (chosen) localStorage.setItem("cktile-theme", chosen);
+    return localStorage.getItem("cktile-theme");
+  } catch {
+    return chosen;
+  }
+}
+
 function mountTheme() {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
-  const setDark = (isDark) => (dataset.theme = isDark ? "dark" : "light");
-  setDark(system.matches);
-  system.onchange = () => render(setDark(system.matches));
-  byId("theme").onclick = () => render(setDark(dataset.theme !== "dark"));
+  const setTheme = (chosen) =>
+    (dataset.theme = storedTheme(chosen) ?? (system.matches ? "dark" : "light"));
+  setTheme();
+  system.onchange = () => render(setTheme());
+  byId("theme").onclick = () => render(setTheme(dataset.theme === "dark" ? "light" : "dark"));
 }
 
 async function copy(what, text) {
@@ -115,7 +131,10 @@ function followLink(address) {
     const why = error instanceof InputError ? error.message : "it is cut short or damaged";
     setChildren(byId("notice"), `This link cannot be opened: ${why}.`).hidden = false;
   }
-  loadEncoding(patch.encoding ?? state.encoding, patch);
+  steps.forget();
+  show(patch);
+  // The address then holds the whole state, so that Back can return to it.
+  if (byId("notice").hidden) history.replaceState(null, "", link());
 }
 
 mountViews();
@@ -128,9 +147,12 @@ if (matchMedia("(max-width: 820px)").matches)
   byId("factor-panel").open = byId("cpp-panel").open = false;
 listeners.push(render);
 state.encoding = storedEncoding(DATA.start);
+if (DATA.pasted) Object.assign(state, startingPaste(DATA.pasted));
+addEventListener("beforeunload", () => steps.flush());
 // By the time of the event, a pending save may have put the old state back into `location`.
 addEventListener("hashchange", ({ newURL }) => followLink(newURL));
 followLink(location.href);
+if (isUnread()) byId("cpp-panel").open = true;
 
 // What the page computes itself, for the console and for the tests that hold it to the Python.
 window.cktile = {
@@ -143,6 +165,6 @@ window.cktile = {
   ldsOffset,
   planAccesses,
   productsFor,
-  readEncodings,
+  Reading,
   segmentsTouched,
 };

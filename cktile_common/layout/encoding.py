@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cktile_common.base.errors import KernelError
+from cktile_common.base.errors import CheckWarning, KernelError
 from cktile_common.base.pictured import Pictured
 
 Ints = tuple[int, ...]
@@ -126,12 +127,23 @@ class TileDistributionEncoding(Pictured):
 
     @classmethod
     def from_cpp(
-        cls, text: str, constants: Mapping[str, int] | None = None
+        cls,
+        text: str,
+        constants: Mapping[str, int | str] | None = None,
+        *,
+        choose: str | int | None = None,
     ) -> TileDistributionEncoding:
-        """Read C++ source or a compiler's message. `constants` gives named lengths their values."""
+        """Read C++ source or a compiler's message. `constants` gives named lengths their values.
+
+        Among several encodings, `choose` names a function or a line. A false `static_assert` is
+        a `CheckWarning`.
+        """
         from cktile_common.layout.cpp.reader import read_encoding  # It builds this class.
 
-        return read_encoding(text, constants)
+        encoding, outcome = read_encoding(text, constants, choose)
+        for warning in outcome.warnings:
+            warnings.warn(warning, CheckWarning, stacklevel=2)
+        return encoding
 
     @property
     def arguments(self) -> tuple[Any, ...]:

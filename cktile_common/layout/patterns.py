@@ -19,7 +19,7 @@ class TileDistributionPattern(enum.StrEnum):
     block_raked = enum.auto()
 
 
-_ROW_FACTORS = {
+ROW_FACTORS = {
     TileDistributionPattern.thread_raked: ("warp", "lane", "repeat"),
     TileDistributionPattern.warp_raked: ("warp", "repeat", "lane"),
     TileDistributionPattern.block_raked: ("repeat", "warp", "lane"),
@@ -80,5 +80,5 @@ class TileDistributionEncodingPattern2D:
         if rows % rows_per_step:
             raise KernelError(f"{problem}: the rows must be a multiple of {rows_per_step}")
         lengths["repeat"] = rows // rows_per_step
-        roles = _ROW_FACTORS[TileDistributionPattern(self.pattern)]
+        roles = ROW_FACTORS[TileDistributionPattern(self.pattern)]
         return {role: lengths[role] for role in roles}, {"X0": columns // vector, "X1": vector}

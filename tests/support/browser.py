@@ -42,6 +42,7 @@ def page(tab, address):
     tab.set_viewport_size({"width": 1400, "height": 1000})
     tab.goto(address)
     yield tab
+    tab.evaluate("location.protocol === 'file:' && localStorage.clear()")
     tab.goto("about:blank")
     for event, handler in handlers.items():
         tab.remove_listener(event, handler)

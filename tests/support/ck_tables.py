@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from cktile_common.layout.cpp.reader import ARGUMENT_DEPTHS
+from cktile_common.layout.cpp.encodings import ARGUMENT_DEPTHS
 from tests.support.paths import DATA
 
 CK_DATA = DATA / "ck"

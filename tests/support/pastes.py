@@ -1,5 +1,9 @@
 """C++ as people paste it. Both readers, Python's and the page's, are held to these."""
 
+import re
+
+from tests.support import ck_tables
+
 COPY = ((1,), ((2, 4, 8), (8, 8)), ((1,), (1, 2)), ((1,), (2, 0)), (1, 2), (0, 1))
 
 PLAIN = """tile_distribution_encoding<sequence<1>,
@@ -34,6 +38,75 @@ CK_TILE_HOST_DEVICE static constexpr auto MakeADramTileDistribution()
                            (M2 * M1);
     return make_static_tile_distribution({NAMED}{{}});
 }}"""
+
+EMBED = "detail::make_embed_tile_distribution_encoding"
+
+BLOCK_GEMM = f"""
+static constexpr auto MakeCTile()
+{{
+    using WarpGemm = decltype(config.at(0));
+    constexpr index_t MIter = 128 / (2 * WarpGemm::kM), NIter = 128 / (2 * WarpGemm::kN);
+    constexpr auto outer = tile_distribution_encoding<sequence<>,
+        tuple<sequence<MIter, 2>, sequence<NIter, 2>>,
+        tuple<sequence<1, 2>>, tuple<sequence<1, 1>>, sequence<1, 2>, sequence<0, 0>>{{}};
+    constexpr auto whole = {EMBED}(outer, typename WarpGemm::CWarpDstrEncoding{{}});
+    return make_static_tile_distribution(whole);
+}}"""
+
+BRANCHING = f"""
+template <typename Problem>
+auto MakeTile()
+{{
+    constexpr index_t M = Problem::kM;
+    static_assert(M % 2 == 0, "an even number");
+    if constexpr(std::is_same_v<Layout, Row>) {{ return {FLAT.replace("<2, 4", "<M, 4")}{{}}; }}
+    else if constexpr(M > 4) return {FLAT.replace("<2, 4", "<M / 2, 4")}{{}};
+    else
+    {{
+        static_assert(M > 1);
+        return {FLAT.replace("<2, 4", "<M * 4, 4")}{{}};
+    }}
+}}"""
+
+
+def encoding_in_cpp(arguments):
+    def spell(value, depth):
+        if depth == 1:
+            return f"sequence<{', '.join(map(str, value))}>"
+        return f"tuple<{', '.join(spell(each, 1) for each in value)}>"
+
+    return f"tile_distribution_encoding<{', '.join(map(spell, arguments, (1, 2, 2, 2, 1, 1)))}>"
+
+
+def raked(arguments, method="make_2d_static_tile_distribution"):
+    return f"using P = tile_distribution_encoding_pattern_2d<{arguments}>; return P::{method}();"
+
+
+def _made_by_ck():
+    """(text, constants, arguments), where the real CK made the arguments."""
+    for case in ck_tables.load("distributions")[0]:
+        expected = ck_tables.arguments(case["encoding"])
+        if case.get("op") == "embed":
+            outer, inner = (
+                encoding_in_cpp(ck_tables.arguments(case[k])) for k in ("outer", "inner")
+            )
+            yield f"auto a = {outer}{{}}; using B = {inner}; {EMBED}(a, B{{}});", {}, expected
+        elif found := re.fullmatch(r"gemm_(\w+_raked)(_shuffled)?_b(.*)", case["name"]):
+            sizes = ", ".join(re.findall(r"\d+", found[3]))
+            method = f"make{found[2] or ''}_2d_static_tile_distribution"
+            yield raked(f"{sizes}, tile_distribution_pattern::{found[1]}", method), {}, expected
+            yield raked(f"{sizes}, GetPattern(), 1", method), {"GetPattern()": found[1]}, expected
+    for case in ck_tables.load("warp_gemms")[0]:
+        if (case["arch"], case["a_type"], case["via_dispatcher"]) == ("gfx942", "f16", True):
+            name = f"fp16_{case['kM']}x{case['kN']}x{case['kK']}"
+            name += "_transposed" * case["transpose_c"] + "_swizzled" * case["swizzle"]
+            nothing = encoding_in_cpp(((), ((), ()), (), (), (), ()))
+            for operand in "abc":
+                text = f"{EMBED}({nothing}{{}}, typename WG::{operand.upper()}WarpDstrEncoding{{}})"
+                yield text, {"WG": name}, ck_tables.arguments(case[operand])
+
+
+MADE_BY_CK = list(_made_by_ck())
 
 READABLE = {
     "plain": PLAIN,
@@ -81,6 +154,12 @@ READABLE = {
     "integral constant": with_m0("std::integral_constant<int, 2>{}"),
     "choice": with_m0("M", "constexpr int Z = 0; constexpr int M = Z > 0 ? 8 / Z + Other : 2;"),
     "comparison": with_m0("M", "constexpr int A = 1, M = A < 2 && A >= 1 ? 2 : 3;"),
+    "lambda": with_m0("M", "constexpr int M = [&]() { return 2; }();"),
+    "lambda that chooses": with_m0(
+        "M", "int M = [] { if constexpr (sizeof(int) > 4) { return 8; } else return 2; }();"
+    ),
+    "settled by one side": with_m0("(0 && A) + (B || 1) + (1 || 1 / 0)"),
+    "a namesake changes": with_m0("M", "int M = 2; void f() { for (int M = 0;; M++) {} }"),
     "functions": with_m0("integer_divide_ceil(std::max<int>(3, 1), gcd(4, 6))"),
 }
 
@@ -92,7 +171,46 @@ REFUSED = {
         "no value for Problem::kM (for M), sizeof(T) (for M)",
     ),
     "another struct's member": (with_m0("Warp::kM", "int kM = 2;"), "no value for Warp::kM"),
-    "lambda": (with_m0("M", "constexpr int M = [&]() { return 2; }();"), "no value for M"),
+    "lambda": (with_m0("M", "constexpr int M = [&]() { return f(); }();"), "no value for M"),
+    "lambda with a loop": (
+        with_m0("M", "int M = [] { for (;;) return 2; }();"),
+        "give the value of M instead",
+    ),
+    "undecided lambda": (
+        with_m0("M", "int M = [] { if (X) return 4; return 2; }();"),
+        "no value for M",
+    ),
+    **{
+        f"changed by {change}": (with_m0("M", f"int M = 2;\n{change};"), "line 2: M is changed")
+        for change in ("M *= 2", "M >>= 1", "M++", "--M", "if (x) { M = 4; }")
+    },
+    "another function's constant": (
+        "auto f() { constexpr int M = 2; } template <int M> auto g() {" + with_m0("M") + "}",
+        "no value for M",
+    ),
+    "another template's default": (
+        "struct P { template <int M = 2> auto f() {} template <int M> auto g() {" + with_m0("M"),
+        "no value for M",
+    ),
+    "embedded in a warp GEMM": (BLOCK_GEMM, "no value for WarpGemm (for MIter)"),
+    "embedded in an unknown": (f"{EMBED}({PLAIN}{{}}, Other::Inner{{}})", "for Other::Inner"),
+    "embedded in a number": (f"{EMBED}({PLAIN}{{}}, 3)", "takes two encodings"),
+    "embedded in a line": (
+        f"{EMBED}({PLAIN}{{}}, {encoding_in_cpp(((), ((4,),), (), (), (1,), (0,)))}{{}})",
+        "lengths (4,) in one of (64, 64)",
+    ),
+    "transposed": (
+        f"auto e = {PLAIN}{{}}; return InputTileDistributionTraits<decltype(e), T>::Enc{{}};",
+        "InputTileDistributionTraits turns the encoding into another",
+    ),
+    "handed on": (
+        "auto MakeQDistribution() { return Base::template MakeXDistribution<Problem>(); }",
+        "the result of Base::MakeXDistribution: paste that function",
+    ),
+    "another pattern": ("return P::make_2d_static_tile_distribution();", "Paste its `using` line"),
+    "uneven pattern": (raked("256, 8, 24, 8, thread_raked"), "cannot rake a 8x24 tile"),
+    "groups of waves": (raked("256, 64, 64, 8, thread_raked, 2"), "at most 1 group of waves"),
+    "branches": ("if (a) b;" * 5000 + PLAIN, "over 4000 branches"),
     "member of a temporary": (
         with_m0("A{}.get_lengths()[I0]"),
         "no value for A{}.get_lengths()[I0]",
@@ -112,7 +230,7 @@ REFUSED = {
     "huge literal": (with_m0("9" * 5000), "expected an integer"),
     "oversized": (PLAIN + " " * 300_000, "limit is 250,000"),
     "deep": (with_m0("(" * 5000 + "2" + ")" * 5000), "nest more than"),
-    "deep signs": (with_m0("-" * 5000 + "2"), "nest more than"),
+    "deep signs": (with_m0("- " * 5000 + "2"), "nest more than"),
     "deep templates": ("tile_distribution_encoding<" + "tuple<" * 5000, "nest more than"),
     "long chain": (
         with_m0("A0", "".join(f"int A{n} = A{n + 1};" for n in range(2000))),

@@ -1,4 +1,4 @@
-// Folds C++ constant expressions. Mirrors layout/cpp_expressions.py.
+// Folds C++ constant expressions. Mirrors layout/cpp/expressions.py.
 //
 // A value is a number, an array (a sequence or tuple), or null if it depends on an unknown name.
 
@@ -37,16 +37,39 @@ const INTEGER = new RegExp(`^${CPP.integer}$`);
 
 const countItems = (value) => (Array.isArray(value) ? 1 + sum(value.map(countItems)) : 1);
 
+const settles = (value, settling) => Number.isInteger(value) && Number(value !== 0) === settling;
+
+/** The work is spent, so nothing more of this text can be folded. */
+class TooLongError extends InputError {}
+
+/** Gives what `read` gives, or what `recover` makes of a fault in the text. */
+function readOr(read, recover) {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof InputError) || error instanceof TooLongError) throw error;
+    return recover(error);
+  }
+}
+
 class Folder {
   constructor(source, constants) {
     Object.assign(this, { source, constants, depth: 0, steps: 0 });
   }
 
-  argumentsAt(index) {
-    Object.assign(this, { at: index, isLive: true, reading: [] });
+  start(index) {
+    Object.assign(this, { at: index, isLive: true, wanted: "number", reading: [] });
     this.unknown = new Map();
     this.values = new Map();
-    return this.list("<", ">");
+  }
+
+  truthAt(index) {
+    this.start(index);
+    const value = readOr(
+      () => this.expression(false),
+      () => null,
+    );
+    return Number.isInteger(value) && [",", ")"].includes(this.peek()) ? Boolean(value) : null;
   }
 
   peek(ahead = 0) {
@@ -61,8 +84,14 @@ class Folder {
 
   error(problem) {
     const name = this.reading.at(-1)?.[0];
+    if (name) this.askFor(name, this.wanted);
     const context = name ? `, in the definition of ${name}; give the value of ${name} instead` : "";
     return new InputError(`line ${this.source.line(this.at)}: ${problem}${context}`);
+  }
+
+  askFor(name, kind) {
+    const user = this.reading.at(-1)?.[0] ?? "";
+    if (!this.unknown.has(name)) this.unknown.set(name, { kind, user });
   }
 
   unexpected(wanted) {
@@ -80,7 +109,7 @@ class Folder {
   spend(steps) {
     this.steps += steps;
     if (this.steps > CPP.maxSteps) {
-      throw new InputError("the text is too long to fold; paste only the encoding");
+      throw new TooLongError("the text is too long to fold; paste only the encoding");
     }
   }
 
@@ -97,16 +126,20 @@ class Folder {
     }
   }
 
-  /** The items; `.names` holds the name of each item that is one bare word, for the pictures. */
-  list(opener, closer) {
+  /** The items; `.names` holds the last word of each item that is a name, for the pictures. */
+  list(opener, closer, kinds = []) {
     this.expect(opener);
     const items = Object.assign([], { names: [] });
+    const outerKind = this.wanted;
     while (!this.take(closer)) {
       if (items.length && !this.take(",")) throw this.unexpected(`',' or '${closer}'`);
-      const [start, word] = [this.at, this.peek()];
+      const start = this.at;
+      this.wanted = kinds[items.length] ?? "number";
       items.push(this.expression(closer === ">"));
-      items.names.push(this.at === start + 1 && isName(word) ? word : "");
+      const isOneName = isName(this.peek(-1)) && this.source.nameStart(this.at) === start;
+      items.names.push(isOneName ? this.peek(-1) : "");
     }
+    this.wanted = outerKind;
     return items;
   }
 
@@ -148,8 +181,12 @@ class Folder {
       const [level, operate] = BINARY.get(word) ?? [-1];
       if (level < lowest || (inTemplate && word.includes(">"))) return left;
       this.at += 1 + isPair;
+      const [settling, wasLive] = [{ "&&": 0, "||": 1 }[word], this.isLive];
+      this.isLive = wasLive && !settles(left, settling);
       const right = this.nested(() => this.binary(level + 1, inTemplate));
-      left = this.apply(word, operate, left, right);
+      this.isLive = wasLive;
+      const isSettled = settles(left, settling) || settles(right, settling);
+      left = isSettled ? settling : this.apply(word, operate, left, right);
     }
   }
 
@@ -168,6 +205,7 @@ class Folder {
         }
         return this.single(word);
       }
+      if (word === "[" && ["]", "&", "="].includes(this.peek(1))) return this.lambda();
       if (/^\d/.test(word)) return this.integer();
       if (word === "::" || isName(word)) return this.named();
       throw this.unexpected("a number, a name or a sequence");
@@ -181,6 +219,46 @@ class Folder {
     return value;
   }
 
+  lambda() {
+    const { source } = this;
+    this.skipBrackets(["["]);
+    while (!["{", ";", ""].includes(this.peek())) this.at++;
+    const [first, last] = [this.at, source.scopeEnds.get(this.at) ?? this.at];
+    this.spend(last - first);
+    const words = source.tokens.slice(first, last).map((token) => token.text);
+    const isProgram = (word, i) =>
+      CPP.notFollowed.includes(word) ||
+      (word === "[" && ["=", "(", ",", "return"].includes(words[i - 1]));
+    if (words.some(isProgram) || source.spell(last, last + 3) !== "}()") {
+      throw this.error("this lambda is too much like a program to be read");
+    }
+    let isCertain = true;
+    for (let index = first; index < last; index++) {
+      if (source.text(index) !== "return") continue;
+      this.spend(divide(source.guards.length, 16));
+      const guards = source.guardsAt(index).filter((guard) => guard.condition > first);
+      const truths = guards.map((guard) => this.holds(guard));
+      if (truths.includes(false)) continue;
+      this.at = index + 1;
+      const returned = this.expression(false);
+      if (this.peek() !== ";") throw this.unexpected("';'");
+      if (!truths.includes(null)) {
+        this.at = last + 3;
+        return isCertain ? returned : null;
+      }
+      isCertain = false;
+    }
+    if (isCertain) throw this.error("this lambda returns nothing");
+    this.at = last + 3;
+    return null;
+  }
+
+  holds(guard) {
+    this.at = guard.condition;
+    const value = this.list("(", ")").at(-1) ?? null;
+    return value === null ? null : Boolean(value) === guard.holds;
+  }
+
   integer() {
     const digits = INTEGER.exec(this.peek().toLowerCase().replaceAll("'", ""))?.[1];
     if (!digits) throw this.unexpected("an integer");
@@ -191,9 +269,11 @@ class Folder {
   named() {
     while (["typename", "const", "struct", "::"].includes(this.peek())) this.at++;
     const start = this.at;
-    while (this.peek(1) === "::" && ["ck_tile", "ck", "std", "math"].includes(this.peek())) {
-      this.at += 2;
-    }
+    while (this.peek(1) === "::" && CPP.namespaces.includes(this.peek())) this.at += 2;
+    return this.word(start);
+  }
+
+  word(start) {
     const [word, following] = [this.peek(), this.peek(1)];
     if (following === "<" && (CPP.lists.includes(word) || CPP.wrappers.includes(word))) {
       this.at++;
@@ -241,24 +321,41 @@ class Folder {
   }
 
   lookUp(name) {
-    if (this.constants.has(name)) return this.constants.get(name);
-    this.spend(this.source.definitions.get(name)?.length ?? 0);
-    const found = this.source.visible(name, this.at);
-    if (found.length && !found.some((d) => this.source.text(d.start) === "[")) {
-      const values = found.map((definition) => this.define(name, definition));
-      if (values.includes(null)) return null;
-      if (new Set(values.map((value) => JSON.stringify(value))).size > 1) {
-        const lines = found.slice(0, 4).map((d) => this.source.line(d.start));
-        throw new InputError(
-          `${name} has different values on lines ${lines.join(" and ")}; keep one`,
-        );
-      }
-      return values[0];
+    const { source } = this;
+    if (this.constants.has(name)) {
+      const given = this.constants.get(name);
+      if (typeof given !== "string") return given;
+      if (KNOWN_NAMES.has(given)) return KNOWN_NAMES.get(given);
+      throw new InputError(`${name} must be ${CPP.aKind[this.wanted]}, not '${given}'`);
     }
+    this.spend(source.definitions.get(name)?.length ?? 0);
+    const found = source.visible(name, this.at);
+    if (!found.length) return this.undefinedName(name);
+    const changed = found.find((definition) => source.changes.has(definition));
+    if (changed) {
+      this.askFor(name, this.wanted);
+      throw new InputError(
+        `line ${source.line(source.changes.get(changed))}: ${name} is changed here, ` +
+          `so it is no constant; give the value of ${name} instead`,
+      );
+    }
+    const values = found.map((definition) => this.define(name, definition));
+    if (values.includes(null)) return null;
+    if (new Set(values.map((value) => JSON.stringify(value))).size > 1) {
+      this.askFor(name, this.wanted);
+      const lines = found.slice(0, 4).map((d) => source.line(d.start));
+      throw new InputError(
+        `${name} has different values on lines ${lines.join(" and ")}; keep one, or give it`,
+      );
+    }
+    return values[0];
+  }
+
+  undefinedName(name) {
     if (KNOWN_NAMES.has(name)) return KNOWN_NAMES.get(name);
     const size = name.startsWith("sizeof(") && this.sizeOfAlias(name.slice(7, -1));
     if (size) return size;
-    if (!this.unknown.has(name)) this.unknown.set(name, this.reading.at(-1)?.[0] ?? "");
+    this.askFor(name, this.wanted);
     return null;
   }
 
@@ -282,6 +379,7 @@ class Folder {
       const resume = this.at;
       this.at = definition.start;
       this.reading.push([name, definition]);
+      const [isLambda, unknownBefore] = [this.peek() === "[", new Map(this.unknown)];
       const value = this.expression(definition.inTemplate);
       const onNewLine = this.source.line(this.at) > this.source.line(this.at - 1);
       if (!["", ...";,)]}>"].includes(this.peek()) && !onNewLine && this.peek(1) !== "=") {
@@ -289,6 +387,10 @@ class Folder {
       }
       this.reading.pop();
       this.at = resume;
+      if (value === null && isLambda && this.wanted !== "encoding") {
+        this.unknown = unknownBefore;
+        this.askFor(name, this.wanted);
+      }
       if (countItems(value) > CPP.maxDepth ** 2) {
         throw this.error(`${name} is too long to be part of an encoding`);
       }

@@ -15,6 +15,11 @@ const nameOf = ({ names }, [major, minor]) => names[major]?.[minor];
 const defaultName = (major, minor) =>
   major < 4 ? `${"RMNK"[major]}${minor}` : `X${major - 1}_${minor}`;
 
+function freeName(major, minor, taken) {
+  while (taken.has(defaultName(major, minor))) minor++;
+  return defaultName(major, minor);
+}
+
 /** The factors of the warp, the lane or the registers, slowest first. */
 function factorsOwnedBy({ ps, ys }, role) {
   if (role === "register") return ys;
@@ -34,7 +39,7 @@ function axisName({ lengths }, major) {
   return lengths.length === 3 ? ["row", "column"][major - 1] : `x${major - 1}`;
 }
 
-/** From CK's six arguments. `names` is used if it names every factor differently. */
+/** From CK's six arguments. A factor with no name in `names`, or a taken one, gets a default. */
 function encodingFromArguments([rs, hs, pMajors, pMinors, yMajors, yMinors], names = []) {
   const pair = (majors, minors, what) => {
     if (majors?.length !== minors?.length) {
@@ -54,10 +59,15 @@ function encodingFromArguments([rs, hs, pMajors, pMinors, yMajors, yMinors], nam
   if ([lengths, lengths.flat(), ps.flat(), ys].some((list) => list.length > MAX_FACTORS)) {
     throw new InputError(`the explorer shows at most ${MAX_FACTORS} factors`);
   }
-  const named = (given) =>
-    lengths.map((list, major) => list.map((_, i) => given[major]?.[i] || defaultName(major, i)));
-  const chosen = named(names).flat();
-  return { lengths, names: named(new Set(chosen).size === chosen.length ? names : []), ps, ys };
+  const [given, taken] = [new Set(names.flat()), new Set()];
+  const nameFor = (major, minor) => {
+    let name = names[major]?.[minor];
+    if (!name || taken.has(name)) name = freeName(major, minor, new Set([...given, ...taken]));
+    taken.add(name);
+    return name;
+  };
+  const named = lengths.map((list, major) => list.map((_, minor) => nameFor(major, minor)));
+  return { lengths, names: named, ps, ys };
 }
 
 function argumentsOf({ lengths, ps, ys }) {
@@ -128,10 +138,8 @@ function setOwner(encoding, factor, role) {
 
 function addFactor(encoding, major) {
   const minor = encoding.lengths[major].length;
-  let number = minor;
-  while (encoding.names.flat().includes(defaultName(major, number))) number++;
   encoding.lengths[major].push(2);
-  encoding.names[major].push(defaultName(major, number));
+  encoding.names[major].push(freeName(major, minor, new Set(encoding.names.flat())));
   setOwner(encoding, [major, minor], major ? "register" : "warp");
 }
 

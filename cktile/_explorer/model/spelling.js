@@ -11,7 +11,7 @@ function toCpp(encoding) {
   return `tile_distribution_encoding<\n  ${parts.join(",\n  ")}>`;
 }
 
-/** Python that defines `dstr`; with the factors' names, unless they are not plain words. */
+/** Python that defines `dstr`; with the factors' names, if they are plain words that differ. */
 function toPython(encoding) {
   const quoted = (factors) => `"${factors.map((factor) => nameOf(encoding, factor)).join(" ")}"`;
   const group = (major) => {
@@ -21,7 +21,9 @@ function toPython(encoding) {
     return `{${pairs.join(", ")}}`;
   };
   let call, lines;
-  if (encoding.names.flat().every((name) => /^\w+$/.test(name)) && !faultsOf(encoding).length) {
+  const names = encoding.names.flat();
+  const areUsable = names.every((name, i) => /^\w+$/.test(name) && names.indexOf(name) === i);
+  if (areUsable && !faultsOf(encoding).length) {
     call = "ck.tile_distribution_encoding.from_names";
     lines = [
       ...(encoding.lengths[0].length ? [`r=${group(0)}`] : []),

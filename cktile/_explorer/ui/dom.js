@@ -26,6 +26,25 @@ const paragraph = (...children) => h("p", {}, children);
 const hint = (...children) => h("p", { class: "hint" }, children);
 const inRole = (role, text) => h("b", { class: role }, text);
 
+const FOCUSABLE = "button:enabled, input, select, textarea, summary, [tabindex='0']";
+const focusables = () =>
+  [...document.querySelectorAll(FOCUSABLE)].filter((element) => element.checkVisibility());
+
+/** If `redraw` replaces the control in use, the keyboard goes to its successor or its neighbour. */
+function keepingFocus(redraw) {
+  const old = document.activeElement;
+  const place = focusables().indexOf(old);
+  redraw();
+  const now = focusables();
+  if (place < 0 || now.includes(document.activeElement)) return;
+  const successor = now.find((element) => old.id && element.id === old.id);
+  (successor ?? now[Math.min(place, now.length - 1)]).focus();
+  if (successor instanceof HTMLInputElement) {
+    successor.value = old.value;
+    successor.setSelectionRange(old.selectionStart, old.selectionEnd);
+  }
+}
+
 /** `choices` are [value, label] pairs. */
 function setOptions(select, choices, chosen) {
   const signature = JSON.stringify(choices);

@@ -2,11 +2,9 @@
 
 const OWNER_CHOICES = [...ROLES.map((role) => [role, role]), ["", "nobody"]];
 
-/** Changes the encoding by hand, so the C++ text is written afresh. */
 function edit(action) {
   action(state.encoding);
-  resetCppText();
-  change();
+  change(setPastedAside());
 }
 
 function factorRow(factor, faults) {
@@ -107,7 +105,6 @@ function ownerRow(role, faults) {
 }
 
 function renderFactors(faults) {
-  const { id, value, selectionStart, selectionEnd } = document.activeElement;
   const majors = [...range(state.encoding.lengths.length).slice(1), 0];
   setChildren(
     byId("factors"),
@@ -117,12 +114,4 @@ function renderFactors(faults) {
     byId("owners"),
     ROLES.map((role) => ownerRow(role, faults)),
   );
-  // The rows are new, so hand the keyboard back with whatever was half typed.
-  const successor = id && byId(id);
-  if (!successor || successor === document.activeElement) return;
-  successor.focus();
-  if (successor instanceof HTMLInputElement) {
-    successor.value = value;
-    successor.setSelectionRange(selectionStart, selectionEnd);
-  }
 }

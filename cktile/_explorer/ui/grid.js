@@ -8,14 +8,21 @@ const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowR
 const ZOOMS = { "+": 2, "=": 2, "-": 0.5 };
 
 class Grid {
-  /** `onPoint(cell)` is called as the cursor moves. */
-  constructor(id, label, onPoint, { tallest = 660, largestCell = 26, zoomable = true } = {}) {
-    Object.assign(this, { onPoint, tallest, largestCell, zoom: 1, cursor: 0, marks: {} });
+  /**
+   * `onPoint(cell)` is called as the cursor moves. A click or a key calls `pin.to(cell)` instead,
+   * if there is a `pin`, and the mouse is ignored while `pin.isSet()`. Cells narrower than
+   * `smallestCell` make the grid scroll.
+   */
+  constructor(id, label, onPoint, options = {}) {
+    const { tallest = 660, largestCell = 26, smallestCell = 1, zoomable = true, pin } = options;
+    Object.assign(this, { onPoint, pin, tallest, largestCell, smallestCell });
+    Object.assign(this, { zoom: 1, cursor: 0, marks: {} });
     this.canvases = [h("canvas"), h("canvas")];
-    const point = (event) => this.pointAt(event);
+    const onpointermove = (event) => pin?.isSet() || this.pointAt(event, false);
+    const onclick = (event) => this.pointAt(event, true);
     this.viewport = h(
       "div",
-      { class: "viewport", onpointermove: point, onpointerdown: point },
+      { class: "viewport", onpointermove, onclick },
       this.canvases,
     );
     this.spacer = h("div", {}, this.viewport);
@@ -88,33 +95,38 @@ class Grid {
   }
 
   zoomBy(factor) {
+    if (this.zoomButtons[factor > 1 ? 0 : 1].ariaDisabled === "true") return;
     this.zoom = clamp(this.zoom * factor, 1, 64);
     this.draw();
     this.reveal();
   }
 
-  pointAt({ clientX, clientY }) {
+  pointAt({ clientX, clientY }, isMeant) {
     const box = this.viewport.getBoundingClientRect();
     const [x, y] = [clientX - box.left - AXIS.left, clientY - box.top - AXIS.top];
     const row = Math.floor((y + this.scroller.scrollTop) / this.cellHeight);
     const column = Math.floor((x + this.scroller.scrollLeft) / this.cellWidth);
-    if (x >= 0 && y >= 0 && row < this.rows && column < this.columns) this.moveTo(row, column);
+    if (x < 0 || y < 0 || row >= this.rows || column >= this.columns) return;
+    this.moveTo(row, column, isMeant);
   }
 
   press(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key in ZOOMS) return this.zoomBy(ZOOMS[event.key]);
+    if (event.key === "Escape") return this.pin?.release();
     if (!(event.key in ARROWS)) return;
     event.preventDefault();
     const [row, column] = this.place(this.cursor);
     const [down, right] = ARROWS[event.key].map((step) => step * (event.shiftKey ? 8 : 1));
-    this.moveTo(clamp(row + down, 0, this.rows - 1), clamp(column + right, 0, this.columns - 1));
+    const [lastRow, lastColumn] = [this.rows - 1, this.columns - 1];
+    this.moveTo(clamp(row + down, 0, lastRow), clamp(column + right, 0, lastColumn), true);
     this.reveal();
   }
 
-  moveTo(row, column) {
+  moveTo(row, column, isMeant) {
     this.cursor = row * this.columns + column;
-    this.onPoint(this.cursor);
+    if (isMeant && this.pin) this.pin.to(this.cursor);
+    else this.onPoint(this.cursor);
   }
 
   reveal() {
@@ -128,7 +140,8 @@ class Grid {
 
   layOut() {
     const { rows, columns, scroller, tallest } = this;
-    const fit = (room, count) => clamp(Math.floor((2 * room) / count) / 2, 1, this.largestCell);
+    const fit = (room, count) =>
+      clamp(Math.floor((2 * room) / count) / 2, this.smallestCell, this.largestCell);
     const across = fit(this.drawnWidth - AXIS.left - 2, columns);
     const down = fit(tallest - AXIS.top - 2, rows);
     // Cells may stretch, so that a narrow or flat tile still has room for its numbers.
@@ -148,8 +161,9 @@ class Grid {
     Object.assign(this.viewport.style, { width: `${this.width}px`, height: `${this.height}px` });
     const isSmall = Math.min(this.cellWidth, this.cellHeight) < 16;
     this.zoomRow.hidden = !isSmall && this.zoom === 1;
-    this.zoomButtons[0].disabled = Math.min(this.cellWidth, this.cellHeight) >= 32;
-    this.zoomButtons[1].disabled = this.zoom === 1;
+    // A button that is really disabled would drop the keyboard.
+    this.zoomButtons[0].ariaDisabled = Math.min(this.cellWidth, this.cellHeight) >= 32;
+    this.zoomButtons[1].ariaDisabled = this.zoom === 1;
   }
 
   /** A cleared context that draws in screen pixels. */

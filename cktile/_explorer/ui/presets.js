@@ -4,9 +4,7 @@ const storedEncoding = (number) => encodingFromArguments(...DATA.encodings[numbe
 const PRESETS = DATA.presets.flatMap((group) => group.presets);
 
 function loadEncoding(encoding, patch = {}) {
-  state.encoding = encoding;
-  resetCppText();
-  change({ element: -1, ...patch });
+  change({ encoding, element: -1, thread: -1, ...setPastedAside(), ...patch });
 }
 
 function mountPresets() {

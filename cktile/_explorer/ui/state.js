@@ -1,15 +1,18 @@
-// Everything that the user has chosen, the controls that choose it, and its copy in the URL.
+// Everything that the user has chosen, and the controls that choose it.
 
-const LINK_VERSION = "1";
-
-const state = { view: "", encoding: null };
+const state = { view: "", encoding: null, pasted: null };
 const settings = new Map();
 const listeners = [];
 
-function change(patch = {}) {
+function show(patch) {
   Object.assign(state, patch);
-  listeners.forEach((listener) => listener());
-  saveLinkSoon();
+  keepingFocus(() => listeners.forEach((listener) => listener()));
+}
+
+/** Shows what the user has just done, as a step that Back undoes. */
+function change(patch = {}) {
+  show(patch);
+  steps.record();
 }
 
 /** Declares one entry of `state`. `accept(text)` gives its value, or undefined if it is unusable. */
@@ -65,55 +68,36 @@ function numberControl(key, label, initial, least, most, { stepper = false } = {
   return { element: h("label", { for: key }, caption, body), sync };
 }
 
+/** Whole numbers typed with commas between. `onEnter` gets them once each is within `limits()`. */
+function indexField(id, label, limits, onEnter) {
+  const oninput = () => {
+    const index = (input.value.match(/-?[\w.]+/g) ?? []).map(wholeNumber);
+    const fits = index.length === limits().length && index.every((n, i) => n >= 0 && n < limits()[i]);
+    input.setAttribute("aria-invalid", !fits && input.value.trim() !== "");
+    if (fits) onEnter(index);
+  };
+  const input = h("input", { id, class: "index", autocomplete: "off", oninput });
+  const caption = h("span", { class: "caption" });
+  const set = (index) => {
+    setChildren(caption, `${label}, up to ${limits().map((n) => n - 1).join(", ")}`);
+    if (document.activeElement === input) return;
+    input.value = index.join(", ");
+    input.setAttribute("aria-invalid", false);
+  };
+  return { element: h("label", {}, caption, input), set };
+}
+
+/** Says how to pin, or offers to let go. */
+function pinControl(id, unpin) {
+  const button = h("button", { id, onclick: unpin }, "Unpin");
+  const note = hint("Click to pin.");
+  const set = (isPinned) => ([button.hidden, note.hidden] = [!isPinned, isPinned]);
+  return { element: [button, note], set };
+}
+
 const controlRow = (controls) =>
   h(
     "div",
     { class: "controls" },
     controls.map((c) => c.element),
   );
-
-function link() {
-  const fields = new URLSearchParams({ v: LINK_VERSION, view: state.view });
-  const args = argumentsOf(state.encoding);
-  fields.set(
-    "encoding",
-    JSON.stringify(args, (_, value) => (Number.isNaN(value) ? 0 : value)),
-  );
-  fields.set("names", JSON.stringify(state.encoding.names));
-  for (const [key, { initial }] of settings) {
-    if (state[key] !== initial) fields.set(key, state[key]);
-  }
-  // Brackets and commas are safe in a fragment, and keep the link short and readable.
-  const fragment = fields.toString().replace(/%(5B|5D|2C)/g, (code) => decodeURIComponent(code));
-  return `${location.href.split("#")[0]}#${fragment}`;
-}
-
-let linkTimer;
-
-/** Browsers limit how often a page may rewrite its address. */
-function saveLinkSoon() {
-  clearTimeout(linkTimer);
-  linkTimer = setTimeout(() => history.replaceState(null, "", link()), 150);
-}
-
-/** The state that a link's fragment holds. Throws if it is damaged. */
-function readLink(fragment) {
-  const fields = new URLSearchParams(fragment.slice(1));
-  if ((fields.get("v") ?? LINK_VERSION) !== LINK_VERSION) {
-    throw new InputError("it was made by a newer explorer");
-  }
-  const patch = { view: fields.get("view") ?? "" };
-  for (const [key, { initial, accept }] of settings) {
-    patch[key] = (fields.has(key) ? accept(fields.get(key)) : undefined) ?? initial;
-  }
-  if (fields.has("encoding")) {
-    const [args, names] = ["encoding", "names"].map((key) => JSON.parse(fields.get(key) ?? "[]"));
-    const isEncoding = ARGUMENT_DEPTHS.every((depth, i) => hasDepth(args?.[i], depth));
-    if (!isEncoding) throw new InputError("its encoding is not six lists of integers");
-    patch.encoding = encodingFromArguments(
-      args,
-      names.map((list) => list.map(String)),
-    );
-  }
-  return patch;
-}

@@ -49,7 +49,7 @@ function explainThread(distribution, warp, lane) {
     if (continues) runs.at(-1).push(register);
     else runs.push([register]);
   });
-  const lines = runs.slice(0, 8).map((run) => {
+  const lines = runs.map((run) => {
     const ends = distinct([run[0], run.at(-1)]).map((n) => elementName(distribution, elements[n]));
     return paragraph(inRole("register", spellNumbers("register", run)), `: ${ends.join(" to ")}`);
   });
@@ -58,13 +58,28 @@ function explainThread(distribution, warp, lane) {
     paragraph(
       `is thread ${warp * DATA.waveSize + lane}, with ${counted(elements.length, "element")}.`,
     ),
-    h("div", { class: "sums" }, lines, runs.length > 8 && hint(`and ${runs.length - 8} more runs`)),
+    h("div", { class: "sums long", tabindex: 0, "aria-label": "Its elements" }, lines),
   ];
 }
 
 function distributionView() {
   let distribution;
   setting("element", -1, wholeNumber);
+  setting("thread", -1, wholeNumber);
+  const isSet = () => state.element >= 0 || state.thread >= 0;
+  const pinAt = (patch) => change({ element: -1, thread: -1, ...patch });
+  const release = () => pinAt({});
+  const pin = pinControl("unpin", release);
+  const threadCounts = () => [distribution.count.warp, distribution.count.lane];
+  const elementField = indexField(
+    "at-element",
+    "Element",
+    () => distribution.lengths,
+    (index) => pinAt({ element: flatten(index, distribution.lengths) }),
+  );
+  const threadField = indexField("at-thread", "Warp and lane", threadCounts, (index) =>
+    pinAt({ thread: flatten(index, threadCounts()) }),
+  );
   const controls = [
     choiceControl("color", "Colour shows", "auto", () => [
       ["auto", automaticColor()],
@@ -77,15 +92,18 @@ function distributionView() {
   const legend = h("div", { class: "legend" });
   const card = h("div", {
     id: "inspector",
-    class: "card",
-    style: "min-height:218px;margin-top:12px",
+    class: "card answer",
+    style: "min-height:218px",
     "aria-live": "polite",
   });
   const diagram = h("div", { id: "diagram", class: "diagram" });
-  const tile = new Grid("tile", "The tile's elements", pointAtElement);
+  const tile = new Grid("tile", "The tile's elements", pointAtElement, {
+    pin: { isSet, release, to: (element) => pinAt({ element }) },
+  });
   const threads = new Grid("threads", "The threads", pointAtThread, {
     tallest: 280,
     zoomable: false,
+    pin: { isSet, release, to: (thread) => pinAt({ thread }) },
   });
 
   function pointAtElement(element) {
@@ -93,20 +111,24 @@ function distributionView() {
     const cells = warps.flatMap((warp) =>
       lanes.map((lane) => warp * distribution.count.lane + lane),
     );
-    state.element = tile.cursor = element;
+    tile.cursor = element;
     threads.cursor = cells[0];
     tile.mark({ cells: distribution.elementsOf(warps[0], lanes[0]) });
     threads.mark({ cells, showCursor: false });
     setChildren(card, explainElement(distribution, element));
     setChildren(diagram, drawDiagram(distribution, element));
-    saveLinkSoon();
+    elementField.set(distribution.indexOf(element));
+    threadField.set([warps[0], lanes[0]]);
   }
 
   function pointAtThread(thread) {
     const [warp, lane] = threads.place(thread);
     const cells = distribution.elementsOf(warp, lane);
     tile.mark({ cells, veil: true, showCursor: false });
+    threads.cursor = thread;
     threads.mark({});
+    elementField.set([]);
+    threadField.set([warp, lane]);
     setChildren(card, explainThread(distribution, warp, lane));
     setChildren(diagram, drawDiagram(distribution, cells[0]));
   }
@@ -165,7 +187,12 @@ function distributionView() {
     // Element 0 teaches nothing, as all of its digits are 0.
     const middle = (each) => Math.floor(count[each] * 0.6);
     const example = distribution.elementAt(...ROLES.map(middle));
-    pointAtElement(state.element < 0 ? example : Math.min(state.element, distribution.size - 1));
+    state.element = Math.min(state.element, distribution.size - 1);
+    state.thread = Math.min(state.thread, count.warp * count.lane - 1);
+    pin.set(isSet());
+    if (state.thread >= 0) pointAtThread(state.thread);
+    else pointAtElement(state.element < 0 ? example : state.element);
+    if (state.element >= 0) tile.reveal();
   }
 
   const element = [
@@ -175,18 +202,18 @@ function distributionView() {
       { class: "lead" },
       "A distribution deals a tile out to the registers of a block's threads. Point at an element to see who holds it; the outline shows that lane's other elements.",
     ),
-    controlRow(controls),
+    controlRow([...controls, elementField, threadField, pin]),
     h(
       "div",
       { class: "split" },
       h("div", {}, legend, tile.element),
+      card,
       h(
         "div",
         {},
         h("h3", {}, "Threads"),
         hint("Warps down, lanes across. Point at one to see its elements."),
         threads.element,
-        card,
         h("h3", {}, "The encoding as a diagram"),
         hint(
           "Thread numbers (P) and register indices (Y) split into the digits of factors (H, with their [length]). Those join into coordinates (X); a copy factor (R, dashed) joins none.",
@@ -195,6 +222,11 @@ function distributionView() {
       ),
     ),
   ];
-  const python = () => `${toPython(state.encoding)}\nprint(dstr)`;
+  const python = () => {
+    const [warp, lane] = threads.place(threads.cursor);
+    const thread = state.thread < 0 ? "" : `, warp=${warp}, lane=${lane}`;
+    const color = state.color === "auto" ? automaticColor() : state.color;
+    return `${toPython(state.encoding)}\nprint(dstr.show(color="${color}", label="${state.label}"${thread}))`;
+  };
   return { id: "distribution", title: "Distribution", usesEncoding: true, element, render, python };
 }

@@ -35,14 +35,14 @@ function compareLayouts(distribution) {
     const plan = ldsPlan(distribution, bytes, pad, swizzle === "on");
     const title =
       [pad > 0 && `pad ${pad}`, swizzle === "on" && "xor"].filter(Boolean).join(", ") || "plain";
-    const button = h("button", { onclick: () => change({ pad, swizzle }) }, title);
+    const button = h("button", { id: `layout-${pad > 0}-${swizzle}`, onclick: () => change({ pad, swizzle }) }, title);
     if ((swizzle === "on" && !plan.canSwizzle) || plan.count > 1024) return [button, "-", "-", "-"];
     const phases = range(plan.count).flatMap((access) => plan.phasesOf(state.ldsWarp, access));
     return [
       button,
       waysOf(phases) > 1 ? `${waysOf(phases)}-way` : "none",
       sum(phases.map((phase) => phase.cycles)),
-      plan.size,
+      plan.size > DATA.ldsBytes[state.target] ? `${plan.size}: too many` : plan.size,
     ];
   });
   const chosen = layouts.findIndex(([p, s]) => p === pad && s === swizzle);
@@ -65,12 +65,13 @@ function ldsView() {
   const heading = h("h2", { id: "lds-verdict", "aria-live": "polite" });
   const card = h("div", {
     id: "lds-inspector",
-    class: "card",
+    class: "card answer",
     style: "min-height:130px",
     "aria-live": "polite",
   });
   const comparison = h("div", { id: "lds-comparison" });
   const remarks = h("div");
+  const overflow = h("p", { id: "lds-overflow", class: "warning", role: "status" });
   const legend = h("div", { class: "legend" });
   const banks = new Grid("banks", "Banks in each phase", pointAtBank, {
     tallest: 260,
@@ -141,6 +142,13 @@ function ldsView() {
       heading,
       `${instruction}: ${spellWays(waysOf(phases))}, ${counted(cycles, "cycle")} for ${counted(phases.length, "phase")}`,
     );
+    const [needs, has] = [plan.size, DATA.ldsBytes[state.target]];
+    setChildren(
+      overflow,
+      needs > has &&
+        `This layout does not fit: it takes ${needs.toLocaleString("en")} bytes, and a block on ` +
+          `${state.target} has ${has.toLocaleString("en")} bytes of LDS.`,
+    );
     setChildren(comparison, compareLayouts(distribution));
     setChildren(
       remarks,
@@ -187,10 +195,17 @@ function ldsView() {
 
   function python() {
     const { columns, pack, pad } = plan;
+    const { lengths } = distribution;
+    if (!lengths.length) return scalarPython();
+    const leading = lengths.slice(0, -1);
     const rows = distribution.size / columns;
     const [groups, keep] = [columns / pack, (n) => `ck.make_pass_through_transform(${n})`];
     const stage = (transforms, lower, upper) =>
-      `desc = ck.transform_tensor_descriptor(\n    desc, (${transforms.join(", ")}),\n    ${lower}, ${upper},\n)`;
+      `desc = ck.transform_tensor_descriptor(\n    desc, ${pythonTuple(transforms)},\n    ${lower}, ${upper},\n)`;
+    const merge = (...sizes) => `ck.make_merge_transform(${pythonTuple(sizes)})`;
+    const split =
+      leading.length > 1 ? `ck.make_unmerge_transform(${pythonTuple(leading)})` : keep(rows);
+    const upper = pythonTuple([range(leading.length), [leading.length]].map(pythonTuple));
     return [
       toPython(state.encoding),
       `desc = ck.make_naive_tensor_descriptor((${rows}, ${groups}, ${pack}), (${columns + pad}, ${pack}, 1), ${gcd(pack, pad)}, 1)`,
@@ -200,13 +215,10 @@ function ldsView() {
           "((0, 1), (2,))",
           "((0, 1), (2,))",
         ),
-      stage(
-        [keep(rows), `ck.make_merge_transform((${groups}, ${pack}))`],
-        "((0,), (1, 2))",
-        "((0,), (1,))",
-      ),
-      distribution.lengths.length === 2 &&
-        `print(desc.show(distribution=dstr, dtype=ck.${typeName(state.ldsBytes)}, lds="${state.operation}", target="${state.target}", warp=${state.ldsWarp}, access=${state.ldsAccess}))`,
+      leading.length
+        ? stage([split, merge(groups, pack)], "((0,), (1, 2))", upper)
+        : stage([merge(rows, groups, pack)], "((0, 1, 2),)", "((0,),)"),
+      `print(desc.show(distribution=dstr, dtype=ck.${typeName(state.ldsBytes)}, lds="${state.operation}", target="${state.target}", warp=${state.ldsWarp}, access=${state.ldsAccess}))`,
     ]
       .filter(Boolean)
       .join("\n");
@@ -214,6 +226,7 @@ function ldsView() {
 
   const element = [
     heading,
+    overflow,
     h(
       "p",
       { class: "lead" },
@@ -242,10 +255,10 @@ function ldsView() {
         legend,
         tile.element,
       ),
+      card,
       h(
         "div",
         {},
-        card,
         h("h3", {}, "Try another layout"),
         hint("Totals for all of this warp's accesses. Padding is in elements."),
         comparison,

@@ -28,7 +28,7 @@ function maskView() {
   const legend = h("div", { class: "legend" });
   const card = h("div", {
     id: "mask-inspector",
-    class: "card",
+    class: "card answer",
     style: "min-height:128px",
     "aria-live": "polite",
   });
@@ -117,10 +117,10 @@ function maskView() {
       "div",
       { class: "split" },
       h("div", {}, legend, tiles.element),
+      card,
       h(
         "div",
         {},
-        card,
         h("h3", {}, "Inside this tile"),
         hint("Blue scores are visible."),
         scores.element,

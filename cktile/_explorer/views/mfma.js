@@ -54,7 +54,15 @@ function explainProducts(gemm, c, element, products) {
 
 function mfmaView() {
   let gemm, operands;
-  setting("result", 0, wholeNumber);
+  setting("result", -1, wholeNumber);
+  const release = () => change({ result: -1 });
+  const pin = pinControl("unpin-result", release);
+  const resultField = indexField(
+    "at-result",
+    "Element of C",
+    () => operands[2].lengths,
+    (index) => change({ result: flatten(index, operands[2].lengths) }),
+  );
   const controls = Object.entries(GEMM_FIELDS).map(([field, label], i) =>
     choiceControl(field, label, DATA.warpGemms[0].key[i], () => [
       ...new Set(gemmsChosen(i).map(({ key }) => key[i])),
@@ -62,23 +70,25 @@ function mfmaView() {
   );
   const heading = h("h2");
   const legend = h("div", { class: "legend" }, scaleLegend("lane", DATA.waveSize));
-  const card = h("div", { id: "mfma-inspector", class: "card", "aria-live": "polite" });
-  const moveResult = (axis, value) => {
-    const index = operands[2].indexOf(state.result).with(axis, value);
-    pointAt(flatten(index, operands[2].lengths));
-  };
-  const size = { tallest: 470, largestCell: 16, zoomable: false };
-  const a = new Grid("mfma-a", "A", (cell) => moveResult(0, a.place(cell)[0]), size);
-  const b = new Grid("mfma-b", "B", (cell) => moveResult(1, b.place(cell)[1]), {
-    ...size,
-    tallest: 150,
-  });
-  const c = new Grid("mfma-c", "C", pointAt, size);
+  const card = h("div", { id: "mfma-inspector", class: "card answer", "aria-live": "polite" });
+  /** `resultOf(cell)` is the element of C that pointing at a cell of this grid chooses. */
+  const operandGrid = (name, tallest, resultOf) =>
+    new Grid(`mfma-${name.toLowerCase()}`, name, (cell) => pointAt(resultOf(cell)), {
+      tallest,
+      largestCell: 16,
+      smallestCell: 13, // Any less, and the lanes' numbers would not fit.
+      zoomable: false,
+      pin: { isSet: () => state.result >= 0, release, to: (cell) => change({ result: resultOf(cell) }) },
+    });
+  const moved = (axis, value) => flatten(c.place(c.cursor).with(axis, value), operands[2].lengths);
+  const a = operandGrid("A", 470, (cell) => moved(0, a.place(cell)[0]));
+  const b = operandGrid("B", 240, (cell) => moved(1, b.place(cell)[1]));
+  const c = operandGrid("C", 470, (cell) => cell);
 
   function pointAt(element) {
     const [row, column] = operands[2].indexOf(element);
     const ks = range(operands[0].columns);
-    state.result = c.cursor = element;
+    c.cursor = element;
     a.mark({ cells: ks.map((k) => row * a.columns + k), veil: true, showCursor: false });
     b.mark({ cells: ks.map((k) => k * b.columns + column), veil: true, showCursor: false });
     c.mark({});
@@ -86,7 +96,7 @@ function mfmaView() {
       card,
       explainProducts(gemm, operands[2], element, productsFor(gemm, operands, row, column)),
     );
-    saveLinkSoon();
+    resultField.set([row, column]);
   }
 
   function render() {
@@ -103,11 +113,16 @@ function mfmaView() {
       const shape = isTurned ? { rows: columns, columns: rows } : { rows, columns };
       grid.show({ ...shape, color: (cell) => colorOf(lane(cell), DATA.waveSize), label: lane });
     });
-    pointAt(clamp(state.result, 0, operands[2].size - 1));
+    state.result = Math.min(state.result, operands[2].size - 1);
+    pin.set(state.result >= 0);
+    pointAt(state.result < 0 ? c.cursor : state.result);
   }
 
   const open = (name, i) => {
-    const onclick = () => loadEncoding(storedEncoding(gemm.encodings[i]), { view: "distribution" });
+    const onclick = () => {
+      loadEncoding(storedEncoding(gemm.encodings[i]), { view: "distribution" });
+      byId("tile").focus();
+    };
     return h("button", { onclick }, `Explore ${name}`);
   };
   const titled = (title, grid) => h("div", {}, h("h3", {}, title), grid.element);
@@ -118,7 +133,7 @@ function mfmaView() {
       { class: "lead" },
       "The 64 lanes of a warp multiply two small matrices together: each gives a few elements of A and B, and gets a few of C, mostly made from other lanes' data. Point at an element of C. Numbers are lanes.",
     ),
-    controlRow(controls),
+    controlRow([...controls, resultField, pin]),
     h(
       "div",
       { class: "split" },
@@ -130,11 +145,12 @@ function mfmaView() {
         titled("A: m down, k across", a),
         titled("C: m down, n across", c),
       ),
-      h("div", {}, card, h("div", { class: "row" }, [..."ABC"].map(open))),
+      card,
+      h("div", { class: "row" }, [..."ABC"].map(open)),
     ),
   ];
   const python = () =>
-    `warp_gemm = ${gemm.python}\nprint(warp_gemm.show(element=${pythonTuple(operands[2].indexOf(state.result))}))`;
+    `warp_gemm = ${gemm.python}\nprint(warp_gemm.show(element=${pythonTuple(operands[2].indexOf(c.cursor))}))`;
   const cpp = () =>
     operands
       .map(({ encoding }, i) => `using ${"ABC"[i]}WarpDstrEncoding = ${toCpp(encoding)};`)

@@ -7,6 +7,9 @@ const ELEMENT_TYPES = [
 ];
 const typeName = (bytes) => ({ 1: "fp8", 2: "fp16", 4: "fp32" })[bytes];
 
+/** A tile of no dimensions has no layout in memory to show. */
+const scalarPython = () => `${toPython(state.encoding)}\nprint(dstr)`;
+
 /** Says why the vectors are as wide as they are. `limit` names whatever else could cap them. */
 function explainWidth(distribution, plan, bytes, limit) {
   const { encoding } = distribution;
@@ -68,7 +71,7 @@ function windowView() {
       "segment",
       "Segment",
       128,
-      [32, 64, 128].map((n) => [n, `${n} bytes`]),
+      DATA.segmentSizes.map((n) => [n, `${n} bytes`]),
     ),
   ];
   const steppers = [
@@ -77,7 +80,7 @@ function windowView() {
   ];
   const heading = h("h2");
   const legend = h("div", { class: "legend" });
-  const card = h("div", { id: "window-summary", class: "card", "aria-live": "polite" });
+  const card = h("div", { id: "window-summary", class: "card answer", "aria-live": "polite" });
   const bars = h("div", { id: "segments", class: "segments" });
   const pointed = h("p", { id: "window-pointed", "aria-live": "polite" });
   const tile = new Grid("window-tile", "The elements of this access", pointAt);
@@ -167,6 +170,7 @@ function windowView() {
 
   function python() {
     const { lengths } = distribution;
+    if (!lengths.length) return scalarPython();
     const inner = range(lengths.length).map(
       (x) => product(lengths.slice(x + 1, -1)) * lineStride(),
     );
@@ -184,10 +188,9 @@ function windowView() {
         `desc = ck.transform_tensor_descriptor(desc, ${keep}, ((0,), (1,)), ((1,), (0,)))`,
       );
     }
-    return [
-      ...lines,
-      `print(desc.show(distribution=dstr, dtype=ck.${typeName(state.bytes)}))`,
-    ].join("\n");
+    const settings = `warp=${state.warp}, access=${state.access}, segment=${state.segment}`;
+    const picture = `desc.show(distribution=dstr, dtype=ck.${typeName(state.bytes)}, ${settings})`;
+    return [...lines, `print(${picture})`].join("\n");
   }
 
   const element = [
@@ -202,10 +205,10 @@ function windowView() {
       "div",
       { class: "split" },
       h("div", {}, legend, tile.element, pointed),
+      card,
       h(
         "div",
         {},
-        card,
         h("h3", {}, "Segments touched"),
         hint(
           "Each bar is one segment, after its byte address. Numbers are lanes; grey bytes are fetched but not used.",

@@ -29,6 +29,7 @@ from cktile_common.layout.access import window_traits
 from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.diff import as_distribution
 
+SEGMENT_SIZES = (32, 64, 128)
 SEGMENT_BYTES = 128
 
 
@@ -59,14 +60,19 @@ def draw_accesses(
     access: int | None = None,
     lds: str | None = None,
     target: Any = None,
+    segment: int = SEGMENT_BYTES,
 ) -> Picture:
-    """All of one warp's accesses, or one. `lds` is "read" or "write", and adds its banks."""
+    """All of one warp's accesses, or one.
+
+    `lds` is "read" or "write", and adds its banks. Other memory is fetched `segment` bytes at once.
+    """
     distribution, target = as_distribution(distribution), as_target(target)
     dtype = as_dtype(dtype, target)
     traits = window_traits(desc, distribution)
     owners = first_owners(distribution, warp)
     check_choice("access", access or 0, range(traits.num_access))
     check_choice("lds", lds, (None, "read", "write"))
+    check_choice("segment", segment, SEGMENT_SIZES)
     access_of = np.full(distribution.thread_buffer_size + 1, -1)  # The last is for other warps.
     for number, each in enumerate(traits.accesses):
         if access in (None, number):
@@ -98,7 +104,7 @@ def draw_accesses(
         offsets, valid = locate(desc, index.T)
         addresses = offsets * dtype.itemsize
         if lds is None:
-            notes.append(f"Access {access or 0} {_segment_note(addresses[valid], size)}")
+            notes.append(f"Access {access or 0} {_segment_note(addresses[valid], size, segment)}")
         else:
             active = [
                 int(a) if is_valid else None for a, is_valid in zip(addresses, valid, strict=True)
@@ -111,7 +117,7 @@ def draw_accesses(
     return Picture(title, tuple(grids), legend, tuple(notes))
 
 
-def _segment_note(addresses: NDArray[np.int64], size: int) -> str:
-    count = len(segments_touched(addresses, size, SEGMENT_BYTES))
+def _segment_note(addresses: NDArray[np.int64], size: int, segment: int) -> str:
+    count = len(segments_touched(addresses, size, segment))
     used = len(segments_touched(addresses, size, 1))
-    return f"uses {used} bytes of {count} x {SEGMENT_BYTES}, the memory segments that it touches."
+    return f"uses {used} bytes of {count} x {segment}, the memory segments that it touches."

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from cktile_common.base.errors import InputError
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_common.layout.cpp.tokens import MAX_DEPTH, Definition, Source
+from cktile_common.layout.cpp.source import Definition, Guard, Source
+from cktile_common.layout.cpp.tokens import MAX_DEPTH
+from cktile_common.layout.patterns import TileDistributionPattern
 
 Folded = int | tuple[Any, ...] | None
 """None stands for a value that depends on an unknown name."""
 
-MAX_STEPS = 100_000
+MAX_STEPS = 200_000
 TYPE_SIZES = {
     name: size
     for size, names in {
@@ -32,9 +35,22 @@ KNOWN_NAMES = {
     "false": 0,
     **dict.fromkeys(("get_warp_size()", "warpSize", "__AMDGCN_WAVEFRONT_SIZE"), WAVE_SIZE),
     **{f"sizeof({name})": size for name, size in TYPE_SIZES.items()},
+    **{
+        f"{prefix}{pattern}": number
+        for number, pattern in enumerate(TileDistributionPattern)
+        for prefix in ("", "tile_distribution_pattern::")
+    },
+}
+A_KIND = {
+    "number": "an integer",
+    "pattern": f"one of {', '.join(TileDistributionPattern)}",
+    "encoding": "defined in the text as a tile_distribution_encoding<...>",
 }
 LISTS = ("sequence", "Sequence", "seq", "S", "tuple", "Tuple")
 WRAPPERS = ("number", "Number", "constant", "integral_constant", "bool_constant")
+NAMESPACES = ("ck_tile", "ck", "std", "math", "detail")
+NOT_FOLLOWED = ("for", "while", "do", "switch", "goto")
+"""A lambda that holds one of these is asked for by name."""
 INTEGER = re.compile(r"(0x[0-9a-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9][0-9]{0,19})[ulz]{0,3}")
 
 
@@ -86,26 +102,49 @@ _FUNCTIONS: dict[str, Callable[..., int]] = {
 }
 
 
+class Unknown(NamedTuple):
+    """Why a name without a value is needed."""
+
+    kind: str
+    """What must be given: "number", "warp GEMM", "pattern" or "encoding"."""
+    user: str
+    """The defined name that needs it, if any."""
+
+
+class TooLongError(InputError):
+    """The work is spent, so nothing more of this text can be folded."""
+
+
 class Folder:
     """A recursive-descent parser. A definition is read only when its name is needed."""
 
-    def __init__(self, source: Source, constants: Mapping[str, Folded]) -> None:
+    def __init__(self, source: Source, constants: Mapping[str, int | str]) -> None:
         self.source = source
         self.constants = constants
-        self.unknown: dict[str, str] = {}
-        """Each name without a value, and the defined name that needs it, if any."""
-        self._at = 0
+        self.unknown: dict[str, Unknown] = {}
+        """The names that the last fold lacked."""
         self._depth = 0
         self._steps = 0
+        self._start(0)
+
+    def _start(self, index: int) -> None:
+        self._at = index
         self._is_live = True
+        self._wanted = "number"
         self._reading: list[tuple[str, Definition]] = []
         self._values: dict[Definition, Folded] = {}
+        self.unknown = {}
 
-    def arguments_at(self, index: int) -> tuple[Folded, ...]:
-        """The template arguments whose `<` is token `index`."""
-        self._at, self._is_live = index, True
-        self.unknown, self._reading, self._values = {}, [], {}
-        return self._list("<", ">")
+    def truth_at(self, index: int) -> bool | None:
+        """The condition that starts at token `index`, or None if it cannot be told."""
+        self._start(index)
+        try:
+            value = self._expression(in_template=False)
+        except TooLongError:
+            raise
+        except InputError:  # Conditions hold much that is not read here, such as types.
+            return None
+        return bool(value) if isinstance(value, int) and self._peek() in (",", ")") else None
 
     def _peek(self, ahead: int = 0) -> str:
         return self.source.text(self._at + ahead)
@@ -119,8 +158,13 @@ class Folder:
         message = f"line {self.source.line(self._at)}: {problem}"
         if self._reading:
             name = self._reading[-1][0]
+            self._ask_for(name, self._wanted)
             message += f", in the definition of {name}; give the value of {name} instead"
         return InputError(message)
+
+    def _ask_for(self, name: str, kind: str) -> None:
+        user = self._reading[-1][0] if self._reading else ""
+        self.unknown.setdefault(name, Unknown(kind, user))
 
     def _unexpected(self, wanted: str) -> InputError:
         if "..." in (self._peek(), self._peek(1), self._peek(3)):
@@ -135,7 +179,7 @@ class Folder:
     def _spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS:
-            raise InputError("the text is too long to fold; paste only the encoding")
+            raise TooLongError("the text is too long to fold; paste only the encoding")
 
     @contextmanager
     def _nested(self) -> Iterator[None]:
@@ -148,13 +192,17 @@ class Folder:
         finally:
             self._depth -= 1
 
-    def _list(self, opener: str, closer: str) -> tuple[Folded, ...]:
+    def _list(self, opener: str, closer: str, kinds: Sequence[str] = ()) -> tuple[Folded, ...]:
+        """`kinds` says what the first items are, where they are not numbers."""
         self._expect(opener)
         items: list[Folded] = []
+        outer_kind = self._wanted
         while not self._take(closer):
             if items and not self._take(","):
                 raise self._unexpected(f"',' or '{closer}'")
+            self._wanted = kinds[len(items)] if len(items) < len(kinds) else "number"
             items.append(self._expression(in_template=closer == ">"))
+        self._wanted = outer_kind
         return tuple(items)
 
     def _apply(self, word: str, function: Callable[..., Any], *operands: Folded) -> Folded:
@@ -199,9 +247,17 @@ class Folder:
                 return left
             level, function = _BINARY[word]
             self._at += width
+            # One false side settles an &&, and one true side an ||, whatever the other is.
+            settling = {"&&": 0, "||": 1}.get(word)
+            was_live = self._is_live
+            self._is_live = was_live and not _settles(left, settling)
             with self._nested():
                 right = self._binary(level + 1, in_template)
-            left = self._apply(word, function, left, right)
+            self._is_live = was_live
+            if _settles(left, settling) or _settles(right, settling):
+                left = settling
+            else:
+                left = self._apply(word, function, left, right)
 
     def _unary(self) -> Folded:
         with self._nested():
@@ -215,6 +271,8 @@ class Folder:
                     self._at = end + 1  # A cast, as compilers print it: (int)4.
                     return self._unary()
                 return self._single(word)
+            if word == "[" and self._peek(1) in ("]", "&", "="):
+                return self._lambda()
             if word[:1].isdigit():
                 return self._integer()
             if word == "::" or word.isidentifier():
@@ -226,6 +284,48 @@ class Folder:
         value = self._expression(in_template=False)
         self._expect(")" if opener == "(" else "}")
         return value
+
+    def _lambda(self) -> Folded:
+        """`[&] { if constexpr (a) return x; else return y; }()`: how CK chooses a value."""
+        self._skip_brackets("[")
+        while self._peek() not in ("{", ";", ""):
+            self._at += 1
+        first, last = self._at, self.source.scope_ends.get(self._at, self._at)
+        self._spend(last - first)
+        words = [self.source.text(index) for index in range(first, last)]
+        is_simple = not any(word in NOT_FOLLOWED for word in words) and not any(
+            before in ("=", "(", ",", "return") and word == "["
+            for before, word in itertools.pairwise(words)
+        )
+        if not (is_simple and self.source.spell(last, last + 3) == "}()"):
+            raise self._error("this lambda is too much like a program to be read")
+        is_certain = True
+        for index in range(first, last):
+            if self.source.text(index) != "return":
+                continue
+            truths = [self._holds(g) for g in self._guards_at(index) if g.condition > first]
+            if False not in truths:
+                self._at = index + 1
+                returned = self._expression(in_template=False)
+                if self._peek() != ";":
+                    raise self._unexpected("';'")
+                if None not in truths:
+                    self._at = last + 3
+                    return returned if is_certain else None
+                is_certain = False
+        if is_certain:
+            raise self._error("this lambda returns nothing")
+        self._at = last + 3
+        return None
+
+    def _guards_at(self, index: int) -> list[Guard]:
+        self._spend(len(self.source.guards) // 16)
+        return self.source.guards_at(index)
+
+    def _holds(self, guard: Guard) -> bool | None:
+        self._at = guard.condition
+        (value,) = self._list("(", ")")[-1:] or (None,)
+        return None if value is None else bool(value) == guard.holds
 
     def _integer(self) -> Folded:
         match = INTEGER.fullmatch(self._peek().lower().replace("'", ""))
@@ -241,8 +341,12 @@ class Folder:
         while self._peek() in ("typename", "const", "struct", "::"):
             self._at += 1
             start = self._at
-        while self._peek(1) == "::" and self._peek() in ("ck_tile", "ck", "std", "math"):
+        while self._peek(1) == "::" and self._peek() in NAMESPACES:
             self._at += 2
+        return self._word(start)
+
+    def _word(self, start: int) -> Folded:
+        """What the name at hand stands for. With its namespaces, it begins at token `start`."""
         word, following = self._peek(), self._peek(1)
         if following == "<" and (word in LISTS or word in WRAPPERS):
             self._at += 1
@@ -296,22 +400,37 @@ class Folder:
 
     def _look_up(self, name: str) -> Folded:
         if name in self.constants:
-            return self.constants[name]
+            given = self.constants[name]
+            if isinstance(given, str) and given not in KNOWN_NAMES:
+                raise InputError(f"{name} must be {A_KIND[self._wanted]}, not '{given}'")
+            return KNOWN_NAMES[given] if isinstance(given, str) else given
         self._spend(len(self.source.definitions.get(name, ())))
         found = self.source.visible(name, self._at)
-        if found and not any(self.source.text(d.start) == "[" for d in found):  # Not a lambda.
-            values = [self._define(name, definition) for definition in found]
-            if None in values:
-                return None
-            if any(value != values[0] for value in values):
-                lines = " and ".join(str(self.source.line(d.start)) for d in found[:4])
-                raise InputError(f"{name} has different values on lines {lines}; keep one")
-            return values[0]
+        if not found:
+            return self._undefined(name)
+        for definition in found:
+            if definition in self.source.changes:
+                self._ask_for(name, self._wanted)
+                raise InputError(
+                    f"line {self.source.line(self.source.changes[definition])}: {name} is changed "
+                    f"here, so it is no constant; give the value of {name} instead"
+                )
+        values = [self._define(name, definition) for definition in found]
+        if None in values:
+            return None
+        if any(value != values[0] for value in values):
+            self._ask_for(name, self._wanted)
+            lines = " and ".join(str(self.source.line(d.start)) for d in found[:4])
+            raise InputError(f"{name} has different values on lines {lines}; keep one, or give it")
+        return values[0]
+
+    def _undefined(self, name: str) -> Folded:
+        """The value of a name that neither the text nor the user gives."""
         if name in KNOWN_NAMES:
             return KNOWN_NAMES[name]
         if name.startswith("sizeof(") and (size := self._size_of_alias(name[7:-1])):
             return size
-        self.unknown.setdefault(name, self._reading[-1][0] if self._reading else "")
+        self._ask_for(name, self._wanted)
         return None
 
     def _size_of_alias(self, name: str) -> int | None:
@@ -331,6 +450,7 @@ class Folder:
                 raise self._error(f"{name} depends on itself")
             resume, self._at = self._at, definition.start
             self._reading.append((name, definition))
+            is_lambda, unknown_before = self._peek() == "[", dict(self.unknown)
             value = self._expression(definition.in_template)
             on_new_line = self.source.line(self._at) > self.source.line(self._at - 1)
             is_next_value = self._peek(1) == "="
@@ -338,11 +458,19 @@ class Folder:
                 raise self._unexpected("';'")
             self._reading.pop()
             self._at = resume
+            if value is None and is_lambda and self._wanted != "encoding":
+                # Its one result is easier to give than all that it depends on.
+                self.unknown = unknown_before
+                self._ask_for(name, self._wanted)
             if _count(value) > MAX_DEPTH**2:
                 raise self._error(f"{name} is too long to be part of an encoding")
             self._values[definition] = value
         self._spend(_count(self._values[definition]))
         return self._values[definition]
+
+
+def _settles(value: Folded, settling: int | None) -> bool:
+    return isinstance(value, int) and bool(value) == settling
 
 
 def _count(value: Folded) -> int:

@@ -1,134 +1,145 @@
 """Reads a `tile_distribution_encoding` out of pasted C++ or a compiler's message.
 
-The text is parsed, never executed. The explorer's `cpp_*.js` follow the same rules.
+The text is parsed, never executed. The explorer's `cpp_*.js` follow the same rules, file by file.
 """
 
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from cktile_common.base.errors import InputError
-from cktile_common.layout.cpp.expressions import Folded, Folder
-from cktile_common.layout.cpp.tokens import Source, clean, uncomment
+from cktile_common.base.errors import InputError, KernelError
+from cktile_common.layout.cpp.choices import Outcome, Reading, no_value_for
+from cktile_common.layout.cpp.encodings import TEMPLATE
+from cktile_common.layout.cpp.expressions import Unknown
+from cktile_common.layout.cpp.source import Source
 from cktile_common.layout.encoding import TileDistributionEncoding
 
-Arguments = tuple[Any, ...]
-"""An encoding's six arguments, in CK's order, as nested tuples of ints."""
+_EXAMPLES = {"number": 4, "warp GEMM": "fp16_32x32x8", "pattern": "thread_raked"}
+_WARP_GEMM_NAMES = (
+    "A warp GEMM is named by its input type and its M, N and K, and then by _transposed and "
+    "_swizzled if it is so"
+)
+_MOST_LISTED = 12
 
-TEMPLATE = "tile_distribution_encoding"
-ARGUMENT_DEPTHS = {
-    "rs_lengths": 1,
-    "hs_lengthss": 2,
-    "ps_to_rhss_major": 2,
-    "ps_to_rhss_minor": 2,
-    "ys_to_rhs_major": 1,
-    "ys_to_rhs_minor": 1,
-}
-MAX_ENCODINGS = 200
+
+class Advice(NamedTuple):
+    """How the caller's user passes a constant, and a choice."""
+
+    give: str = "constants={{{name!r}: {value!r}}}"
+    choose: str = "choose={choice!r}"
+
+
+class Pasted(NamedTuple):
+    """A text with all that is needed to read it again."""
+
+    text: str
+    constants: dict[str, int | str]
+    line: int | None
+    """Where the chosen encoding stands."""
+
+
+class Found(NamedTuple):
+    encoding: TileDistributionEncoding
+    outcome: Outcome
 
 
 def read_encoding(
     text: str,
     constants: Mapping[str, Any] | None = None,
-    *,
-    how_to_give: str = "constants={{{name!r}: 4}}",
-) -> TileDistributionEncoding:
-    """The one encoding in `text`.
+    choose: str | int | None = None,
+    advice: Advice | None = None,
+) -> Found:
+    """The one encoding in `text`, or in the function or on the line that `choose` names.
 
     `constants` gives values to names, spelled as in the text; they override its definitions.
-    `how_to_give` is the caller's way to pass one, for the message that asks for a name.
     """
-    found = _read_all(text, constants, how_to_give)
-    if len(found) > 1:
-        lines = ", ".join(str(line) for line in found.values())
-        raise InputError(
-            f"the text holds {len(found)} different encodings (lines {lines}); keep only one, "
-            "or paste it all into `cktile explore` and choose there"
-        )
-    return TileDistributionEncoding(*next(iter(found)))
-
-
-def _read_all(
-    text: str, constants: Mapping[str, Any] | None, how_to_give: str
-) -> dict[Arguments, int]:
-    """Each distinct encoding in `text`, with the line where it first starts."""
     if not isinstance(text, str):
         raise InputError(f"expected C++ text as a str, not {type(text).__name__}")
-    text = clean(text)
-    source, starts = _locate(text)
-    folder = Folder(source, _checked(constants))
-    found: dict[Arguments, int] = {}
-    errors = []
-    for start in starts:
-        try:
-            found.setdefault(_read_one(folder, start, how_to_give), source.line(start))
-        except InputError as error:
-            errors.append(error)
-    # A compiler also quotes source lines, cut short and with their names unresolved.
-    if errors and not (found and re.search(r"\b(?:error|note|warning):", text)):
-        raise errors[0]
-    return found
+    advice = advice or Advice()
+    outcomes = chosen(Reading(text).outcomes(checked_constants(constants)), choose)
+    outcomes = [outcome for outcome in outcomes if outcome.is_taken] or outcomes
+    first, *others = outcomes
+    # What every choice lacks is asked for first, since its value may also decide the branch.
+    lacking = {
+        name: why
+        for name, why in first.unknown.items()
+        if all(name in other.unknown for other in others)
+    }
+    if others and not lacking and any(o.error or o.arguments != first.arguments for o in outcomes):
+        raise InputError(_ask_to_choose(outcomes, advice))
+    if others and lacking:
+        raise InputError(f"{no_value_for(lacking)}. {_how_to_give(lacking, advice)}")
+    causes = "".join(f"{warning}; so " for warning in first.warnings[:1])
+    if first.error:
+        how = f". {_how_to_give(lacking, advice)}" if lacking else ""
+        raise InputError(f"{'' if lacking else causes}{first.error}{how}")
+    arguments: Any = first.arguments
+    try:
+        return Found(TileDistributionEncoding(*arguments), first)
+    except KernelError as error:
+        if not causes:
+            raise
+        raise KernelError(f"{causes}{error.message}") from None
 
 
-def _locate(text: str) -> tuple[Source, list[int]]:
-    """The tokens, and the `<` that opens each encoding."""
-    if TEMPLATE not in text and re.match(r"\s*(?:ck_tile::)?sequence\s*<", text):
-        text = f"{TEMPLATE}<{text}\n>"
-    for attempt in (text, uncomment(text)):
-        source = Source(attempt)
-        starts = [
-            index + 1
-            for index, token in enumerate(source.tokens)
-            if token.text == TEMPLATE and source.text(index + 1) == "<"
-        ]
-        if len(starts) > MAX_ENCODINGS:
-            raise InputError(f"the text holds more than {MAX_ENCODINGS} encodings; keep only one")
-        if starts:
-            return source, starts
-    raise InputError(f"found no {TEMPLATE}<...> in the text")
-
-
-def _checked(constants: Mapping[str, Any] | None) -> dict[str, Folded]:
+def checked_constants(constants: Mapping[str, Any] | None) -> dict[str, int | str]:
+    """With each name in the reader's one spelling."""
     if not isinstance(constants, Mapping | None):
         raise InputError(f"constants must map names to integers, not be {constants!r}")
-    checked: dict[str, Folded] = {}
+    checked: dict[str, int | str] = {}
     for name, value in (constants or {}).items():
         spelling = Source(str(name))
         try:
-            checked[spelling.spell(0, len(spelling.tokens))] = operator.index(value)
+            value = value if isinstance(value, str) else operator.index(value)
         except TypeError:
             raise InputError(f"the constant {name} must be an integer, not {value!r}") from None
+        checked[spelling.spell(0, len(spelling.tokens))] = value
     return checked
 
 
-def _read_one(folder: Folder, start: int, how_to_give: str) -> Arguments:
-    arguments = folder.arguments_at(start)
-    where = f"line {folder.source.line(start)}"
-    if folder.unknown:
-        names = ", ".join(
-            f"{name} (for {user})" if user else name for name, user in folder.unknown.items()
-        )
-        first = next(iter(folder.unknown))
-        raise InputError(
-            f"{where}: no value for {names}. Add a line such as `{first} = 4;` to the text, "
-            f"or pass {how_to_give.format(name=first)}"
-        )
-    if len(arguments) != len(ARGUMENT_DEPTHS):
-        raise InputError(
-            f"{where}: an encoding has 6 arguments ({', '.join(ARGUMENT_DEPTHS)}), "
-            f"not {len(arguments)}"
-        )
-    for (name, depth), argument in zip(ARGUMENT_DEPTHS.items(), arguments, strict=True):
-        if not _has_depth(argument, depth):
-            form = "sequence<...>" if depth == 1 else "tuple<sequence<...>, ...>"
-            raise InputError(f"{where}: {name} must be a {form} of integers")
-    return arguments
+def chosen(outcomes: list[Outcome], choose: str | int | None) -> list[Outcome]:
+    """Those that stand in the function, or on the line, that `choose` names."""
+    if choose is None:
+        return outcomes
+    kept = [
+        outcome
+        for outcome in outcomes
+        if str(choose) in (str(outcome.choice.line), outcome.choice.title.split(",")[0])
+    ]
+    if not kept:
+        raise InputError(f"{choose!r} is not the name or the line of one of:{_listed(outcomes)}")
+    return kept
 
 
-def _has_depth(value: Folded, depth: int) -> bool:
-    if depth == 0:
-        return isinstance(value, int)
-    return isinstance(value, tuple) and all(_has_depth(item, depth - 1) for item in value)
+def _how_to_give(unknown: Mapping[str, Unknown], advice: Advice) -> str:
+    firsts: dict[str, str] = {}
+    for name, why in unknown.items():
+        firsts.setdefault(why.kind, name)
+    sentences = []
+    for kind, name in firsts.items():
+        if kind == "encoding":
+            sentences.append(f"Add a line `{name} = {TEMPLATE}<...>;` to the text")
+            continue
+        value = _EXAMPLES[kind]
+        given = advice.give.format(name=name, value=value)
+        sentences.append(f"Add a line such as `{name} = {value};` to the text, or pass {given}")
+        if kind == "warp GEMM":
+            sentences.append(_WARP_GEMM_NAMES)
+    return ". ".join(sentences)
+
+
+def _ask_to_choose(outcomes: list[Outcome], advice: Advice) -> str:
+    lines = ", ".join(str(outcome.choice.line) for outcome in outcomes)
+    example = advice.choose.format(choice=outcomes[0].choice.line)
+    return (
+        f"the text holds {len(outcomes)} different encodings (lines {lines}). Choose one by its "
+        f"line or its name, as in {example}:{_listed(outcomes)}"
+    )
+
+
+def _listed(outcomes: list[Outcome]) -> str:
+    rows = [f"\n  {o.choice.line}: {o.choice.title}" for o in outcomes[:_MOST_LISTED]]
+    more = len(outcomes) - _MOST_LISTED
+    return "".join(rows) + (f"\n  and {more} more" if more > 0 else "")

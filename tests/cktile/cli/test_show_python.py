@@ -3,7 +3,7 @@
 import pytest
 
 import cktile as ck
-from cktile._cli.show import load_encoding
+from cktile._cli._encodings import load_encoding
 
 ENCODING = ck.tile_distribution_encoding(
     (2,), ((4,), (32, 2)), ((0, 2),), ((0, 0),), (1, 2), (0, 1)
@@ -18,13 +18,13 @@ raise SystemExit
 
 @pytest.mark.parametrize("text", [str(ENCODING), repr(ENCODING), f"<fp32 tile of {ENCODING}>"])
 def test_printed_forms(text):
-    assert load_encoding(text, ()) == ENCODING
+    assert load_encoding(text, ()).encoding == ENCODING
 
 
 def test_a_file_is_read_and_not_run(tmp_path):
     path = tmp_path / "kernel.py"
     path.write_text(SOURCE)
-    assert load_encoding(str(path), ("ROWS // 2=4", "V=2")) == ENCODING
+    assert load_encoding(str(path), ("ROWS // 2=4", "V=2")).encoding == ENCODING
     with pytest.raises(ck.InputError, match="-D 'ROWS // 2=4'"):
         load_encoding(str(path), ())
 

@@ -4,23 +4,10 @@ import pytest
 
 import cktile as ck
 from cktile._explorer import build_page
-from tests.support.pastes import COPY, NAMED, PLAIN, POLICY, with_m0
+from tests.cktile.explorer.driving import VIEWS, copied, point
+from tests.support.pastes import PLAIN, POLICY
 
-VIEWS = ("distribution", "window", "lds", "mfma", "mask")
 MARKUP = "</script><b>x</b><!--"
-
-
-def point(page, grid, row, column, rows, columns):
-    """Moves the mouse to a cell. The axes take 34 and 16 pixels."""
-    box = page.locator(f"#{grid} .viewport").bounding_box()
-    x = box["x"] + 34 + (box["width"] - 36) * (column + 0.5) / columns
-    page.mouse.move(x, box["y"] + 16 + (box["height"] - 18) * (row + 0.5) / rows)
-
-
-def copied(page, what):
-    page.click(f"#copy-{what}")
-    page.wait_for_selector("#toast:not(:empty)")
-    return page.evaluate("navigator.clipboard.readText()")
 
 
 def test_pointing_at_an_element_and_at_a_lane(page):
@@ -66,21 +53,6 @@ def test_adding_and_removing_factors(page):
     page.get_by_label("Remove N0").click()
     assert ck.tile_distribution_encoding.from_cpp(page.input_value("#cpp")).x_lengths == (16, 4)
     assert "multiply to 8" in page.inner_text("#encoding-warning")
-
-
-def test_unknown_names_are_asked_for(page):
-    page.fill("#cpp", NAMED)
-    assert "no value for M0, M1, M2, K0, K1" in page.inner_text("#cpp-fault")
-    for name, value in dict(M0=2, M1=4, M2=8, K0=8, K1=8).items():
-        page.locator("#constants").get_by_label(name).fill(str(value))
-    found = ck.tile_distribution_encoding.from_cpp(copied(page, "cpp"))
-    assert found == ck.tile_distribution_encoding(*COPY)
-
-
-def test_choosing_among_several_encodings(page):
-    page.fill("#cpp", PLAIN + with_m0("4"))
-    page.select_option("#which", "1")
-    assert page.inner_text("#view-distribution h2").startswith("128 ")
 
 
 def test_stepping_through_a_window(page):
@@ -201,3 +173,116 @@ def test_narrow_and_dark(page):
     for view in VIEWS:
         page.click(f"#tab-{view}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380, view
+
+
+def test_a_click_pins_and_the_link_keeps_the_pin(page):
+    point(page, "tile", 3, 5, 32, 32, click=True)
+    point(page, "tile", 9, 9, 32, 32)
+    page.reload()
+    assert "Element [3, 5]" in page.inner_text("#inspector")
+    point(page, "threads", 1, 10, 2, 64, click=True)
+    page.reload()
+    assert "Warp 1, lane 10" in page.inner_text("#inspector")
+    page.click("#unpin")
+    point(page, "tile", 9, 9, 32, 32)
+    assert "Element [9, 9]" in page.inner_text("#inspector")
+
+
+def test_coordinates_can_be_typed(page):
+    page.fill("#at-element", "[30, 7]")
+    assert "Element [30, 7]" in page.inner_text("#inspector")
+    page.fill("#at-element", "32, 7")
+    assert page.get_attribute("#at-element", "aria-invalid") == "true"
+    page.click("#tab-mfma")
+    page.fill("#at-result", "6 9")
+    assert "lands in lane 41, register 2" in page.inner_text("#mfma-inspector")
+
+
+def test_a_lanes_elements_are_listed_to_the_end(page):
+    page.fill("#cpp", PLAIN.replace("<2, 4", "<16, 4"))
+    page.fill("#at-thread", "0, 0")
+    assert "registers 120-127: [480, 0] to [480, 7]" in page.inner_text("#inspector")
+
+
+@pytest.mark.parametrize("size", [(1024, 768), (390, 844)])
+def test_the_answer_is_in_the_window(page, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    page.reload()
+    for view in VIEWS:
+        page.click(f"#tab-{view}")
+        box = page.locator(f"#view-{view} .answer").bounding_box()
+        assert box["y"] + min(box["height"], 120) <= size[1] + 1, view
+
+
+def test_lanes_are_numbered_on_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.evaluate("""() => {
+        window.drawn = new Set();
+        CanvasRenderingContext2D.prototype.fillText = function (text) {
+            if (this.canvas.closest("#mfma-c")) drawn.add(String(text));
+        };
+    }""")
+    page.click("#tab-mfma")
+    assert page.evaluate("drawn.has('41')")  # No axis goes as far as that.
+
+
+def test_no_button_drops_the_keyboard(page):
+    def press(button):
+        button.focus()
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.checkVisibility()"), button
+        assert page.evaluate("document.activeElement.tagName") != "BODY", button
+
+    page.fill("#cpp", PLAIN.replace("<2, 4", "<8, 4"))
+    for _ in range(6):
+        press(page.locator("#view-distribution").get_by_text("Zoom in"))
+    page.fill("#at-element", "1, 1")
+    for button in (
+        "#unpin",
+        "[aria-label='Remove M0']",
+        "#tab-lds",
+        "#layout-true-off",
+        "#tab-mfma",
+    ):
+        press(page.locator(button))
+    press(page.get_by_text("Explore A"))
+
+
+def test_copied_python_keeps_the_windows_settings(page, capsys):
+    page.click("#tab-window")
+    page.select_option("#segment", "32")
+    for control in ("access", "warp"):
+        page.fill(f"#{control}", "1")
+    exec(copied(page, "python"), {})
+    printed = capsys.readouterr().out
+    assert "Warp 1." in printed
+    assert "Access 1 uses 512 bytes of 16 x 32" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        ("S<>, tuple<S<64, 8>>, tuple<S<1>>, tuple<S<0>>, S<1>, S<1>", "has no conflict"),
+        ("S<>, tuple<S<8>, S<8>, S<64>>, tuple<S<1, 2>>, tuple<S<0, 0>>, S<3>, S<0>", "8-way"),
+    ],
+)
+def test_copied_python_shows_the_banks_of_any_rank(page, capsys, arguments, verdict):
+    page.fill("#cpp", f"tile_distribution_encoding<{arguments}>")
+    page.click("#tab-lds")
+    assert verdict.removeprefix("has ") in page.inner_text("#lds-verdict")
+    exec(copied(page, "python"), {})
+    assert verdict in capsys.readouterr().out
+
+
+def test_copied_python_runs_when_two_factors_share_a_name(page, capsys):
+    page.fill("#name-1-0", "N1")
+    exec(copied(page, "python"), {})
+    assert "32 x 32 tile" in capsys.readouterr().out
+
+
+def test_a_layout_too_large_for_lds_says_so(page):
+    page.fill("#cpp", PLAIN.replace("<2, 4", "<32, 4"))
+    page.click("#tab-lds")
+    assert "131,072 bytes, and a block on gfx942 has 65,536" in page.inner_text("#lds-overflow")
+    page.select_option("#target", "gfx950")
+    assert not page.is_visible("#lds-overflow")

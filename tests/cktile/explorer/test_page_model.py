@@ -12,9 +12,10 @@ from cktile_common.display.pictures.mask import tile_kinds
 from cktile_common.display.pictures.window import segments_touched
 from cktile_common.hardware.lds_banks import phase_degrees
 from cktile_common.layout.access import window_traits
-from cktile_common.layout.cpp.reader import ARGUMENT_DEPTHS
+from cktile_common.layout.cpp.choices import Reading
+from cktile_common.layout.cpp.encodings import ARGUMENT_DEPTHS
 from tests.support import ck_tables as golden
-from tests.support.pastes import COPY, READABLE, REFUSED
+from tests.support.pastes import BLOCK_GEMM, BRANCHING, MADE_BY_CK, READABLE, REFUSED
 
 CASES, TABLES = golden.load("distributions")
 
@@ -77,17 +78,44 @@ def test_faults_are_those_that_python_refuses(page):
     assert set(found) == {True, False}
 
 
+READ_IN_THE_PAGE = """([text, constants]) => {
+    try {
+        return new Reading(text).outcomes(new Map(Object.entries(constants))).map((o) => [
+            o.choice.title, o.choice.line, o.args, o.error, o.isTaken, o.warnings,
+            [...o.unknown, ...o.undecided].map(([name, why]) => [name, why.kind]),
+        ]);
+    } catch (error) { return error.message; }
+}"""
+
+
+def read_in_python(text, constants):
+    try:
+        outcomes = Reading(text).outcomes(constants)
+    except ck.InputError as error:
+        return str(error)
+    return [
+        [
+            *(o.choice.title, o.choice.line, o.arguments, o.error, o.is_taken, o.warnings),
+            [[name, why.kind] for name, why in [*o.unknown.items(), *o.undecided.items()]],
+        ]
+        for o in outcomes
+    ]
+
+
 def test_reads_cpp_as_python_does(page):
-    script = """(text) => {
-        try { return readEncodings(text).map((each) => each.args ?? each.error); }
-        catch (error) { return [error.message]; }
-    }"""
-    found = compute(page, script, list(READABLE.values()))
-    for name, encodings in zip(READABLE, found, strict=True):
-        assert json.dumps(encodings) == json.dumps([COPY]), name
-    found = compute(page, script, [text for text, _ in REFUSED.values()])
-    for (name, (_, message)), (error,) in zip(REFUSED.items(), found, strict=True):
-        assert message in error, name
+    """Python's answers to these cases are held to the right ones in test_cpp_reader.py."""
+    cases = [
+        *((text, {}) for text in READABLE.values()),
+        *((text, {}) for name, (text, _) in REFUSED.items() if name != "uneven pattern"),
+        *((text, constants) for text, constants, _ in MADE_BY_CK),
+        *((BRANCHING, {"Problem::kM": m}) for m in (0, 3, 4, 6, "thread")),
+        *((BLOCK_GEMM, {"WarpGemm": name}) for name in ("fp16_16x16x16", "fp16", 3)),
+    ]
+    for case, found in zip(cases, compute(page, READ_IN_THE_PAGE, cases), strict=True):
+        assert found == json.loads(json.dumps(read_in_python(*case))), case[0][:400]
+    # Python's patterns are a class of their own, which words its refusals in more detail.
+    text, message = REFUSED["uneven pattern"]
+    assert message in compute(page, READ_IN_THE_PAGE, [(text, {})])[0][0][3]
 
 
 def test_accesses_equal_the_window_traits(page):
