@@ -156,7 +156,7 @@ def conditional(condition: Any, if_true: Callable[[], Any], if_false: Callable[[
     cheap = len(work) <= _CHEAP_BRANCH
     if cheap and all(OPS[inner.name].effect == "pure" or inner.name == "read" for inner in work):
         try:
-            merge = Merge([path.trees[name] for path in paths], None)
+            merge = Merge([path.trees[name] for path in paths], None, op)
         except Mismatch:
             pass
         else:

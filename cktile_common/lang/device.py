@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from cktile_common.base.errors import KernelError
 from cktile_common.base.source import Location
 from cktile_common.lang import statements
+from cktile_common.lang.contents import count_as_users
 from cktile_common.lang.rewrite import RUNTIME, rewrite
 from cktile_common.lang.trace import is_tracing
 
@@ -25,6 +26,7 @@ class Traceable:
     def __init__(self, function: Any, is_kernel: bool) -> None:
         if not isinstance(function, FunctionType):
             raise KernelError(f"expected a function, not {function!r}")
+        count_as_users(function)
         self.original = function
         self._is_kernel = is_kernel
         file = function.__code__.co_filename

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,13 @@ def _in_place(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def refuse_modular_power() -> NoReturn:
+    raise KernelError(
+        "pow with a modulus cannot take a run-time value. Write x**n % m, in ck.int64 if need be, "
+        "or square and reduce in a loop"
+    )
+
+
 class Elementwise:
     """Gives a class every operator, and every elementwise `ck` function, through `_map`."""
 
@@ -60,7 +67,6 @@ class Elementwise:
     __truediv__, __rtruediv__ = _forward(operator.truediv), _reflected(operator.truediv)
     __floordiv__, __rfloordiv__ = _forward(operator.floordiv), _reflected(operator.floordiv)
     __mod__, __rmod__ = _forward(operator.mod), _reflected(operator.mod)
-    __pow__, __rpow__ = _forward(operator.pow), _reflected(operator.pow)
     __and__, __rand__ = _forward(operator.and_), _reflected(operator.and_)
     __or__, __ror__ = _forward(operator.or_), _reflected(operator.or_)
     __xor__, __rxor__ = _forward(operator.xor), _reflected(operator.xor)
@@ -73,6 +79,12 @@ class Elementwise:
     __abs__, __invert__ = _forward(operator.abs), _forward(operator.invert)
     __hash__ = object.__hash__
 
+    def __pow__(self, other: Any, modulus: Any = None) -> Any:
+        return dispatch(operator.pow, (self, other)) if modulus is None else refuse_modular_power()
+
+    def __rpow__(self, other: Any, modulus: Any = None) -> Any:
+        return dispatch(operator.pow, (other, self)) if modulus is None else refuse_modular_power()
+
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
@@ -83,9 +95,10 @@ class Elementwise:
         raise KernelError(
             "Python cannot branch on a run-time value here: decorate this helper with @ck.device, "
             "or use ck.where, ck.min or ck.max. Even in a kernel, sorted, a comparison of tuples "
-            "or lists, and := inside and, or and if-else need compile-time values: compare the "
-            "elements, or assign first. In a function whose source cannot be read (exec, "
-            "stdin, python -c), write `with ck.if_(condition):` or move it to a file"
+            "or lists, a `case` that takes its subject apart, and := inside and, or and if-else "
+            "need compile-time values: compare the elements, or assign first. In a function "
+            "whose source cannot be read (exec, stdin, python -c), write "
+            "`with ck.if_(condition):` or move it to a file"
         )
 
     def __index__(self) -> int:

@@ -48,7 +48,7 @@ def join(owner: Op, paths: Sequence[Path], before: Mapping[str, Any], what: str)
             result[name] = undefined[0]
         else:
             try:
-                merges[name] = Merge(trees, name)
+                merges[name] = Merge(trees, name, owner)
             except Mismatch as mismatch:
                 one, other = mismatch.args
                 result[name] = Undefined(

@@ -97,7 +97,37 @@ def is_(a: Any, b: Any) -> Any:
             raise KernelError(one.reason)
         if isinstance(one, Value) and one.dtype is bool_ and isinstance(other, bool):
             return one == other
+    if current_trace().aliases.may_be_one(a, b):
+        raise KernelError("whether these are one object depends on a run-time choice. Keep a flag")
     return a is b
+
+
+def python_type(x: Any) -> type:
+    """The class that `x` would have if the kernel ran as plain Python."""
+    if not isinstance(x, Value) or len(x) != 1:
+        return type(x)
+    return bool if x.dtype is bool_ else float if x.dtype.is_float else int
+
+
+def is_instance(x: Any, kinds: Any, /) -> bool:
+    if isinstance(x, Undefined):
+        raise KernelError(x.reason)
+    return isinstance(x, kinds) or (isinstance(x, Value) and isinstance(_sample(x), kinds))
+
+
+def _sample(x: Value) -> Any:
+    kind = python_type(x)
+    return x if kind is type(x) else kind()
+
+
+def refuse_match(x: Elementwise, kind: type) -> bool:
+    """A guard that never holds. It refuses where a pattern would miss that `x` is a `kind`."""
+    if is_instance(x, kind) and not isinstance(x, kind):
+        raise KernelError(
+            "a `case` that takes its subject apart cannot test a run-time value. Match the value "
+            "by itself, or use `if`"
+        )
+    return False
 
 
 def contains(item: Any, items: Any) -> Any:

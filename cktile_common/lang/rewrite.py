@@ -21,11 +21,11 @@ from typing import Any
 
 from cktile_common.base.errors import KernelError
 from cktile_common.base.source import Location
-from cktile_common.lang import name_analysis as analysis
+from cktile_common.lang import matching, name_analysis as analysis
 from cktile_common.lang.statements import PREFIX as RUNTIME
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
-_SPECIAL_CALLS = ("range", "print", "breakpoint", "min", "max", "any", "all")
+_SPECIAL_CALLS = ("range", "print", "breakpoint", "min", "max", "any", "all", "isinstance", "pow")
 _PLACES = (ast.Name, ast.Attribute, ast.Subscript)
 _FRAME = f"{RUNTIME}function"
 
@@ -125,6 +125,11 @@ class _Expressions(ast.NodeTransformer):
         return _expression(node, template, test=self.condition(node.test), **sides)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
+        match node:
+            case ast.Compare(ast.Call(ast.Name("type"), [_]) as asked, _, [kinds]):
+                names = (each.id for each in ast.walk(kinds) if isinstance(each, ast.Name))
+                if {"int", "float", "bool"}.intersection(names):
+                    asked.func = _expression(node, "_ck_.expressions.python_type")
         self.generic_visit(node)
         if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn | ast.Is | ast.IsNot):
             test = "is_" if isinstance(node.ops[0], ast.Is | ast.IsNot) else "contains"
@@ -258,6 +263,13 @@ class _Statements(_Expressions):
         test = self.condition(node.test)
         then, otherwise = (self._block_of(it, block) for block in (node.body, node.orelse))
         return _fill(node, template, test=test, then=then, otherwise=otherwise)
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        if branches := matching.as_branches(node, f"{RUNTIME}subject{next(self.numbers)}"):
+            return self.block(branches)
+        self.generic_visit(node)
+        node.cases = [each for case in node.cases for each in matching.with_refusals(case)]
+        return node
 
     def _block_of(self, construct: str, statements: list[ast.stmt]) -> list[ast.stmt]:
         self.scopes[-1].constructs.append(construct)

@@ -16,11 +16,12 @@ from cktile_common.base.errors import KernelError
 from cktile_common.base.packages import is_library_object
 from cktile_common.ir.limits import MAX_OPS
 from cktile_common.lang import breakpoints, debugging, expressions as expressions
+from cktile_common.lang.contents import names_in
 from cktile_common.lang.control import leave_unless, next_index, open_if, open_loop
-from cktile_common.lang.elementwise import Elementwise, Storage
+from cktile_common.lang.elementwise import Elementwise, Storage, refuse_modular_power
 from cktile_common.lang.exits import Bindings, Exits, Path, join, share_storage
 from cktile_common.lang.loops import Counter, RuntimeRange
-from cktile_common.lang.mutation_guard import MutationGuard, names_in
+from cktile_common.lang.mutation_guard import MutationGuard
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.trees import Carried, Mismatch, Unbound, Undefined, snapshot, storage_of
 from cktile_common.lang.value import as_value, is_static
@@ -35,7 +36,9 @@ def alive() -> bool:
 
 def step() -> None:
     """Comes before each statement, so that the debugger can stop there."""
-    if current_trace().is_steppable:
+    trace = current_trace()
+    trace.aliases.check()
+    if trace.is_steppable:
         breakpoints.step(sys._getframe(1), PREFIX)
 
 
@@ -174,7 +177,8 @@ class Loop(_Construct):
     def _once_at_run_time(self) -> Iterator[Any]:
         guard = MutationGuard.of(self._frame, self._names, "inside this run-time loop")
         counter = None if self._items is While else Counter(self._items)
-        carried = {name: Carried(snapshot(x), name) for name, x in self._before.items()}
+        meeting = object()
+        carried = {name: Carried(snapshot(x), name, meeting) for name, x in self._before.items()}
         self._exits = open_loop(self._before)
         top = {name: storage.read() for name, storage in carried.items()}
         self.rebinds = self._rebind(top)
@@ -267,7 +271,9 @@ class Function:
             self._result = value
 
     def finish(self) -> Any:
+        self._trace.aliases.check()
         merged = self._exits.close({_RESULT: self._result})
+        self._trace.aliases.return_to_caller()
         self._trace.alive = True
         result = self._result if merged is None else merged[_RESULT]
         if merged and isinstance(result, Undefined):
@@ -328,4 +334,9 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return expressions.extreme(function, *arguments, **options)
     if (function is builtins.any or function is builtins.all) and len(arguments) == 1:
         return expressions.any_or_all(iter(arguments[0]), stops_if=function is builtins.any)
+    if function is builtins.isinstance:
+        return expressions.is_instance(*arguments, **options)
+    if function is builtins.pow and len(arguments) + len(options) == 3:
+        if not is_static([*arguments, *options.values()]):
+            refuse_modular_power()
     return function(*arguments, **options)

@@ -14,6 +14,7 @@ from cktile_common.hardware.targets import Target, traced_target
 from cktile_common.ir.builder import Builder
 from cktile_common.ir.nodes import Op, SharedBuffer, Type
 from cktile_common.ir.ops import OPS, RAW_LOADS
+from cktile_common.lang.aliases import Aliases
 
 if TYPE_CHECKING:
     from cktile_common.lang.exits import Exits
@@ -47,6 +48,7 @@ class Trace:
         """The `ck.if_` that a `ck.else_` would continue."""
         self.nameless: set[Op] = set()
         """The variables of copies that no name holds, so that a change to them would be lost."""
+        self.aliases = Aliases()
         self.scopes: list[Any] = []
         self.is_steppable = False
         """Whether statements leave places for the debugger to stop at."""

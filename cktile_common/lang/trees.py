@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -177,11 +177,12 @@ class Merge:
     """One object from several, each of which reaches a meeting point by its own path.
 
     `variables` lists what is needed: each is (a new `declare` op, the op that each path gives it).
+    The merges of one meeting point share a `meeting`.
     """
 
-    def __init__(self, trees: Sequence[Tree], name: str | None) -> None:
+    def __init__(self, trees: Sequence[Tree], name: str | None, meeting: Hashable) -> None:
         self.variables: list[tuple[Op, list[Op]]] = []
-        self._name = name
+        self._name, self._meeting = name, meeting
         self._plan = self._visit(trees)
 
     def _visit(self, trees: Sequence[Tree]) -> Callable[[Callable[[Op], Value]], Any]:
@@ -191,7 +192,14 @@ class Merge:
                 _check_same_shape(first, tree)
             parts = [self._visit(group) for group in zip(*(t.children for t in trees), strict=True)]
             rebuild = first.rebuild
-            return lambda read: rebuild([part(read) for part in parts])
+            sources, meeting = [tree.whole for tree in trees], self._meeting
+
+            def rebuilt(read: Callable[[Op], Value]) -> Any:
+                result = rebuild([part(read) for part in parts])
+                current_trace().aliases.merged(result, sources, meeting)
+                return result
+
+            return rebuilt
         if isinstance(first.whole, Value):
             op = first.whole.op
             same = all(getattr(tree.whole, "op", None) is op for tree in trees)
@@ -215,9 +223,10 @@ def read_variable(variable: Op) -> Value:
 class Carried:
     """An object whose numbers live in variables, so that a loop can change them."""
 
-    def __init__(self, tree: Tree, name: str) -> None:
-        self._tree = tree
-        self._children = [Carried(child, name) for child in tree.children]
+    def __init__(self, tree: Tree, name: str, meeting: Hashable) -> None:
+        self._tree, self._meeting = tree, meeting
+        self._latest: Any = None
+        self._children = [Carried(child, name, meeting) for child in tree.children]
         self._variable: Op | None = None
         if tree.is_numeric and not tree.fixed:
             value = as_value(tree.whole)
@@ -227,8 +236,11 @@ class Carried:
     def read(self) -> Any:
         if self._variable is not None:
             return read_variable(self._variable)
-        rebuild = self._tree.rebuild
-        return rebuild([child.read() for child in self._children]) if rebuild else self._tree.whole
+        if self._tree.rebuild is None:
+            return self._tree.whole
+        self._latest = self._tree.rebuild([child.read() for child in self._children])
+        current_trace().aliases.merged(self._latest, [self._tree.whole], self._meeting)
+        return self._latest
 
     def write(self, tree: Tree) -> None:
         if self._variable is not None:
@@ -238,6 +250,7 @@ class Carried:
             current_trace().emit("write", (self._variable, _as_type(tree.whole, type_)), start=0)
         elif self._tree.rebuild is not None:
             _check_same_shape(self._tree, tree)
+            current_trace().aliases.merged(self._latest, [tree.whole], self._meeting)
             for child, part in zip(self._children, tree.children, strict=True):
                 child.write(part)
         elif not _equal(self._tree.whole, tree.whole):
