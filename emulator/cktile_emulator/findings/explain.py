@@ -70,8 +70,8 @@ class _Explainer(MemoryExplainer, OrderingExplainer, ValueExplainer):
             message += f", and {max(access.iterations):,} iterations of the loop at {line_of(loop)}"
             accesses.insert(0, dataclasses.replace(access, role="loop", locations=loop.locations))
         fix = (
-            "make the loop end, or raise max_steps. Blocks run in order, so a block that waits for "
-            "a later one never goes on"
+            "make the loop end, or raise max_steps. If it waits for another block, read the flag "
+            "with an atomic"
         )
         return self.finding("step-limit", message, fix, accesses)
 

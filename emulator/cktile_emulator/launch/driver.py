@@ -20,9 +20,11 @@ from cktile_emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, 
 from cktile_emulator.checks.shadows import Shadows
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.device.pages import Pages, has_room_for
+from cktile_emulator.findings.deadlock import Stall, deadlock
 from cktile_emulator.findings.explain import explain
-from cktile_emulator.findings.scene import is_error
+from cktile_emulator.findings.scene import Scene, is_error
 from cktile_emulator.findings.summaries import line_counters, unwritten_outputs
+from cktile_emulator.launch.crews import Crew
 from cktile_emulator.launch.options import Options
 from cktile_emulator.launch.workers import HostWorker, WaveView
 from cktile_emulator.machine.faults import Fault
@@ -93,20 +95,23 @@ class _Pass:
             self.unwatched = self.shadows.unwatched
             if self.unwatched:  # It could not be restored.
                 self.threads = 1
-        self.workers: list[HostWorker] = []
+        self.crews: list[Crew] = []
         self._abandoned = False
         self._helpers_done = threading.Semaphore(0)
         self._failure: BaseException | None = None
 
-    def _new_worker(self) -> HostWorker:
-        worker = HostWorker.borrow(self.program)
-        worker.prepare(self.dispatch, self.options, self.presets)
-        self.workers.append(worker)
-        return worker
+    @property
+    def workers(self) -> list[HostWorker]:
+        """One for each thread, with its events and counters."""
+        return [crew.first for crew in self.crews]
 
-    def _advance(self, worker: HostWorker, steps: int) -> bool:
+    def _new_crew(self) -> Crew:
+        self.crews.append(Crew(self.program, self.dispatch, self.options, self.presets))
+        return self.crews[-1]
+
+    def _advance(self, crew: Crew, steps: int) -> bool:
         """Gives whether there is more to do."""
-        status = worker.run(steps)
+        status, worker = crew.run(steps), crew.active
         if status is Status.NEEDS_TAINT_HANDLERS:
             self.program.link_taint_handlers()
         elif self.host and status is Status.HOST_CALL:
@@ -115,9 +120,9 @@ class _Pass:
             self.host.all_parked(worker)
         return status is not Status.DONE and not self._abandoned
 
-    def _help(self, worker: HostWorker) -> None:
+    def _help(self, crew: Crew) -> None:
         try:
-            while self._advance(worker, _STEPS_BETWEEN_PAUSES):
+            while self._advance(crew, _STEPS_BETWEEN_PAUSES):
                 pass
         except BaseException as failure:
             self._failure, self._abandoned = failure, True
@@ -128,7 +133,7 @@ class _Pass:
         """None if the system has no address space or thread to spare."""
         with contextlib.suppress(RuntimeError, BackendError):
             if has_room_for(_THREAD_BYTES):
-                helper = threading.Thread(target=self._help, args=(self._new_worker(),))
+                helper = threading.Thread(target=self._help, args=(self._new_crew(),))
                 helper.start()
                 return helper
         return None
@@ -147,11 +152,11 @@ class _Pass:
         return len(self.workers) > 1 and self.saw_every_access
 
     def run(self) -> None:
-        dispatch, worker, threads = self.dispatch, self._new_worker(), self.threads
+        dispatch, crew, threads = self.dispatch, self._new_crew(), self.threads
         helpers: list[threading.Thread] = []
         steps = _STEPS_BEFORE_THREADS
         try:
-            while self._advance(worker, steps):
+            while self._advance(crew, steps):
                 self._tell_progress()
                 steps = _STEPS_BETWEEN_PAUSES
                 while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
@@ -178,9 +183,18 @@ class _Pass:
         accessor = Accessor.host.from_address(self.dispatch.accessors + number * Accessor.SIZE)
         return self.program.code.sites[accessor.origin.site]
 
+    def stall(self) -> Stall | None:
+        """The deadlock that one thread would have met."""
+        stalls = (crew.stall() for crew in self.crews if crew.is_deadlocked)
+        return min(stalls, key=lambda stall: stall.waiters[0].origin.block, default=None)
+
     def events(self) -> list[Any]:
         found = [event for worker in self.workers for event in worker.events]
+        if len(self.crews) == 1:
+            return found
         found.sort(key=lambda event: event.here.block)
+        if stall := self.stall():
+            found = [event for event in found if event.here.block <= stall.waiters[0].origin.block]
         stops = self.options.stops_at_errors
         for event in found:
             # In order, no later block would have started.
@@ -193,7 +207,9 @@ def _threads_for(program: Program, space: AddressSpace, options: Options) -> int
     outputs = (binding for binding in space.bindings if binding.is_writable)
     # Restoring looks at every cell between the lowest and the highest that was written.
     is_vast = any(out.is_sparse or out.array.nbytes > _MOST_RESTORED_BYTES for out in outputs)
-    if program.in_order or (is_vast if options.checks else program.may_spin):
+    if program.in_order or options.schedule != "in-order":
+        return 1
+    if is_vast if options.checks else program.may_spin:
         return 1
     return options.threads or _usable_cores()
 
@@ -221,7 +237,8 @@ def run_program(
     attempt = start(threads=_threads_for(program, space, options))
     attempt.run()
     events = attempt.events()
-    if attempt.can_restore and any(is_error(e) and e.fault != Fault.STEP_LIMIT for e in events):
+    has_error = any(is_error(event) and event.fault != Fault.STEP_LIMIT for event in events)
+    if attempt.can_restore and (has_error or attempt.stall()):
         # Which block met the fault, and what the others wrote meanwhile, was down to timing.
         for shadow in attempt.shadows.addresses:
             restore_memory.callable()(shadow)
@@ -231,6 +248,9 @@ def run_program(
         events = attempt.events()
     space.end_pass()
     findings = explain(events, program, space, grid, options.max_steps)
+    if stall := attempt.stall():
+        stuck = deadlock(Scene(program, space, grid, options.max_steps, None), stall)
+        findings = tuple(sorted((*findings, stuck), key=lambda finding: finding.severity))
     counters: tuple[LineCounters, ...] = ()
     if options.checks:
         counters = line_counters(program, attempt.workers) if count_lines else ()

@@ -1,4 +1,4 @@
-"""The memory in which one thread runs blocks of a program, and Python's view of it."""
+"""The memory in which blocks of a program run, one at a time, and Python's view of it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from cktile_emulator.launch.options import Options
 from cktile_emulator.machine import addressing, counters, dword_atomics, events, state
 from cktile_emulator.machine.handlers import WORD_BYTES
 from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
-from cktile_emulator.machine.scheduler import block_runner
-from cktile_emulator.machine.state import REGISTER_BYTES, Status, WaveState
+from cktile_emulator.machine.scheduler import SLICE_STEPS
+from cktile_emulator.machine.state import REGISTER_BYTES, WaveState
 from cktile_emulator.machine.taints import POOLED_SOURCES, TaintSource
 from cktile_emulator.native.records import round_up
 
@@ -183,7 +183,7 @@ class HostWorker:
         record.dispatch, record.services = ctypes.addressof(dispatch), _services(options.checks)
         record.checks, record.collects = options.checks, not options.stops_at_errors
         record.tracks_values = options.checks and self.program.tracks_values
-        record.max_steps = options.max_steps
+        record.max_steps, record.slice_steps = options.max_steps, SLICE_STEPS
         ctypes.memset(record.usage, 0, self.usage.nbytes)
         registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
         for wave in self.waves:
@@ -192,9 +192,6 @@ class HostWorker:
     def worst_access(self, site: int) -> Any:
         address = self.record.worst_accesses + site * state.WorstAccess.SIZE
         return state.WorstAccess.host.from_address(address)
-
-    def run(self, steps: int) -> Status:
-        return Status(block_runner()(self.pages.address, steps))
 
     @property
     def events(self) -> list[Any]:

@@ -129,6 +129,7 @@ def lower(kernel: Kernel, nan_origin: bool = False) -> Lowered:
         kernel.shared,
         smallest_access=min(map(_global_access_bytes, global_ops), default=1),
         in_order=has_atomics or any(op.name in _HOST_OPS for op in analysis.ops),
+        has_atomics=any(map(is_atomic, analysis.memory_ops)),
         may_spin=analysis.may_spin,
         tracks_values=True,
     )

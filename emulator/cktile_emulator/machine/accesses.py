@@ -21,6 +21,7 @@ from cktile_emulator.machine.dword_atomics import put_back_tail
 from cktile_emulator.machine.events import require_all_lanes
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import each_lane, first_lane, lane_numbers, lane_of
+from cktile_emulator.machine.schedule import each_lane_in_turn
 from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
 from cktile_emulator.machine.taints import ALL_BYTES, Use, check_use
 from cktile_emulator.machine.transfers import (
@@ -95,14 +96,14 @@ def atomic_update(
     """Data: the result's registers if it `returns`, then each operand's.
 
     `combine(old, *operands)` maps u32s, or u64s if `size` is 8, to the new value. Lanes take turns
-    in rising order. `needs_old` is false for an exchange, which may initialise its memory.
+    as the schedule says. `needs_old` is false for an exchange, which may initialise its memory.
     """
     width, element = registers_for(size), Type("u", 8 * size)
     access = Transfer(wave, instruction, space, size, Action.ATOMIC, width * (operands + returns))
     inputs, worker = access.data[width * returns :], wave.worker
     lanes = access.locate()
     store(worker.staging, element[WAVE_SIZE](0))
-    with each_lane(lanes) as lane:
+    with each_lane_in_turn(worker, lanes) as lane:
         dwords = concat(*(lane_of(u32, wave.register(register), lane) for register in inputs))
         values = dwords.view(element[operands])
         address = lane_of(u64, worker.addresses, lane)

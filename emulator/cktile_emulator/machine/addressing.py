@@ -166,6 +166,8 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             _note_touch(dispatch, extent)
             with if_(extent.is_watched != 0):
                 wave.service("trace_global", region.address, inside.get(), size, action)
+        with if_((worker.services.note_access != 0) & (inside.get() != 0), likely=False):
+            wave.service("note_access", inside.get(), size, action, region.address)
         allowed.set(allowed.get() | inside.get())
         left.set(left.get() & ~(settled.get() & ~fallen.get()))
         host = load(ADDRESSES, worker.offsets) + region.memory

@@ -77,6 +77,8 @@ class Program:
     """No global access is narrower, so races need not be tracked more finely."""
     in_order: bool = False
     """Blocks must run one after another: it has global atomics, or it calls the host."""
+    has_atomics: bool = False
+    """In any memory. Its waves may then be waiting for each other, or for other blocks."""
     may_spin: bool = False
     """A loop may be waiting for another block. Only the race check would notice that on threads."""
     tracks_values: bool = False

@@ -1,7 +1,8 @@
-"""The dispatch loop, and the order in which blocks and waves run.
+"""The order in which blocks and waves run.
 
-A wave runs to its next barrier, then the next wave does. One that runs for a whole slice without
-stopping gives way, so that waves can wait for each other through memory.
+A wave runs to its next barrier, then the next wave does. It gives way sooner if it waits for
+memory to change, or has run for a whole slice. A block runs to its end, unless all its waves wait:
+then it is suspended, and another block runs.
 """
 
 from __future__ import annotations
@@ -10,200 +11,272 @@ import functools
 from collections.abc import Callable
 
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.machine.counters import wait
-from cktile_emulator.machine.events import report
-from cktile_emulator.machine.faults import Fault
-from cktile_emulator.machine.lanes import fill, first_lane, lane_of, lowest_lanes
+from cktile_emulator.machine.dispatching import (
+    report_different_barriers,
+    report_step_limit,
+    run_wave,
+    with_ieee_arithmetic,
+)
+from cktile_emulator.machine.schedule import Schedule, block_at, draw, next_wave
 from cktile_emulator.machine.state import (
     SCALAR_DWORDS,
     Dispatch,
     Header,
-    Origin,
+    Polling,
+    Scheduler,
     Status,
     Ticket,
     Wave,
     WaveState,
     Worker,
 )
-from cktile_emulator.native import (
-    Local,
-    Vec,
-    atomic,
+from cktile_emulator.native import u32, u64
+from cktile_emulator.native.logic import (
+    as_word,
+    atomic_add,
     call,
-    concat,
-    for_range,
-    i64,
-    ieee_arithmetic,
-    if_,
-    load,
-    loop,
-    minimum,
-    native,
-    return_,
-    select,
-    stack,
-    u32,
-    u64,
+    fill_bytes,
+    items,
+    load_shared,
+    logic,
+    lowest_bit,
+    set_bits,
+    store_shared,
 )
 
-_SLICE_STEPS = 1 << 20
-_BLOCK_STEPS = 256
-"""What starting a block counts toward a pause."""
+SLICE_STEPS = 1 << 20
+_SWITCH_STEPS = 256
+"""What turning to a block counts toward a pause."""
 _FREE_CHECKING_STEPS = 1 << 28
 """Checks count only past this, so that they end an endless loop on time but no ordinary block."""
+_MOST_INTERLEAVED_BLOCKS = 8
+"""How many blocks a shuffled schedule has under way when none of them waits."""
+_EVERY_WAVE = (1 << 62) - 1
 
 
-def _leave(status: Status) -> None:
-    return_(u64(status))
+def _start_wave(worker: Worker, wave: Wave) -> None:
+    missing_lanes = max((wave.index + 1) * WAVE_SIZE - worker.block_size, 0)
+    wave.exec = wave.live = (1 << (WAVE_SIZE - missing_lanes)) - 1 if missing_lanes else -1
+    wave.pc, wave.state, wave.mode = worker.code, WaveState.READY, 0
+    wave.first_direct = wave.end_direct = 0
+    fill_bytes(wave.address_of("accessors"), 0, 16)
+    wave.vmcnt.issued = wave.vmcnt.completed = wave.lgkmcnt.issued = wave.lgkmcnt.completed = 0
+    fill_bytes(wave.polling.address, 0, Polling.SIZE)
+    fill_bytes(wave.scalars, 0, SCALAR_DWORDS * 4)
+    fill_bytes(wave.tickets, 0, worker.register_count * Ticket.SIZE)
+    fill_bytes(wave.scratch, 0xFF, worker.scratch_bytes * WAVE_SIZE)
 
 
-def _start_block(worker: Worker) -> None:
-    dispatch = Dispatch(worker.dispatch)
-    with if_(load(u64, dispatch.address_of("halted"), volatile=True) != 0):
-        _leave(Status.DONE)
-    position = atomic("add", dispatch.address_of("claimed"), u64(1))
-    with if_(position >= dispatch.blocks):
-        _leave(Status.DONE)
-    worker.block = position.to(u32)
-    with if_(dispatch.selection != 0):
-        worker.block = lane_of(u32, dispatch.selection, position)
-    block, columns, rows = worker.block, dispatch.grid[0], dispatch.grid[1]
-    worker.block_id = concat(
-        block % columns, block // columns % rows, block // columns // rows, u32(0)
-    )
-    worker.running, worker.step_limit, worker.slice_left = 1, worker.max_steps, _SLICE_STEPS
-    worker.epoch = worker.current = worker.steps = worker.tracking = worker.lds_is_tainted = 0
-    worker.checking_steps = 0
-    fill(worker.lds, worker.lds_bytes, 0xFF)
-    fill(worker.lds_written, worker.map_bytes)
-    with for_range(worker.wave_count) as index:
-        wave = worker.wave(index)
-        lanes = minimum(worker.block_size - index * WAVE_SIZE, WAVE_SIZE)
-        wave.exec = wave.live = lowest_lanes(lanes)
-        wave.pc, wave.state, wave.mode = worker.code, WaveState.READY, 0
-        wave.first_direct = wave.end_direct = wave.accessors = 0
-        for counter in (wave.vmcnt, wave.lgkmcnt):
-            counter.issued = counter.completed = 0
-        fill(wave.scalars, SCALAR_DWORDS * u32.size)
-        fill(wave.tickets, worker.register_count * Ticket.SIZE)
-        fill(wave.scratch, worker.scratch_bytes * WAVE_SIZE, 0xFF)
-
-
-def _run_wave(worker: Worker, wave: Wave) -> None:
-    """Until it stops, or its slice or the block's steps are spent."""
-    allowed = minimum(worker.slice_left, worker.step_limit - worker.steps).view(i64)
-    fuel, pc, table = Local(allowed), Local(wave.pc), worker.handlers
-    unlinked = Local(u64(0))
-    with loop() as this:
-        header = Header(pc.get())
-        wave.pc = header.address
-        this.break_if(fuel.get() <= 0)
-        with if_(worker.tracking != 0, likely=False):
-            with if_(header.taint_handler != 0):
-                propagate = lane_of(u64, table, header.taint_handler)
-                unlinked.set((propagate == 0).to(u64))
-                this.break_if(propagate == 0)
-                call(propagate, u64, wave.address, header.address)
-        fuel.set(fuel.get() - header.cost.to(i64))
-        pc.set(call(lane_of(u64, table, header.handler), u64, wave.address, header.address))
-        this.break_if(pc.get() == 0)
-    spent = (allowed - fuel.get()).view(u64)
-    worker.steps += spent
-    worker.slice_left -= minimum(spent, worker.slice_left)
-    with if_(unlinked.get() != 0):
-        _leave(Status.NEEDS_TAINT_HANDLERS)
+def _start_block(scheduler: Scheduler, worker: Worker, position: int) -> None:
+    dispatch = Dispatch(scheduler.dispatch)
+    block = block_at(scheduler, position, dispatch.blocks)
+    if dispatch.selection:
+        block = items(u32, dispatch.selection)[block]
+    columns, rows, block_id = dispatch.grid[0], dispatch.grid[1], worker.address_of("block_id")
+    items(u32, block_id)[0] = block % columns
+    items(u32, block_id)[1] = block // columns % rows
+    items(u32, block_id)[2] = block // columns // rows
+    worker.block, worker.position, worker.running = block, position, 1
+    worker.step_limit, worker.slice_left = worker.max_steps, 0
+    worker.epoch = worker.steps = worker.checking_steps = 0
+    worker.tracking = worker.lds_is_tainted = worker.extra_cycles = worker.yields = 0
+    worker.yet_to_run = _EVERY_WAVE
+    fill_bytes(worker.lds, 0xFF, worker.lds_bytes)
+    fill_bytes(worker.lds_written, 0, worker.map_bytes)
+    for index in range(worker.wave_count):
+        _start_wave(worker, worker.wave(index))
+    scheduler.resident += 1
+    scheduler.has_progress = 1
 
 
 def _close_epoch(worker: Worker, is_last: int) -> None:
-    with if_(worker.lds_log_count != 0):
-        worker.wave(u64(0)).service("close_epoch", is_last)
+    if worker.lds_log_count:
+        call(worker.services.close_epoch, worker.wave(0).address, is_last)
 
 
-def _end_block(worker: Worker) -> None:
-    _close_epoch(worker, is_last=1)
-    dispatch = Dispatch(worker.dispatch)
-    worker.running = 0
-    atomic("add", dispatch.address_of("finished"), u64(1))
-    with if_(worker.failed != 0):
-        atomic("xchg", dispatch.address_of("halted"), u64(1))
+def _end_block(scheduler: Scheduler, worker: Worker) -> None:
+    _close_epoch(worker, 1)
+    worker.running = scheduler.running = 0
+    worker.next, scheduler.spare = scheduler.spare, worker.address
+    scheduler.resident -= 1
+    scheduler.has_progress = 1
+    dispatch = Dispatch(scheduler.dispatch)
+    atomic_add(dispatch.address_of("finished"), 1)
+    if worker.failed:
+        store_shared(dispatch.address_of("halted"), 1)
 
 
-def _release_barrier(worker: Worker, first: Wave) -> None:
-    _close_epoch(worker, is_last=0)
+def _release_barrier(worker: Worker, arrived: int) -> None:
+    _close_epoch(worker, 0)
+    first = worker.wave(lowest_bit(arrived))
     worker.last_barrier = first.site
-    arrival = Origin(stack(Origin.SIZE))
-    first.sign(arrival, first_lane(first.exec))
-    with for_range(worker.wave_count) as index:
+    for index in set_bits(arrived):
+        if worker.wave(index).barrier != first.barrier and worker.checks:
+            report_different_barriers(worker.wave(index).address, first.address)
+    for index in set_bits(arrived):
         wave = worker.wave(index)
-        with if_(wave.state == WaveState.AT_BARRIER):
-            with if_((wave.barrier != first.barrier) & (worker.checks != 0), likely=False):
-                lane = first_lane(wave.exec)
-                report(wave, Fault.DIFFERENT_BARRIERS, lane, other=arrival, other_lane=arrival.lane)
-            wave.pc += Header(wave.pc).length.to(u64)
-            wave.state = WaveState.READY
+        wave.pc += Header(wave.pc).length
+        wave.state = WaveState.READY
     worker.epoch += 1
-    worker.current = 0
+    worker.yet_to_run = _EVERY_WAVE
 
 
-def _waves_in(worker: Worker, state: WaveState) -> Vec:
-    found = Local(u64(0))
-    with for_range(worker.wave_count) as index:
-        found.set(found.get() | ((worker.wave(index).state == state).to(u64) << index))
-    return found.get()
+def _waves_in(worker: Worker, state: int) -> int:
+    found = 0
+    for index in range(worker.wave_count):
+        found |= as_word(worker.wave(index).state == state) << index
+    return found
 
 
-@native(u64, u64, u64)
-def _run_blocks(address: Vec, quantum: Vec) -> None:
-    """Claim and run blocks until Python is needed, or for about `quantum` steps. Gives a Status."""
-    worker, spent = Worker(address), Local(u64(0))
-    with loop() as this:
-        with if_(spent.get() >= quantum):
-            _leave(Status.PAUSED)
-        with if_(worker.running == 0):
-            _start_block(worker)
-            spent.set(spent.get() + _BLOCK_STEPS + worker.lds_bytes // 256)
-        ready = _waves_in(worker, WaveState.READY)
-        with if_(ready == 0):
-            with if_(_waves_in(worker, WaveState.PARKED) != 0):
-                _leave(Status.ALL_PARKED)
-            waiting = _waves_in(worker, WaveState.AT_BARRIER)
-            with if_(waiting != 0):
-                _release_barrier(worker, worker.wave(first_lane(waiting)))
-                this.continue_if(worker.failed == 0)
-            _end_block(worker)
-            this.continue_if()
-        later = (ready >> worker.current) << worker.current
-        worker.current = first_lane(select(later != 0, later, ready))
-        with if_(worker.checking_steps > _FREE_CHECKING_STEPS, likely=False):
-            worker.steps += worker.checking_steps - _FREE_CHECKING_STEPS
-            worker.checking_steps = _FREE_CHECKING_STEPS
-        wave, before = worker.wave(worker.current), worker.steps
-        with if_(before >= worker.step_limit, likely=False):
-            with if_(worker.failed == 0):
-                report(wave, Fault.STEP_LIMIT, first_lane(wave.exec))
-            worker.failed = 1
-            _end_block(worker)
-            this.continue_if()
-        _run_wave(worker, wave)
-        spent.set(spent.get() + worker.steps - before)
-        with if_(wave.state == WaveState.AT_HOST):
-            _leave(Status.HOST_CALL)
-        with if_(wave.state == WaveState.FINISHED):
-            for is_lgkm in (False, True):
-                wait(wave, is_lgkm, u32(0))
-        # The wave that used up the steps is the one to report, not one that has yet to start.
-        worker.current += (worker.steps < worker.step_limit).to(u64)
-        worker.slice_left = _SLICE_STEPS
+def _suspend(scheduler: Scheduler, worker: Worker, waiting: int) -> None:
+    scheduler.running = worker.yields = 0
+    call(scheduler.suspend, scheduler.address, worker.address, waiting)
 
 
-@native(u64, u64, u64, u64)
-def _with_ieee_arithmetic(function: Vec, worker: Vec, quantum: Vec) -> Vec:
-    with ieee_arithmetic():  # Another library may have told this thread to flush subnormals.
-        status: Vec = call(function, u64, worker, quantum)
-    return status
+def _end_turns(scheduler: Scheduler, worker: Worker, ready: int) -> None:
+    """Each ready wave has had a turn. Those that waited in their last two wait for no neighbour."""
+    worker.yet_to_run = _EVERY_WAVE
+    waiting, waits_for_others = 0, False
+    for index in set_bits(ready):
+        polling = worker.wave(index).polling
+        if polling.is_waiting and polling.stops > 1:
+            waiting |= 1 << index
+            waits_for_others = waits_for_others or polling.is_lds == 0
+    if waiting == ready and worker.failed:
+        _end_block(scheduler, worker)
+    elif waiting == ready:
+        _suspend(scheduler, worker, waiting)
+    elif waits_for_others and scheduler.idle_steps < worker.max_steps:
+        # Its other waves may be waiting for this one, in a way that is not recognised.
+        _suspend(scheduler, worker, 0)
+
+
+def _turn_to(scheduler: Scheduler, worker: Worker) -> None:
+    worker.event_count = Worker(scheduler.last_run).event_count  # They share one list.
+    scheduler.running = scheduler.last_run = worker.address
+
+
+def _abandon(scheduler: Scheduler) -> int:
+    """The blocks will never end. What they did since their last barriers is still checked."""
+    for index in range(scheduler.worker_count):
+        worker = Worker(items(u64, scheduler.workers)[index])
+        if worker.running:
+            _turn_to(scheduler, worker)
+            _close_epoch(worker, 1)
+    store_shared(Dispatch(scheduler.dispatch).address_of("halted"), 1)
+    return Status.DEADLOCK
+
+
+def _choose_block(scheduler: Scheduler) -> int:
+    dispatch = Dispatch(scheduler.dispatch)
+    if load_shared(dispatch.address_of("halted")) and (
+        scheduler.resident == 0 or Worker(scheduler.last_run).failed
+    ):
+        return Status.DONE
+    if scheduler.resident:
+        is_shuffled = scheduler.schedule == Schedule.SHUFFLED
+        can_start = (
+            scheduler.resident < scheduler.capacity
+            and load_shared(dispatch.address_of("claimed")) < dispatch.blocks
+            and not (is_shuffled and scheduler.ready >= _MOST_INTERLEAVED_BLOCKS)
+        )
+        if can_start and scheduler.spare == 0:
+            return Status.NEEDS_WORKER
+        if is_shuffled:
+            scheduler.started_last = draw(scheduler, 2)
+        resumed = call(scheduler.resume, scheduler.address, as_word(can_start))
+        if resumed:
+            _turn_to(scheduler, Worker(resumed))
+            return Status.PAUSED
+        if not can_start:
+            scheduler.is_proved = 1
+            return _abandon(scheduler)
+    position = atomic_add(dispatch.address_of("claimed"), 1)
+    if position >= dispatch.blocks:
+        return Status.DONE
+    worker = Worker(scheduler.spare)
+    scheduler.spare = worker.next
+    _turn_to(scheduler, worker)
+    _start_block(scheduler, worker, position)
+    return Status.PAUSED
+
+
+def _give_up(scheduler: Scheduler, worker: Worker, wave: Wave) -> int:
+    if not worker.failed:
+        if scheduler.idle_rounds and not scheduler.has_progress:
+            return _abandon(scheduler)
+        report_step_limit(wave.address)
+    worker.failed = 1
+    _end_block(scheduler, worker)
+    return Status.PAUSED
+
+
+def _take_turn(scheduler: Scheduler, worker: Worker) -> int:
+    """Run the current wave for the rest of its slice."""
+    wave = worker.wave(worker.current)
+    if worker.checking_steps > _FREE_CHECKING_STEPS:
+        worker.steps += worker.checking_steps - _FREE_CHECKING_STEPS
+        worker.checking_steps = _FREE_CHECKING_STEPS
+    before = worker.steps
+    if before >= worker.step_limit:
+        return _give_up(scheduler, worker, wave)
+    wave.polling.is_waiting = 0
+    is_unlinked = run_wave(wave.address, min(worker.slice_left, worker.step_limit - before))
+    spent = worker.steps - before
+    scheduler.steps += spent
+    scheduler.idle_steps = 0 if scheduler.has_progress else scheduler.idle_steps + spent
+    # The wave that used up the steps is the one to report, not one that has yet to start.
+    if is_unlinked or wave.state == WaveState.AT_HOST or worker.steps >= worker.step_limit:
+        worker.slice_left = max(worker.slice_left - spent, 1)
+    else:
+        worker.slice_left = 0
+    if is_unlinked:
+        return Status.NEEDS_TAINT_HANDLERS
+    return Status.HOST_CALL if wave.state == WaveState.AT_HOST else Status.PAUSED
+
+
+def _advance(scheduler: Scheduler, worker: Worker) -> int:
+    """One wave's turn, or what comes between turns."""
+    ready = _waves_in(worker, WaveState.READY)
+    if worker.slice_left and (ready >> worker.current) & 1:
+        return _take_turn(scheduler, worker)
+    worker.slice_left = 0
+    if ready == 0:
+        if _waves_in(worker, WaveState.PARKED):
+            return Status.ALL_PARKED
+        arrived = _waves_in(worker, WaveState.AT_BARRIER)
+        if arrived:
+            _release_barrier(worker, arrived)
+        if arrived == 0 or worker.failed:
+            _end_block(scheduler, worker)
+    elif worker.yields and not worker.failed:
+        _suspend(scheduler, worker, 0)
+    elif ready & worker.yet_to_run:
+        worker.current = next_wave(scheduler, ready & worker.yet_to_run)
+        worker.yet_to_run &= ~(1 << worker.current)
+        worker.slice_left = worker.slice_steps
+        return _take_turn(scheduler, worker)
+    else:
+        _end_turns(scheduler, worker, ready)
+    return Status.PAUSED
+
+
+@logic
+def run_blocks(scheduler: Scheduler, quantum: int) -> int:
+    """Run blocks until Python is needed, or for about `quantum` steps. Gives a `Status`."""
+    scheduler.steps = 0
+    while scheduler.steps < quantum:
+        if scheduler.running:
+            status = _advance(scheduler, Worker(scheduler.running))
+        else:
+            status = _choose_block(scheduler)
+            scheduler.steps += _SWITCH_STEPS + Worker(scheduler.last_run).lds_bytes // 256
+        if status != Status.PAUSED:
+            return status
+    return Status.PAUSED
 
 
 @functools.cache
 def block_runner() -> Callable[[int, int], int]:
-    """`_run_blocks`, for Python. It releases the GIL."""
-    return functools.partial(_with_ieee_arithmetic.callable(), _run_blocks.address())
+    """`run_blocks`, for Python. It releases the GIL."""
+    return functools.partial(with_ieee_arithmetic.callable(), run_blocks.address)

@@ -43,9 +43,13 @@ class Status(IntEnum):
 
     DONE = 0
     PAUSED = 1
+    """There is more to do, and nothing is in the way."""
     HOST_CALL = 2
     ALL_PARKED = 3
     NEEDS_TAINT_HANDLERS = 4
+    NEEDS_WORKER = 5
+    """Another block is to start, and every worker holds a suspended one."""
+    DEADLOCK = 6
 
 
 class Origin(Record):
@@ -127,6 +131,93 @@ class Dispatch(Record):
     accessor_capacity = Field()
 
 
+class Scheduler(Record):
+    """One host thread's blocks. Each has a `Worker`, which fields here name by its address."""
+
+    dispatch = Field()
+    schedule = Field()
+    seed = Field()
+    random = Field()
+    steps = Field()
+    """Since Python last called it."""
+    workers = Field()
+    worker_count = Field()
+    running = Field()
+    last_run = Field()
+    spare = Field()
+    """The first of the workers that hold no block."""
+    resident = Field()
+    capacity = Field()
+    """How many blocks have started and not ended, and how many may."""
+
+    suspend = Field()
+    resume = Field()
+    """The addresses of these routines, if blocks can wait at all."""
+    ready = Field()
+    first_ready = Field()
+    last_ready = Field()
+    """How many suspended blocks can go on, and the ends of their queue."""
+    started_last = Field()
+    """Whether the last turn went to a new block."""
+    sleepers = Field()
+    buckets = Field()
+    bucket_mask = Field()
+    """A hash table of the workers that keep a `Watch`, by the address of its word."""
+    written = Field()
+    """The first of those whose word may have changed."""
+
+    has_progress = Field()
+    """Whether anything new has happened since all sleepers were last woken."""
+    idle_rounds = Field()
+    idle_steps = Field()
+    digest = Field()
+    """Of the state of all blocks, after an earlier idle round."""
+    is_proved = Field()
+    """Whether the deadlock was shown by a state that came back."""
+
+
+class Watch(Record):
+    """A word of memory that blocks sleep on."""
+
+    memory = Field()
+    """Its host address, or 0 if the watch is not in use."""
+    size = Field()
+    value = Field()
+    last_sleeper = Field()
+    next_in_bucket = Field()
+    is_written = Field()
+    next_written = Field()
+
+
+class Polling(Record):
+    """How a wave's accesses repeat. `waiting.py` explains it."""
+
+    anchor = Field()
+    since = Field()
+    span = Field()
+    """The anchor is replaced when it has not ended a repeated cycle for `span` accesses."""
+    trail = Field()
+    last_trail = Field()
+    """Digests of the keys of this cycle, and of the one before."""
+    has_atomic = Field()
+    repeats = Field()
+    next_stop = Field()
+    stops = Field()
+    """How often it has given way in this wait."""
+    is_waiting = Field()
+    """Whether that is how its last turn ended."""
+
+    has_word = Field()
+    """Whether the rest is filled in, with the access that it waits at."""
+    origin = Nested(Origin)
+    is_lds = Field()
+    word = Field()
+    memory = Field()
+    """The word's address to the kernel, and to the host."""
+    size = Field()
+    value = Field()
+
+
 class Services(Record):
     """Addresses of the routines that handlers share. Each takes a wave, then u64s."""
 
@@ -144,6 +235,8 @@ class Services(Record):
     check_use = Field()
     move_lds_taints = Field()
     check_lds_update = Field()
+    note_access = Field()
+    """0 unless the kernel has atomics."""
 
 
 class Tail(Record):
@@ -157,9 +250,10 @@ class Tail(Record):
 
 
 class Worker(Record):
-    """One host thread's block."""
+    """The state of one block, running or suspended. When that ends, it serves for another."""
 
     dispatch = Field()
+    scheduler = Field()
     code = Field()
     handlers = Field()
     services = Nested(Services)
@@ -182,8 +276,22 @@ class Worker(Record):
     block_id = Field(u32[4])
     epoch = Field(u32)
     last_barrier = Field(u32)
+    position = Field()
+    """How many blocks started before it."""
     current = Field()
+    yet_to_run = Field()
+    """The waves that have had no turn since the others last had one."""
+    slice_steps = Field()
     slice_left = Field()
+    gives_way = Field()
+    """Set to end the wave's turn after the running instruction."""
+    yields = Field()
+    """Set to let another block run after that."""
+    extra_cycles = Field()
+    """How long a waiting wave polls in each turn."""
+    next = Field()
+    """In the one list that it is in: of spare workers, ready blocks, or a word's sleepers."""
+    watch = Nested(Watch)
     steps = Field()
     step_limit = Field()
     checking_steps = Field()
@@ -304,6 +412,7 @@ class Wave(Record):
     end_direct = Field()
     lds_maps = Field()
     accessors = Field(u32[4])
+    polling = Nested(Polling)
     iterations = Area(u32, MAX_NESTING)
     scalars = Area(u32, SCALAR_DWORDS)
     vmcnt = Nested(Counter)

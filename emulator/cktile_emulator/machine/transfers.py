@@ -131,6 +131,9 @@ class Transfer:
             ranges = 1 + self.space.address_words + self.data_words
             lanes = within_lds(wave, self.instruction, ranges, addresses, self.size, self.action)
             store(worker.addresses, addresses.to(u64) + worker.lds)
+            if self.action not in (Action.READ, Action.WRITE):
+                with if_((worker.services.note_access != 0) & (lanes != 0)):
+                    wave.service("note_access", lanes, self.size, self.action, 0)
             return lanes
         if self.space is Space.SCRATCH:
             return self._locate_scratch()

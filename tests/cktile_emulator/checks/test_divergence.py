@@ -88,22 +88,6 @@ def test_an_assertion_is_always_checked(checks):
 
 
 @ck.kernel(block_size=64)
-def spin(flag: ck.Tensor, waiter: ck.int32):
-    if ck.get_block_id() == waiter:
-        while flag.data.atomic_add(0, 0) == 0:  # spin
-            pass
-    else:
-        flag.data.atomic_add(0, 1)
-
-
-@pytest.mark.parametrize("checks", [True, False])
-def test_a_block_that_waits_for_a_later_one_ends_at_the_step_limit(checks):
-    on = ck.Emulator(checks=checks, on_error="collect", max_steps=1_000_000, threads=2)
-    clean(spin, ints(1), 1, grid=2, on=on)
-    assert marks(only("step-limit", spin, ints(1), 0, grid=2, on=on)) == ["spin"]
-
-
-@ck.kernel(block_size=64)
 def plain_spin(flag: ck.Tensor):
     if ck.get_block_id() == 0:
         while flag[0] == 0:  # spin

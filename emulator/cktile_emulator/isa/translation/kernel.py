@@ -17,6 +17,7 @@ from cktile_emulator.isa.decoding.instruction import FIRST_VGPR, SGPR_COUNT
 from cktile_emulator.isa.decoding.opcodes import (
     has_architected_scratch,
 )
+from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import flow, memory
 from cktile_emulator.isa.handlers.places import (
     EXEC_PLACES,
@@ -217,6 +218,7 @@ def translate(
     state.writer.watches_floats = nan_origin
     state.write_entry(block)
     state.write_instructions()
+    decoded = state.listing.decoded
     program = Program(
         kernel.name,
         code.target,
@@ -228,6 +230,7 @@ def translate(
         vgprs=kernel.vgpr_count,
         smallest_access=state.memory.smallest_access,
         in_order=state.memory.has_global_atomics,
+        has_atomics=state.memory.has_global_atomics or any(i.has(Trait.ATOMIC) for i in decoded),
         tracks_values=True,
         replicated_stores=True,
     )
