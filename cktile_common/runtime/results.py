@@ -264,3 +264,5 @@ class CheckError(Error):
         super().__init__(message)
         self.run = run
         self.findings = run.findings if run else ()
+        if run:
+            self.add_note('To see this beside the source: error.run.report().save("report.html")')

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cktile._verify.crosscheck.adopting import adopt, approximate_ops, stated_error
+from cktile._verify.crosscheck.causes import likely_cause
 from cktile._verify.crosscheck.differences import Allowance, OutputDifference, are_same, compare
 from cktile._verify.crosscheck.divergence import (
     MOST_WINDOWS,
@@ -100,7 +101,14 @@ class Comparer:
             divergence,
             tuple(self._notes),
             self._arrays,
+            self._cause(divergence) if self._differences else "",
         )
+
+    def _cause(self, divergence: Divergence | None) -> str:
+        a, b = self._a.side, self._b.side
+        kernels = self._kernel, self._b.run.before.kernel
+        is_compiler = bool(a and b and only_compiler_differs(a, b))
+        return likely_cause(kernels, divergence, self._differences, self._arrays, is_compiler)
 
     def _remarks_on_starts(self) -> Iterator[str]:
         for each in self._differing_outputs():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cktile._verify.memory import Piece, bits_of, pieces
 from cktile_common.hardware.dtypes import as_dtype
+from cktile_common.runtime.launch import Launch
 
 MOST_INDICES = 4096
 Mask = NDArray[np.bool_]
@@ -41,6 +42,19 @@ def ulps_apart(expected: NDArray[Any], found: NDArray[Any]) -> NDArray[np.float6
     # In unsigned arithmetic the gap between any two 64-bit integers is exact.
     low, high = (f(expected, found).astype(np.uint64) for f in (np.minimum, np.maximum))
     return np.where(found < expected, -1.0, 1.0) * (high - low)
+
+
+def has_subnormal(values: NDArray[Any]) -> bool:
+    dtype = as_dtype(values.dtype)
+    if not dtype.is_float:
+        return False
+    sizes = np.abs(as_float(values))
+    return bool(((sizes > 0) & (sizes < float(dtype.finfo.smallest_normal))).any())
+
+
+def is_flushed(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    """Whether one of two single elements is subnormal, and the other zero."""
+    return any(has_subnormal(kept) and as_float(lost) == 0 for kept, lost in ((a, b), (b, a)))
 
 
 def spell(value: NDArray[Any]) -> str:
@@ -148,3 +162,12 @@ def are_same(a: NDArray[Any], b: NDArray[Any]) -> bool:
     if a.shape != b.shape or a.dtype != b.dtype:
         return False
     return all(same_bits(a[piece], b[piece]).all() for piece in pieces(a, b))
+
+
+def describe_inputs(launch: Launch) -> dict[str, str]:
+    described = {"the grid": " x ".join(map(str, launch.grid))}
+    for parameter, argument in zip(launch.kernel.parameters, launch.arguments, strict=True):
+        is_scalar = isinstance(argument, np.generic)
+        what = spell(np.asarray(argument)) if is_scalar else f"array of shape {argument.shape}"
+        described[parameter.name] = f"{as_dtype(argument.dtype)} {what}"
+    return described

@@ -19,6 +19,8 @@ from cktile._verify.crosscheck.differences import (
     Mask,
     are_same,
     as_float,
+    has_subnormal,
+    is_flushed,
     same_bits,
     spell,
     ulps_apart,
@@ -68,6 +70,8 @@ class Divergence:
     remark: str = ""
     instructions: tuple[str, ...] = ()
     """What the op was compiled to, where the compiler is the suspect."""
+    meets_subnormal: bool = False
+    """Whether an input is subnormal, or the result is so on one side and zero on the other."""
 
 
 def traced_ops(kernel: Kernel) -> list[Op]:
@@ -189,6 +193,7 @@ class Search:
         unprobed: int = 0,
     ) -> None:
         self._kernel, self._block, self._grid = original, block, sides[0].launch.grid
+        self._slots = sides[0].launch.slot_values(address=lambda _: 0)
         self._ops = traced_ops(original)[unprobed:]
         twins = traced_ops(sides[1].launch.kernel)[unprobed:]
         sites = [renamed.get(op, op) for op in self._ops], twins
@@ -293,15 +298,19 @@ class Search:
         here = pairs[op].expected
         a, b = (values[row, element : element + 1] for values in (here.values, pairs[op].found))
         thread, (name, evidence) = int(here.thread[row]), evidence_of(op, self._kernel.target)
-        inputs = []
+        inputs: list[NDArray[Any]] = []
         for operand in op.operands if OPS[op.name].elementwise else ():
             at = element % operand.result.length
             if operand.name == "constant":
-                inputs.append(spell(elements_of(operand)[at : at + 1]))
+                inputs.append(elements_of(operand)[at : at + 1])
+            elif operand.name == "parameter":
+                inputs.append(np.atleast_1d(self._slots[operand.attrs["slot"]]))
             elif operand in pairs:
                 source = pairs[operand].expected
                 if (last := int(source.latest(thread, here.order[row]))) >= 0:
-                    inputs.append(spell(source.values[last, at : at + 1]))
+                    inputs.append(source.values[last, at : at + 1])
+        factors = op.operands[:2] if op.name == "mfma" else ()
+        met = [*inputs, *(pairs[factor].expected.values for factor in factors if factor in pairs)]
         earlier = int(self._visits[op][thread]) if op in self._visits else 0
         is_nan = np.isnan(as_float(a)) | np.isnan(as_float(b))
         return Divergence(
@@ -314,9 +323,10 @@ class Search:
             spell(a),
             spell(b),
             None if is_nan[0] else int(abs(ulps_apart(a, b)[0])),
-            tuple(inputs) if len(inputs) == len(op.operands) else (),
+            tuple(map(spell, inputs)) if len(inputs) == len(op.operands) else (),
             evidence,
             self._remark(op, thread % WAVE_SIZE, element, rank),
+            meets_subnormal=is_flushed(a, b) or any(map(has_subnormal, met)),
         )
 
     def _remark(self, op: Op, lane: int, element: int, rank: int) -> str:

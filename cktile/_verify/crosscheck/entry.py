@@ -11,7 +11,7 @@ import numpy as np
 from cktile._launch.backends import as_backend
 from cktile._launch.kernel import Call
 from cktile._verify.crosscheck.comparing import Comparer, Party
-from cktile._verify.crosscheck.differences import are_same
+from cktile._verify.crosscheck.differences import are_same, describe_inputs
 from cktile._verify.crosscheck.editing import read_parameters
 from cktile._verify.crosscheck.result import Crosscheck
 from cktile._verify.memory import BLANK, assign, bits_of, copy_of, on_host
@@ -85,6 +85,7 @@ def summarize(parties: Sequence[Party], *, explain: bool = True) -> Crosscheck:
         tuple(Comparer(first, other).compare(explain=explain) for other in others),
         evidence,
         tuple(findings.values()),
+        describe_inputs(first.run.before),
     )
 
 

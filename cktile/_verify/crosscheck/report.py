@@ -1,20 +1,17 @@
-"""A crosscheck as a run report: its verdict, and a heat map of each difference."""
+"""A crosscheck as a run report: its verdict, where it begins, and a heat map of each difference."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cktile._verify.crosscheck.differences import as_float, same_bits
-from cktile_common.display.reports.heat_maps import MOST_COLUMNS, HeatMap
+from cktile._verify.crosscheck.result import Comparison, Crosscheck, printable
+from cktile_common.display.reports.heat_maps import EQUAL, MOST_COLUMNS, HeatMap
 from cktile_common.display.reports.report import Report
-from cktile_common.runtime.results import Findings
-
-if TYPE_CHECKING:
-    from cktile._verify.crosscheck.result import Comparison, Crosscheck
+from cktile_common.runtime.results import Access, Finding, Findings
 
 _MOST_MAPS = 8
 
@@ -31,8 +28,23 @@ def _maps(comparison: Comparison) -> Iterator[HeatMap]:
             errors = np.ma.MaskedArray(as_float(b) - as_float(a), same_bits(a, b))
         sides = f"{comparison.found.label} minus {comparison.expected.label}"
         top, left = (0, 0, *corner)[-2:]
-        title = f"{each.name}{list(lead) or ''}: {sides}, blank where equal"
-        yield HeatMap(title, errors, (top, left))
+        title = f"{each.name}{list(lead) or ''}: {sides}"
+        yield HeatMap(title, errors, (top, left), EQUAL)
+
+
+def _mismatch(comparison: Comparison) -> Finding:
+    """Where the two sides part, in the form that a page shows beside the source."""
+    a, b, at = comparison.expected.label, comparison.found.label, comparison.divergence
+    sentences = [*map(str, comparison.differences[:1]), *comparison.problems[:1]]
+    accesses: tuple[Access, ...] = ()
+    if at:
+        given = f"On the same inputs ({', '.join(at.inputs)})" if at.inputs else "Here"
+        sentences += [f"{given}, {at.op} gives {at.expected} on {a} and {at.found} on {b}"]
+        accesses = (Access("first differs", at.locations, at.block, at.wave, at.lane),)
+    if comparison.cause:
+        sentences.append(f"The likely cause is {comparison.cause}")
+    message = printable(". ".join(sentences) + ".")
+    return Finding("mismatch", "error", message, at.locations if at else (), accesses)
 
 
 def report_of(result: Crosscheck) -> Report:
@@ -45,4 +57,6 @@ def report_of(result: Crosscheck) -> Report:
         evidence=result.evidence,
         comparison=str(result),
         differences=tuple(itertools.islice(maps, _MOST_MAPS)),
+        mismatches=Findings(_mismatch(each) for each in result.comparisons if not each.equal),
+        inputs=result.inputs,
     )

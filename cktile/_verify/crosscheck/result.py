@@ -53,6 +53,8 @@ class Comparison:
     notes: tuple[str, ...] = ()
     arrays: Mapping[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
     """Both sides' arrays, by the name of the difference."""
+    cause: str = ""
+    """The likeliest reason for the differences, where a known one fits."""
 
     @property
     def equal(self) -> bool:
@@ -74,6 +76,8 @@ class Comparison:
         yield from (f"MISMATCH {problem}" for problem in self.problems)
         if self.divergence:
             yield from self._divergence_lines(self.divergence)
+        if self.cause:
+            yield _row("likely cause", self.cause)
         yield from (_row("tolerated", text) for text in self.tolerated)
         yield from (_row("note", text) for text in self.notes)
 
@@ -103,6 +107,8 @@ class Crosscheck:
     """One for each participant but the first."""
     evidence: Mapping[str, str]
     findings: tuple[Finding, ...] = ()
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """The grid, each scalar's value, and each array's type and shape."""
 
     @property
     def equal(self) -> bool:
@@ -128,7 +134,7 @@ class Crosscheck:
             raise MismatchError(str(self), self)
 
     def report(self) -> Report:
-        """The verdict with a heat map of each difference, to `.save()` as HTML."""
+        """The verdict, where it begins and a heat map of each difference, to `.save()` as HTML."""
         from cktile._verify.crosscheck.report import report_of  # Most crosschecks need no page.
 
         return report_of(self)

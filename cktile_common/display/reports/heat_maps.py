@@ -15,7 +15,9 @@ from cktile_common.display.pictures.colors import BLANK, MAX_SHADES, palette
 from cktile_common.display.pictures.grid import as_rows
 
 MOST_ROWS = MOST_COLUMNS = 256
-SPECIAL_COLORS = {"NaN": "#e4002b", "+inf": "#ffb3de", "-inf": "#000000", "no value": BLANK}
+NO_VALUE, EQUAL = "no value", "equal"
+SPECIAL_COLORS = ("#e4002b", "#ffb3de", "#000000", BLANK)
+"""Of NaN, both infinities, and masked elements."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class HeatMap:
     """A matrix of float64, masked where there is no value."""
     origin: tuple[int, int] = (0, 0)
     """The row and column of `values[0, 0]`, where it is a part of something larger."""
+    blank: str = NO_VALUE
+    """What a masked element means."""
 
     @classmethod
     def of(cls, title: str, array: NDArray[Any]) -> HeatMap:
@@ -46,10 +50,10 @@ class HeatMap:
         return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
 
     def specials(self) -> dict[str, NDArray[np.bool_]]:
-        """Where each entry of `SPECIAL_COLORS` applies."""
+        """Where each of `SPECIAL_COLORS` applies, by what it means."""
         data = self.values.filled(0)
         places = np.isnan(data), data == np.inf, data == -np.inf, np.ma.getmaskarray(self.values)
-        return dict(zip(SPECIAL_COLORS, places, strict=True))
+        return dict(zip(("NaN", "+inf", "-inf", self.blank), places, strict=True))
 
     def to_data_url(self) -> str:
         # Halves, so that the span of two huge values is finite.
@@ -58,7 +62,7 @@ class HeatMap:
         shades = np.rint((data - low) / (high - low or 1) * (MAX_SHADES - 1)).astype(np.uint8)
         for number, places in enumerate(self.specials().values()):
             shades[places] = MAX_SHADES + number
-        image = _png(shades, (*palette(MAX_SHADES), *SPECIAL_COLORS.values()))
+        image = _png(shades, (*palette(MAX_SHADES), *SPECIAL_COLORS))
         return "data:image/png;base64," + base64.b64encode(image).decode()
 
 

@@ -49,6 +49,10 @@ def _asset(name: str) -> Markup:
     return Markup((resources.files(__package__) / name).read_text(encoding="utf-8"))
 
 
+def beside_the_source(report: Report) -> tuple[Finding, ...]:
+    return (*report.mismatches, *report.findings)
+
+
 def _anchor(listing: Sequence[Excerpt], file: str, line: int) -> str:
     found = (n for n, each in enumerate(listing) if each.file == file and line in each.lines)
     return next((f"line-{number}-{line}" for number in found), "")
@@ -64,7 +68,7 @@ def _card(finding: Finding, listing: Sequence[Excerpt] = (), number: int = 0) ->
     parties = [
         (tag("dt", each.role), tag("dd", chain(each.locations), tag("small", text.who(each))))
         for each in finding.accesses
-    ] or [(tag("dt", "at"), tag("dd", chain(finding.locations)))]
+    ] or [(tag("dt", "at"), tag("dd", chain(finding.locations)))] * bool(finding.locations)
     return tag(
         "article",
         tag(
@@ -94,7 +98,7 @@ def _counter_cells(row: LineCounters | None, columns: dict[str, Any]) -> Iterato
 def _listing(report: Report, listing: Sequence[Excerpt]) -> Iterator[Markup]:
     columns = text.used_columns(report.counters)
     counters = {(row.location.file, row.location.line): row for row in report.counters}
-    marks = [roles(finding) for finding in report.findings]
+    marks = [roles(finding) for finding in beside_the_source(report)]
     for excerpt in listing:
         rows = [tag("tr", (tag("th", name) for name in ("", "", *columns)))]
         for number, line in excerpt.dedented().lines.items():
@@ -153,10 +157,8 @@ def _figure(heat_map: HeatMap) -> Markup:
         "i", class_="ramp", style=f"background:linear-gradient(90deg,{','.join(RAMP_STOPS)})"
     )
     keys = [
-        tag(
-            "span", tag("i", style=f"background:{SPECIAL_COLORS[name]}"), f"{name}: {where.sum():,}"
-        )
-        for name, where in heat_map.specials().items()
+        tag("span", tag("i", style=f"background:{color}"), f"{name}: {where.sum():,}")
+        for (name, where), color in zip(heat_map.specials().items(), SPECIAL_COLORS, strict=True)
         if where.any()
     ]
     masked = np.ma.getmaskarray(heat_map.values).tobytes()
@@ -169,13 +171,15 @@ def _figure(heat_map: HeatMap) -> Markup:
             heat_map.values.data.astype("<f8").tobytes() + masked
         ).decode(),
         data_origin=" ".join(map(str, heat_map.origin)),
+        data_blank=heat_map.blank,
+        tabindex="0",
     )
     return tag(
         "figure",
         tag("figcaption", heat_map.title, " ", tag("small", f"{height} x {width}")),
-        image,
+        tag("div", image, tag("i", class_="cursor"), class_="map"),
         tag("div", tag("span", f"{low:.5g}", ramp, f"{high:.5g}"), keys, class_="legend"),
-        tag("output", "Point at an element to read it."),
+        tag("output", "Point at an element, or use the arrow keys, to read it."),
     )
 
 
@@ -188,15 +192,21 @@ def _maps(maps: Sequence[HeatMap]) -> Markup:
     return tag("div", map(_figure, maps), class_="maps") if maps else Markup()
 
 
+def _term(pair: tuple[str, str]) -> tuple[Markup, Markup]:
+    return tag("dt", pair[0]), tag("dd", pair[1])
+
+
 def _evidence(report: Report) -> Iterator[Markup]:
     for level in dict.fromkeys(sorted(report.evidence.values())):
         ops = [op for op, own in report.evidence.items() if own == level]
-        yield tag("dl", tag("dt", level), tag("dd", ", ".join(ops)))
+        yield tag("dl", _term((level, ", ".join(ops))))
 
 
 def whole_page(report: Report) -> str:
-    listing = excerpts(lines_of(report.findings, report.counters), LISTING_CONTEXT)
-    cards = [_card(each, listing, number) for number, each in enumerate(report.findings, 1)]
+    listing = excerpts(lines_of(beside_the_source(report), report.counters), LISTING_CONTEXT)
+    cards = [
+        _card(each, listing, number) for number, each in enumerate(beside_the_source(report), 1)
+    ]
     unlisted = [
         row for row in report.counters if not _anchor(listing, row.location.file, row.location.line)
     ]
@@ -213,12 +223,13 @@ def whole_page(report: Report) -> str:
         "body",
         tag("h1", report.kernel, " ", tag("small", verdict)),
         tag("p", tag("small", f"{report.backend}: {report.device}")),
+        tag("div", _section("Findings", cards), source, class_=("beside" if cards else "")),
         _section(
             "Crosscheck",
-            report.comparison and tag("pre", report.comparison, class_="scroll"),
+            report.comparison and tag("pre", report.comparison, class_="scroll", tabindex="0"),
             _maps(report.differences),
         ),
-        tag("div", _section("Findings", cards), source, class_=("beside" if cards else "")),
+        _section("Inputs", report.inputs and tag("dl", map(_term, report.inputs.items()))),
         _section("Probes", _maps(report.probes)),
         _section("Bank conflicts", _banks(report.counters)),
         _section("Evidence", _evidence(report)),

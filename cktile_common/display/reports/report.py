@@ -45,6 +45,10 @@ class Report:
     comparison: str = ""
     """The verdict of a crosscheck."""
     differences: tuple[HeatMap, ...] = ()
+    mismatches: Findings = field(default_factory=Findings)
+    """For each pair of a crosscheck that disagrees: where that begins, and the likely cause."""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """What a crosscheck ran on."""
 
     @classmethod
     def of(cls, run: Run) -> Report:
@@ -92,11 +96,15 @@ class Report:
             tuple(map(reader.heat_map, data.get("probes", ()))),
             str(data.get("comparison", "")),
             tuple(map(reader.heat_map, data.get("differences", ()))),
+            Findings(map(reader.finding, data.get("mismatches", ()))),
+            {name: str(what) for name, what in data.get("inputs", {}).items()},
         )
 
     def to_json(self) -> str:
         head = {"format": stored.FORMAT, "version": stored.VERSION, **stored.describe_run(self)}
-        rest = {name: getattr(self, name) for name in ("probes", "comparison", "differences")}
+        head["sources"] = stored.sources_of(page.beside_the_source(self), self.counters)
+        names = "probes", "comparison", "differences", "mismatches", "inputs"
+        rest = {name: getattr(self, name) for name in names}
         return json.dumps(stored.strict(head | rest), allow_nan=False)
 
     def to_html(self) -> str:

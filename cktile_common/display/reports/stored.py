@@ -11,7 +11,7 @@ import numpy as np
 
 from cktile_common.base.source import Location
 from cktile_common.display.reports.excerpts import LISTING_CONTEXT, StoredLocation, excerpts
-from cktile_common.display.reports.heat_maps import HeatMap
+from cktile_common.display.reports.heat_maps import NO_VALUE, HeatMap
 from cktile_common.hardware.targets import Target, as_target
 from cktile_common.runtime.results import Access, Finding, LdsAccess, LineCounters
 
@@ -52,9 +52,13 @@ def lines_of(findings: Sequence[Finding], counters: Sequence[LineCounters]) -> I
     yield from (row.location for row in counters)
 
 
+def sources_of(findings: Sequence[Finding], counters: Sequence[LineCounters]) -> dict[str, Any]:
+    shown = excerpts(lines_of(findings, counters), LISTING_CONTEXT)
+    return {each.file: {str(n): text for n, text in each.lines.items()} for each in shown}
+
+
 def describe_run(run: Any) -> dict[str, Any]:
     """The fields of a Run or a Report that every command gives."""
-    shown = excerpts(lines_of(run.findings, run.counters), LISTING_CONTEXT)
     return {
         "kernel": run.kernel,
         "backend": run.backend,
@@ -62,7 +66,7 @@ def describe_run(run: Any) -> dict[str, Any]:
         "evidence": dict(run.evidence),
         "findings": strict(run.findings),
         "counters": strict(run.counters),
-        "sources": {each.file: {str(n): text for n, text in each.lines.items()} for each in shown},
+        "sources": sources_of(run.findings, run.counters),
     }
 
 
@@ -146,4 +150,5 @@ class Reader:
         missing = np.equal(cells, np.array(None))
         values = np.ma.MaskedArray(np.where(missing, 0, cells).astype(np.float64), missing)
         top, left = _numbers(fields["origin"])
-        return HeatMap(_typed(fields["title"], str), values, (top, left))
+        blank = _typed(fields.get("blank", NO_VALUE), str)
+        return HeatMap(_typed(fields["title"], str), values, (top, left), blank)

@@ -57,6 +57,15 @@ def test_a_heat_map_shows_and_reads_out_each_element(page, row, column, value, c
     assert bytes(image.evaluate(pixel, [column, row])[:3]).hex() == color
 
 
+def test_a_heat_map_can_be_read_by_keyboard(page):
+    page.locator("figure img").hover(position={"x": 1, "y": 1})
+    page.focus("figure img")
+    for key in ("ArrowDown", *["Shift+ArrowRight"] * 4, *["ArrowRight"] * 3):
+        page.keyboard.press(key)
+    assert page.inner_text("output") == "[1, 35] = 99"
+    assert page.is_visible(".cursor")
+
+
 def test_a_narrow_window_does_not_scroll_sideways(page):
     page.set_viewport_size({"width": 380, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
