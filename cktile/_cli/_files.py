@@ -1,4 +1,4 @@
-"""Reading arrays from .npy and .npz files, and writing files without ever damaging an old one."""
+"""Reading arrays from files, and writing files without ever damaging an old one."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import contextlib
 import io
 import math
 import os
+import pickle
+import re
 import secrets
 import shutil
 import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,11 +22,23 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from cktile._cli._elements import Wanted, typed
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.dtypes import DTYPES, DType
-from cktile_common.lang.host_casts import convert
+from cktile_common.hardware.dtypes import bf8_ocp
 
 _HEADER_LIMIT = 1 << 16
+_MOST_NAMES = 20
+_SAFETENSORS_NUMBERS = re.compile(r"BOOL|[IU](8|16|32|64)|BF16|F(16|32|64)")
+_SAFETENSORS_FLOAT8S = {
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+}
+_PICKLE = (
+    "it is a pickle, as torch.save writes, and loading one can run code. Save the tensor with "
+    "safetensors.torch.save_file({'x': tensor.contiguous()}, 'x.safetensors'), which keeps its type"
+)
 _DAMAGE = (
     ValueError,
     TypeError,
@@ -38,19 +52,18 @@ _DAMAGE = (
 )
 
 
-def read_array(name: str, dtype: DType | None = None) -> NDArray[Any]:
-    """The array in a .npy file, an .npz with one array, or `FILE.npz:KEY`, in native byte order.
+def read_array(name: str, wanted: Wanted, warn: Callable[[str], None]) -> NDArray[Any]:
+    """The array in a .npy, .npz or .safetensors file, in native byte order and the wanted type.
 
-    Numbers are converted to `dtype`. Raw bytes, which is how numpy saves bf16 and the 8-bit
-    floats, are read as `dtype`.
+    `FILE:KEY` chooses among several. `warn` is told where the type is a guess.
     """
     path, key = name, None
     if not os.path.exists(name) and os.path.exists(name.rpartition(":")[0]):
         path, _, key = name.rpartition(":")
     try:
         with open(path, "rb") as file:
-            array = _read_file(file if file.seekable() else io.BytesIO(file.read()), key)
-        return _as_type(array, dtype)
+            array = _read_file(file if file.seekable() else io.BytesIO(file.read()), path, key)
+        return typed(array, wanted, lambda text: warn(f"{name}: {text}"))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
@@ -60,13 +73,30 @@ def read_array(name: str, dtype: DType | None = None) -> NDArray[Any]:
         raise InputError(f"{name}: the file is damaged ({reason})") from None
 
 
-def _read_file(file: IO[bytes], key: str | None) -> NDArray[Any]:
-    is_archive = file.read(2) == b"PK"
+def _chosen(names: Collection[str], key: str | None) -> str:
+    if not names:
+        raise InputError("the archive holds no arrays")
+    if key is None and len(names) == 1:
+        (key,) = names
+    if key is None or key not in names:
+        shown = [*names][:_MOST_NAMES] + [f"{len(names)} in all"] * (len(names) > _MOST_NAMES)
+        raise InputError(f"choose an array with FILE:NAME; it holds {', '.join(shown)}")
+    return key
+
+
+def _read_file(file: IO[bytes], path: str, key: str | None) -> NDArray[Any]:
+    start = file.read(9)
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
-    if not is_archive:
+    if start.endswith(b"\0\0\0\0{"):  # A header's length, and then the header.
+        if isinstance(file, io.BytesIO):
+            raise InputError("a .safetensors file cannot be read from a pipe")
+        return _read_safetensors(path, key)
+    if start.startswith(pickle.PROTO):
+        raise InputError(_PICKLE)
+    if not start.startswith(b"PK"):
         if key is not None:
-            raise InputError("only an .npz file has named arrays")
+            raise InputError("only .npz and .safetensors files have named arrays")
         return _read_npy(file, size)
     with zipfile.ZipFile(file) as archive:
         members = {
@@ -74,12 +104,9 @@ def _read_file(file: IO[bytes], key: str | None) -> NDArray[Any]:
             for member in archive.infolist()
             if member.filename.endswith(".npy")
         }
-        if not members:
-            raise InputError("the archive holds no arrays")
-        if key is None and len(members) == 1:
-            (key,) = members
-        if key not in members:
-            raise InputError(f"choose an array with FILE:NAME; it holds {', '.join(members)}")
+        if not members and any(name.endswith("data.pkl") for name in archive.namelist()):
+            raise InputError(_PICKLE)
+        key = _chosen(members, key)
         with archive.open(members[key]) as stream:
             return _read_npy(stream, members[key].file_size)
 
@@ -87,7 +114,7 @@ def _read_file(file: IO[bytes], key: str | None) -> NDArray[Any]:
 def _read_npy(stream: IO[bytes], size: int) -> NDArray[Any]:
     start = stream.read(_HEADER_LIMIT)
     if not start.startswith(npy.MAGIC_PREFIX):
-        raise InputError("not a .npy or .npz file; write one with numpy.save")
+        raise InputError("not a .npy, .npz or .safetensors file; write one with numpy.save")
     # numpy saves ml_dtypes' float8_e5m2 as "f1", which it then refuses to read.
     header = io.BytesIO(start.replace(b"f1'", b"V1'", 1))
     first_version = npy.read_magic(header) == (1, 0)
@@ -102,37 +129,29 @@ def _read_npy(stream: IO[bytes], size: int) -> NDArray[Any]:
     stream.seek(header.tell())
     array = np.frombuffer(bytearray(stream.read(needed)), stored)
     array = array.reshape(shape, order="F" if fortran_order else "C")
+    if b"f1'" in start[: header.tell()]:
+        return array.view(bf8_ocp.dtype)
     return array.astype(stored.newbyteorder("="), copy=False)
 
 
-def _as_type(array: NDArray[Any], dtype: DType | None) -> NDArray[Any]:
-    if array.dtype.kind == "V":
-        if dtype is None or dtype.itemsize != array.itemsize:
-            cure = {1: "fp8, bf8 or a flavour such as fp8_ocp", 2: "bf16"}.get(array.itemsize)
-            raise InputError(
-                f"it holds raw {array.itemsize}-byte elements"
-                + (f", which cannot be {dtype}" if dtype else "")
-                + (f"; name their type with --dtype {cure}" if cure else "")
-            )
-        return array.view(dtype.dtype)
-    if dtype is None:
-        if not any(array.dtype == known.dtype for known in DTYPES):
-            raise InputError(f"its type {array.dtype} is not supported; convert it with --dtype")
-        return array
-    if array.dtype == dtype.dtype:
-        return array
-    with np.errstate(all="ignore"):
-        converted = np.asarray(convert(array, dtype))
-        lost = (
-            np.isfinite(array) & ~np.isfinite(converted) if dtype.is_float else converted != array
-        )
-    if lost.any():
-        index = [int(i) for i in np.argwhere(lost)[0]]
-        raise InputError(
-            f"element {index} is {array[tuple(index)]}, which {dtype} cannot hold; "
-            "scale the data or choose a wider --dtype"
-        )
-    return converted
+def _read_safetensors(path: str, key: str | None) -> NDArray[Any]:
+    import ml_dtypes  # It also teaches numpy the name bfloat16.
+    import safetensors
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            key = _chosen(file.keys(), key)
+            stored = file.get_slice(key).get_dtype()
+            if _SAFETENSORS_NUMBERS.fullmatch(stored):
+                return np.asarray(file.get_tensor(key))
+        if stored not in _SAFETENSORS_FLOAT8S:
+            raise InputError(f"its elements are {stored}, which no command takes")
+        # The library makes no numpy array of 8-bit floats, but it gives their bytes.
+        found = dict(safetensors.deserialize(Path(path).read_bytes()))[key]
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+    dtype = getattr(ml_dtypes, _SAFETENSORS_FLOAT8S[stored])
+    return np.frombuffer(found["data"], dtype).reshape(found["shape"])
 
 
 def check_writable(name: str | os.PathLike[str]) -> None:
@@ -173,7 +192,13 @@ def replacing(name: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def write_array(name: str, array: NDArray[Any], key: str = "arr_0") -> None:
-    """Save `array` as .npy, or under `key` if `name` ends in .npz."""
+    """Save `array` as .npy, or under `key` if `name` ends in .npz or .safetensors."""
+    if name.endswith(".safetensors"):
+        from safetensors.numpy import save
+
+        with replacing(name) as file:
+            file.write(save({key: np.ascontiguousarray(array)}))
+        return
     if array.dtype.type.__module__ != "numpy":
         array = array.view(f"V{array.itemsize}")
     with replacing(name) as file:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
@@ -25,16 +25,24 @@ class Report:
 
     as_json: bool = False
     command: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
     def say(self, text: str = "") -> None:
         """A line for people, left out of JSON output."""
         if not self.as_json:
             click.echo(text)
 
+    def warn(self, message: str) -> None:
+        """A doubt about the input. It goes to stderr, and into the JSON object."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+            click.echo(f"cktile {self.command}: warning: {message}", err=True)
+
     def finish(self, status: int = FINE, **fields: Any) -> int:
         """Print the JSON object, if one was asked for. The command returns what this returns."""
         if self.as_json:
-            head = {"format": FORMAT, "version": VERSION, "command": self.command}
+            head: dict[str, Any] = {"format": FORMAT, "version": VERSION, "command": self.command}
+            head |= {"warnings": self.warnings} if self.warnings else {}
             click.echo(json.dumps(strict({**head, "status": status, **fields}), indent=2))
         return status
 

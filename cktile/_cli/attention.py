@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile import ops
+from cktile._cli._elements import Wanted, bits_option
 from cktile._cli._files import check_writable, read_array, write_array
 from cktile._cli._report import Report, describe_run, json_option
 from cktile._cli._running import notable_evidence, on_option, run_call
 from cktile._kernels.fmha.policy import PipelineName
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.dtypes import DType, as_dtype
+from cktile_common.hardware.dtypes import as_dtype
 from cktile_common.runtime.launch import Backend
 
 
@@ -39,8 +40,8 @@ def _window(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[i
     return tuple(map(int, sizes.groups()))
 
 
-def _read(name: str, dtype: DType | None, layout: str) -> NDArray[Any]:
-    array = read_array(name, dtype)
+def _read(name: str, wanted: Wanted, layout: str, report: Report) -> NDArray[Any]:
+    array = read_array(name, wanted, report.warn)
     if not 2 <= array.ndim <= 4:
         raise InputError(
             f"{name} has the shape {array.shape}. It must be {layout.upper()}, where the batch, or "
@@ -58,7 +59,9 @@ def _as_bhsd(array: NDArray[Any], layout: str) -> NDArray[Any]:
 @click.argument("q_file", metavar="Q")
 @click.argument("k_file", metavar="K")
 @click.argument("v_file", metavar="V")
-@click.option("-o", "--output", required=True, metavar="O", help="The .npy or .npz file to write.")
+@click.option(
+    "-o", "--output", required=True, metavar="O", help="A .npy, .npz or .safetensors file."
+)
 @click.option("--causal", is_flag=True, help="A query sees no key after its own position.")
 @click.option(
     "--window",
@@ -85,6 +88,7 @@ def _as_bhsd(array: NDArray[Any], layout: str) -> NDArray[Any]:
     metavar="TYPE",
     help="Convert the inputs to this type, or read raw bytes as it: fp16, bf16, fp8, bf8 or fp32.",
 )
+@bits_option
 @click.option("--out-dtype", metavar="TYPE", help="O's type. By default that of the inputs.")
 @click.option("--no-checks", is_flag=True, help="Do not check the kernel as it runs. Faster.")
 @on_option()
@@ -103,23 +107,25 @@ def command(
     scale: float | None,
     pipeline: str | None,
     dtype: str | None,
+    bits: bool,
     out_dtype: str | None,
     no_checks: bool,
     on: Backend,
 ) -> int:
     """Run flash attention: O = softmax(scale * Q K^T) V.
 
-    Each input is a .npy file, an .npz with one array, or FILE.npz:NAME. K and V may have fewer
-    heads than Q.
+    Each input is a .npy, .npz or .safetensors file. FILE:NAME chooses among several arrays. K and
+    V may have fewer heads than Q.
     """
     left, right = window or (-1, -1)
     if causal and right > 0:
         raise InputError(f"--causal hides all later keys, but --window shows {right} of them")
-    in_type, out_type = (None if x is None else as_dtype(x, on.target) for x in (dtype, out_dtype))
+    in_type = Wanted.parse(dtype, on.target, bits)
+    out_type = None if out_dtype is None else as_dtype(out_dtype, on.target)
     check_writable(output)
-    q, k, v = (_read(name, in_type, layout) for name in (q_file, k_file, v_file))
+    q, k, v = (_read(name, in_type, layout, report) for name in (q_file, k_file, v_file))
     types = sorted({as_dtype(x.dtype).name for x in (q, k, v)})
-    if dtype is None and (len(types) > 1 or types[0] == "fp64" or q.dtype.kind != "f"):
+    if dtype is None and (len(types) > 1 or types[0] == "fp64" or not as_dtype(q.dtype).is_float):
         raise InputError(
             f"the inputs hold {' and '.join(types)}. Convert them with --dtype fp16, bf16 or fp32"
         )

@@ -8,6 +8,7 @@ import time
 import click
 
 from cktile import ops
+from cktile._cli._elements import Wanted, bits_option
 from cktile._cli._files import check_writable, read_array, write_array
 from cktile._cli._report import Report, describe_run, json_option
 from cktile._cli._running import notable_evidence, on_option, run_call
@@ -29,13 +30,16 @@ def _tile(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[int
 @click.command("gemm")
 @click.argument("a_file", metavar="A")
 @click.argument("b_file", metavar="B")
-@click.option("-o", "--output", required=True, metavar="C", help="The .npy or .npz file to write.")
+@click.option(
+    "-o", "--output", required=True, metavar="C", help="A .npy, .npz or .safetensors file."
+)
 @click.option(
     "--dtype",
     metavar="TYPE[,TYPE]",
     help="Convert the inputs to this type, or read raw bytes as it: fp16, bf16, fp8, bf8, int8 or "
     "fp32. Two types are for A and B.",
 )
+@bits_option
 @click.option(
     "--out-dtype",
     metavar="TYPE",
@@ -54,6 +58,7 @@ def command(
     b_file: str,
     output: str,
     dtype: str | None,
+    bits: bool,
     out_dtype: str | None,
     warp_tile: tuple[int, int, int] | None,
     block_tile: tuple[int, int, int] | None,
@@ -62,14 +67,16 @@ def command(
 ) -> int:
     """Multiply two matrices as the GPU's matrix cores do: C = A @ B.
 
-    A is M x K and B is K x N. Each is a .npy file, an .npz with one array, or FILE.npz:NAME.
+    A is M x K and B is K x N. Each is a .npy, .npz or .safetensors file. FILE:NAME chooses
+    among several arrays.
     """
-    types = [None] if dtype is None else [as_dtype(name, on.target) for name in dtype.split(",")]
+    names = [None] if dtype is None else dtype.split(",")
+    types = [Wanted.parse(name, on.target, bits) for name in names]
     if len(types) > 2:
         raise InputError(f"--dtype takes one type, or one each for A and B, not {dtype!r}")
     result_type = None if out_dtype is None else as_dtype(out_dtype, on.target)
     check_writable(output)
-    a, b = read_array(a_file, types[0]), read_array(b_file, types[-1])
+    a, b = read_array(a_file, types[0], report.warn), read_array(b_file, types[-1], report.warn)
     for name, matrix in ((a_file, a), (b_file, b)):
         if matrix.ndim != 2:
             raise InputError(f"{name} has the shape {matrix.shape}, and a matrix is needed")

@@ -7,12 +7,19 @@ import threading
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.numpy
 
-from cktile._cli._files import read_array, replacing, write_array
+from cktile._cli import _files, main
+from cktile._cli._elements import Wanted
+from cktile._cli._files import replacing, write_array
 from cktile_common.base.errors import InputError
 from cktile_common.hardware import dtypes as dt
 
 MATRIX = np.arange(12, dtype=np.float16).reshape(3, 4)
+
+
+def read_array(name, dtype=None):
+    return _files.read_array(name, Wanted(dtype), pytest.fail)
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +52,8 @@ def test_raw_bytes_need_their_type_named(dtype, save):
     narrow = MATRIX.astype(np.float32).astype(dtype.dtype)
     save("a.npy", narrow)
     assert read_array("a.npy", dtype).tobytes() == narrow.tobytes()
-    for wrong in (None, dt.fp32):
+    names_its_type = dtype is dt.bf8_ocp and save is np.save
+    for wrong in () if names_its_type else (None, dt.fp32):
         with pytest.raises(InputError, match="--dtype"):
             read_array("a.npy", wrong)
 
@@ -73,6 +81,63 @@ def test_arrays_of_other_things_are_refused(array):
         read_array("a.npy", dt.fp32)
 
 
+def save_safetensors(file, array):
+    file.write(safetensors.numpy.save({"x": array}))
+
+
+@pytest.mark.parametrize(
+    "name", ["float16", "bfloat16", "int8", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"]
+)
+def test_safetensors_name_their_types(name):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import load_file, save_file
+
+    tensor = torch.arange(8.0).reshape(2, 4).to(getattr(torch, name))
+    save_file({"w": tensor, "x:y": torch.ones(1)}, "m.safetensors")
+    found = read_array("m.safetensors:w")
+    assert found.dtype.name == name and found.tolist() == tensor.float().tolist()
+    other = dt.fp8_fnuz if tensor.is_floating_point() else dt.fp32
+    assert read_array("m.safetensors:w", other).tolist() == tensor.float().tolist()
+    with pytest.raises(InputError, match="it holds w, x:y"):
+        read_array("m.safetensors")
+    write_array("out.safetensors", found.T, key="c")
+    written = load_file("out.safetensors")["c"]
+    assert written.dtype == tensor.dtype and written.float().equal(tensor.float().T)
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_owner_of_a_torch_file_is_told_what_to_do(zipped):
+    torch = pytest.importorskip("torch")
+    torch.save(torch.ones(2), "a.pt", _use_new_zipfile_serialization=zipped)
+    with pytest.raises(InputError, match=r"torch\.save.*save_file"):
+        read_array("a.pt")
+
+
+TWOS = np.full((4, 4), 2.0)
+
+
+@pytest.mark.parametrize(
+    ("array", "doubtful", "words", "sure"),
+    [
+        (TWOS.astype(ml_dtypes.bfloat16).view(np.int16), "bf16", "--bits", "bf16 --bits"),
+        (TWOS.astype(ml_dtypes.float8_e4m3fnuz).view(np.uint8), "fp8", "--bits", "fp8_fnuz --bits"),
+        (TWOS.astype(ml_dtypes.float8_e4m3fn), "fp8", "fp8_ocp", "fp8_ocp --on emulator:gfx950"),
+        (TWOS.astype(ml_dtypes.bfloat16), "fp16", "only bf16", "bf16"),
+    ],
+)
+def test_a_guess_at_the_type_comes_with_a_warning(array, doubtful, words, sure, capsys):
+    np.save("a.npy", array)
+    command = "gemm a.npy a.npy -o c.npy --out-dtype fp32 --dtype"
+    assert main(f"{command} {doubtful}".split()) == 0 and words in capsys.readouterr().err
+    assert main(f"{command} {sure}".split()) == 0 and "warning" not in capsys.readouterr().err
+    assert (np.load("c.npy") == 16).all()
+
+
+def test_the_one_8_bit_float_that_numpy_names_is_converted_by_value():
+    np.save("a.npy", TWOS.astype(ml_dtypes.float8_e5m2))
+    assert (read_array("a.npy", dt.bf8_fnuz) == 2).all()
+
+
 def test_a_shape_larger_than_the_file_is_refused_before_any_allocation():
     header = {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**9)}
     with open("a.npy", "wb") as file:
@@ -81,7 +146,7 @@ def test_a_shape_larger_than_the_file_is_refused_before_any_allocation():
         read_array("a.npy")
 
 
-@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed, save_safetensors])
 def test_damage_is_never_more_than_an_input_error(save, tmp_path):
     with open("good", "wb") as file:
         save(file, MATRIX)
