@@ -10,6 +10,7 @@ import numpy as np
 
 from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.compiled import CompiledEmulator
+from cktile._launch.symbols import is_called
 from cktile_common.base.errors import BackendError, InputError, KernelError
 from cktile_common.hardware.targets import MAX_BLOCK_SIZE, TargetLike
 from cktile_common.runtime.launch import Grid, GridLike, as_grid
@@ -185,8 +186,7 @@ class CompiledKernels(Mapping[str, CompiledKernel]):
     def __getitem__(self, name: str) -> CompiledKernel:
         if name in self._kernels:
             return self._kernels[name]
-        # A C++ function's symbol has its name inside, after the name's length.
-        mangled = [key for key in self if key.startswith("_Z") and f"{len(str(name))}{name}" in key]
+        mangled = [symbol for symbol in self if is_called(symbol, str(name))]
         if len(mangled) == 1:
             return self._kernels[mangled[0]]
         problem = "several kernels called" if mangled else "no kernel"

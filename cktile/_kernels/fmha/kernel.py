@@ -12,6 +12,10 @@ import cktile as ck
 from cktile._kernels.fmha.movement import columns, padded_view, resized, scores_for
 from cktile._kernels.fmha.pipelines import PIPELINES
 from cktile._kernels.fmha.policy import FmhaPlan
+from cktile._kernels.grids import Position
+
+_LARGEST = float.fromhex("0x1.fffffep127")
+"""The largest finite fp32."""
 
 
 def fmha_fwd(
@@ -33,13 +37,16 @@ def fmha_fwd(
 ) -> None:
     shape = plan.shape
     kM0, kN0, kN1 = shape.kM0, shape.kN0, shape.kN1
-    head, batch = ck.block_idx.x, ck.block_idx.z
+    block = Position(plan.folded_grid)
+    if block.is_surplus:
+        return
+    head, batch = block.along(0), block.along(2)
     kv_head = head // ck.int32(q.lengths[1] // k.lengths[1])
     column_tiles = ck.int32(ck.integer_divide_ceil(o.lengths[3], kN1))
-    i_m, i_column = ck.block_idx.y // column_tiles * kM0, ck.block_idx.y % column_tiles * kN1
+    i_m, i_column = block.along(1) // column_tiles * kM0, block.along(1) % column_tiles * kN1
 
-    queries = find_sequence(q, cu_seqlens_q, batch, plan.ragged_q)
-    keys = find_sequence(k, cu_seqlens_k, batch, plan.ragged_k)
+    queries = find_sequence(q, cu_seqlens_q, block, plan.ragged_q)
+    keys = find_sequence(k, cu_seqlens_k, block, plan.ragged_k)
     if i_m >= queries.room:
         return
     mask = ck.make_generic_attention_mask_from_lr_window(
@@ -72,6 +79,8 @@ def fmha_fwd(
     m = ck.full(p_distribution.reduce(1), -ck.inf, ck.fp32)  # Each row's largest score so far,
     total = ck.full(m.distribution, 0.0, ck.fp32)  # and its sum of exp2(score - m).
     c = 1.0 if plan.scales_first else scale_log2e  # What the scores still lack.
+    # Masks are often the least finite float, which times log2(e) is -inf. Half of that is not.
+    unit = 2.0 if plan.bias else 1.0
 
     if start < end and i_m < queries.length:
         pipeline.start(start)
@@ -79,18 +88,18 @@ def fmha_fwd(
             s, v_chunk = pipeline.scores(i_n)
             s = scores_for(gemm_1, s, gemm_0)
             if plan.scales_first:
-                s *= scale_log2e
+                s *= scaled(scale_log2e, 1 / unit)
             if plan.bias:
                 window = ck.make_tile_window(bias_view, (kM0, kN0), (0, i_n), p_distribution)
-                s += ck.cast_tile(ck.fp32, ck.load_tile(window)) * ck.log2e
+                s += as_fp32(ck.load_tile(window)) * (ck.log2e / unit)
             if mask.is_edge_tile(i_m, i_n, kM0, kN0):
                 hide_masked(s, mask, i_m, i_n, gemm_1.warp_gemm.kK)
 
             m_new = ck.max(m, reduce_rows(s, ck.max, -ck.inf))
             # A row that has seen nothing yet would otherwise compute -inf - -inf.
             shift = c * ck.where(m_new == -ck.inf, 0.0, m_new)
-            p = ck.exp2(c * s - shift[:, None])
-            shrink = ck.exp2(c * m - shift)
+            p = ck.exp2(scaled(c * s - shift[:, None], unit))
+            shrink = ck.exp2(scaled(c * m - shift, unit))
             total = shrink * total + row_sums(p, gemm_1)
             m = m_new
             o_acc *= shrink[:, None]
@@ -112,7 +121,20 @@ def fmha_fwd(
         own = queries.of(lse, head)[rows]
         view = ck.make_naive_tensor_view(own.data, own.lengths, own.strides)
         lse_window = ck.make_tile_window(ck.pad_tensor_view(view, (kM0,), (True,)), (kM0,), (0,))
-        ck.store_tile(lse_window, ck.where(is_empty, -ck.inf, c * m / ck.log2e + ck.log(divisor)))
+        largest = scaled(c * m / ck.log2e, unit)
+        ck.store_tile(lse_window, ck.where(is_empty, -ck.inf, largest + ck.log(divisor)))
+
+
+def scaled(x: Any, factor: float) -> Any:
+    return x if factor == 1 else x * factor
+
+
+def as_fp32(bias: ck.Tile) -> ck.Tile:
+    """A finite bias stays finite."""
+    if bias.dtype is ck.fp64:
+        is_huge = (abs(bias) > _LARGEST) & (abs(bias) < ck.inf)
+        bias = ck.where(is_huge, ck.min(ck.max(bias, -_LARGEST), _LARGEST), bias)
+    return ck.cast_tile(ck.fp32, bias)
 
 
 @dataclass(frozen=True)
@@ -129,15 +151,15 @@ class Sequence:
         return t[self.entry, head, self.first :]
 
 
-def find_sequence(t: ck.Tensor, cu_seqlens: ck.Tensor, batch: Any, ragged: bool) -> Sequence:
+def find_sequence(t: ck.Tensor, cu_seqlens: ck.Tensor, block: Position, ragged: bool) -> Sequence:
     """Ragged sequences lie end to end if `t` has one batch entry, and else one in each entry."""
-    tokens = ck.int32(t.lengths[2])
+    batch, tokens = block.along(2), ck.int32(t.lengths[2])
     if not ragged:
         return Sequence(batch, 0, tokens, tokens)
     before, after = (ck.readfirstlane(cu_seqlens[batch + i]) for i in (0, 1))
     packed = t.lengths[0] == 1
     first = ck.where(packed, before, 0)
-    is_followed = packed & (batch + 1 < ck.grid_dim.z)
+    is_followed = packed & (batch + 1 < block.depth)
     room = ck.where(is_followed, after, tokens) - first
     return Sequence(ck.where(packed, 0, batch), first, after - before, room)
 

@@ -48,6 +48,8 @@ class FmhaPlan:
     """Whether scores are scaled before their maximum is taken, rather than inside exp2."""
     scales_p: bool
     stores_lse: bool
+    folded_grid: tuple[int, int, int] | None = None
+    """The grid, if it is too long to launch as it is."""
 
     @property
     def block_size(self) -> int:

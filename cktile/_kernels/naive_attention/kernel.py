@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import cktile as ck
+from cktile._kernels.grids import Position
 from cktile._kernels.naive_attention.addressers import (
     PAGED_LAYOUTS,
     Addresser,
@@ -36,6 +37,8 @@ class NaivePlan:
     acc_dtype: ck.DType
     q_passes: int
     """How many dims of Q each thread quantises."""
+    folded_grid: tuple[int, int, int] | None = None
+    """The grid, if it is too long to launch as it is."""
 
 
 def scale_max(dtype: ck.DType) -> float:
@@ -63,12 +66,15 @@ def naive_attention(
     *,
     plan: NaivePlan,
 ) -> None:
+    block = Position(plan.folded_grid)
+    if block.is_surplus:
+        return
     thread, acc = ck.get_thread_id(), plan.acc_dtype
     q_lengths = by_letter(plan.q_layout, q.lengths)
     heads, hdim = ck.int32(q_lengths["h"]), ck.int32(q_lengths["d"])
-    batch, head = ck.block_idx.z // heads, ck.block_idx.z % heads
+    batch, head = block.along(2) // heads, block.along(2) % heads
     kv_batch, kv_head = batch // batch_ratio_kv, head // nhead_ratio_kv
-    column = ck.block_idx.x * BLOCK_SIZE + thread
+    column = block.along(0) * BLOCK_SIZE + thread
     has_column = column < by_letter(plan.o_layout, o.lengths)["d"]
 
     pages = page_table[batch] if plan.k_layout in PAGED_LAYOUTS else None
@@ -85,7 +91,7 @@ def naive_attention(
     smem = ck.shared(ck.fp32, BLOCK_SIZE * max(v.dtype.bits // 32, 1), name="smem")
     p_smem, p_vector = smem.view(v.dtype), ck.get_target().max_access_bytes // v.dtype.itemsize
 
-    query = Addresser(q, plan.q_layout, batch, head).row(ck.block_idx.y)
+    query = Addresser(q, plan.q_layout, batch, head).row(block.along(1))
     if plan.quant:
         folded = k_scales if plan.quant == "per_head" else None
         query, q_scale = quantise_query(query, hdim, folded, k.dtype, plan.q_passes, smem)
@@ -132,7 +138,7 @@ def naive_attention(
     if has_column:
         if plan.quant == "per_head":
             result *= v_scales.load(column)
-        out = Addresser(o, plan.o_layout, batch, head).row(ck.block_idx.y)
+        out = Addresser(o, plan.o_layout, batch, head).row(block.along(1))
         out[column] = result * (1 / total) if length > 0 else 0.0
 
 

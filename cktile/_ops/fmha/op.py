@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cktile._kernels import grids
 from cktile._kernels.fmha import kernel
 from cktile._kernels.fmha.policy import FmhaPlan
 from cktile._launch.backends import BackendLike
@@ -94,6 +95,7 @@ def fmha_fwd(
     if bias is not None:
         bias, bias_is_packed = host.broadcast_bias(bias, heads, queries, keys)
         bias_access = host.widest_access("bias", bias, kM0, (1, granule), kN0)
+    grid = heads, -(-queries.most_room // kM0) * -(-hdim_v // kN1), queries.count
     plan = FmhaPlan(
         shape,
         host.choose_pipeline(pipeline, dtype, shape, bias is not None),
@@ -111,8 +113,8 @@ def fmha_fwd(
         scales_first=bias is not None or bool(c < np.finfo(np.float32).tiny),
         scales_p=scale_p != 1,
         stores_lse=bool(return_lse),
+        folded_grid=grids.too_long(grid),
     )
-    tiles = -(-queries.most_room // kM0) * -(-hdim_v // kN1)
     call = _kernel(math).bind(
         q,
         k,
@@ -127,7 +129,7 @@ def fmha_fwd(
         scale_o,
         left,
         right,
-        grid=(heads, tiles, queries.count),
+        grid=grids.launched(grid),
         plan=plan,
     )
     if not return_lse:

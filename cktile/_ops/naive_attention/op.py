@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from cktile._kernels import grids
 from cktile._kernels.naive_attention import kernel
 from cktile._kernels.naive_attention.addressers import DENSE_LAYOUTS, PAGED_LAYOUTS
 from cktile._launch.backends import BackendLike
@@ -82,6 +83,7 @@ def naive_attention(
     o_dtype = as_dtype(queries.dtype if out_dtype is None else out_dtype, target_of(on))
     o = new_output([lengths[letter] for letter in o_layout], o_dtype)
 
+    grid = kernel.get_grid_size(queries.entries, queries.heads, queries.tokens, values.hdim)
     plan = kernel.NaivePlan(
         queries.layout,
         keys.layout,
@@ -92,6 +94,7 @@ def naive_attention(
         quant,
         acc_dtype=host.choose_accumulator(acc_dtype, keys.dtype),
         q_passes=-(-queries.hdim // kernel.BLOCK_SIZE) if quant else 0,
+        folded_grid=grids.too_long(grid),
     )
     call = _KERNEL.bind(
         queries.array,
@@ -104,7 +107,7 @@ def naive_attention(
         scale_log2e(scale, queries.hdim),
         queries.entries // max(batch_kv, 1),
         queries.heads // max(keys.heads, 1),
-        grid=kernel.get_grid_size(queries.entries, queries.heads, queries.tokens, values.hdim),
+        grid=grids.launched(grid),
         plan=plan,
     )
     return Prepared(call, o)

@@ -1,13 +1,20 @@
 """Compiled code gives the bits of the IR. `make test-agreement` runs 2,000 programs."""
 
 import importlib
+from pathlib import Path
 
 import pytest
 
+import cktile as ck
 from cktile_common.code_object import read_code_object
 from cktile_common.hardware.targets import GFX950
 from cktile_common.ir.ops import OPS
-from cktile_common.oracle.random_programs import edge_cases, edge_program, random_program
+from cktile_common.oracle.random_programs import (
+    edge_cases,
+    edge_program,
+    fresh_copy,
+    random_program,
+)
 from cktile_hip.amd.compilers import code_object
 from tests.cktile_emulator.isa.agreement import disagreements
 from tests.support.paths import ROOT
@@ -23,7 +30,8 @@ def test_random_programs(seed, isa_target):
 
 def test_variables_survive_jumps_out_of_nested_scopes():
     """clang 22 miscompiles this program if it is given lifetime markers."""
-    assert not disagreements(random_program(1847, "gfx942", statements=14))
+    stored = ck.load_recording(Path(__file__).with_name("jumps_out_of_scopes.ckrun"))
+    assert not disagreements(fresh_copy(stored.before))
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx950"])
