@@ -74,7 +74,12 @@ class DType(Castable):
 
     @property
     def is_float8(self) -> bool:
-        return self.is_float and self.bits == 8
+        return self.is_float and self.bits == 8 and self is not e8m0
+
+    @property
+    def is_sub_byte(self) -> bool:
+        """Whether several elements share a byte when they are packed."""
+        return 1 < self.bits < 8
 
     def __repr__(self) -> str:
         return self.name
@@ -117,6 +122,11 @@ fp8_fnuz = DType("fp8_fnuz", "float", 8, "float8_e4m3fnuz")
 bf8_fnuz = DType("bf8_fnuz", "float", 8, "float8_e5m2fnuz")
 fp8_ocp = DType("fp8_ocp", "float", 8, "float8_e4m3fn")
 bf8_ocp = DType("bf8_ocp", "float", 8, "float8_e5m2")
+fp6 = DType("fp6", "float", 6, "float6_e2m3fn")
+bf6 = DType("bf6", "float", 6, "float6_e3m2fn")
+fp4 = DType("fp4", "float", 4, "float4_e2m1fn")
+e8m0 = DType("e8m0", "float", 8, "float8_e8m0fnu")
+pk_int4 = DType("pk_int4", "int", 4, "int4")
 fp8 = TargetFloat8("fp8")
 bf8 = TargetFloat8("bf8")
 
@@ -124,9 +134,12 @@ INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
 FLOAT8S = (fp8_fnuz, bf8_fnuz, fp8_ocp, bf8_ocp)
 FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
 DTYPES = (bool_, *INTEGERS, *FLOATS)
+"""The types that the IR computes on or converts."""
+CODED = (fp6, bf6, fp4, e8m0, pk_int4)
+"""The types that the IR only moves, as a byte an element. The language converts them."""
 
-DTYPE_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
-_BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPES}
+DTYPE_BY_NAME = {dtype.name: dtype for dtype in (*DTYPES, *CODED)}
+_BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPE_BY_NAME.values()}
 _BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
 
 

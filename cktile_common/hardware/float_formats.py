@@ -24,6 +24,10 @@ class FloatFormat:
         return int(self.dtype.finfo.minexp)
 
     @property
+    def max_exponent(self) -> int:
+        return (self.largest_code >> self.fraction_bits) - self.bias
+
+    @property
     def bias(self) -> int:
         return 1 - self.min_exponent
 
@@ -38,8 +42,12 @@ class FloatFormat:
         return int(largest.view(f"u{self.dtype.itemsize}"))
 
     @property
+    def has_nan(self) -> bool:
+        return not self.dtype.is_sub_byte
+
+    @property
     def negative_zero_is_nan(self) -> bool:
-        return self.largest_code == self.sign_bit - 1
+        return self.has_nan and self.largest_code == self.sign_bit - 1
 
     @property
     def has_infinity(self) -> bool:

@@ -1,4 +1,4 @@
-"""The dense MFMA instructions of each target, and which lane holds which element."""
+"""The matrix instructions of each target: dense, scaled and sparse."""
 
 from __future__ import annotations
 
@@ -8,11 +8,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cktile_common.base.errors import KernelError
+from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType, bf16, fp16, fp32, fp64, int8, int32
+from cktile_common.hardware.matrix import (
+    FORMATS,
+    SCALE_BLOCK,
+    SPARSE_GROUP,
+    SPARSE_KEPT,
+    Arithmetic,
+    Evidence,
+    MatrixOperand,
+    MfmaInstruction,
+    Role,
+)
 from cktile_common.hardware.targets import (
     GFX90A,
     GFX908,
@@ -23,95 +32,13 @@ from cktile_common.hardware.targets import (
     as_target,
 )
 
-Evidence = Literal["captured", "model", "specified", "approximate"]
-Arithmetic = Literal["aligned", "aligned_pairs", "flushed_tree", "exact_steps", "fma", "integer"]
-"""How products are summed.
-
-- aligned (gfx942): truncated to the step's largest exponent, then added to c with one rounding.
-- aligned_pairs (gfx942, 8-bit floats): the same, with even and odd k summed apart.
-- flushed_tree (gfx90a): a tree of fp32 operations that flush subnormals.
-- exact_steps (gfx908): each step is exact and rounded once.
-- fma: one fused multiply-add per k.
-- integer: exact, wrapped to 32 bits.
-"""
-
 Shape = tuple[int, int, int]
 """Side (M = N), K, and the number of independent blocks."""
+Form = Literal["mfma", "mfma_scale", "smfmac"]
 
-
-@dataclass(frozen=True)
-class MfmaInstruction:
-    """One `v_mfma_*` instruction on one target."""
-
-    name: str
-    m: int
-    k: int
-    blocks: int
-    a_dtype: DType
-    b_dtype: DType
-    c_dtype: DType
-    arithmetic: Arithmetic
-    step: int
-    """Products summed between two roundings."""
-    evidence: Evidence
-    builtin: str
-    """Clang's name for it, after `__builtin_amdgcn_`."""
-    blgp: Literal["lanes", "negate", "none"]
-    """What a non-zero blgp does: pick B's lanes, negate A, B and C, or nothing legal."""
-
-    @property
-    def n(self) -> int:
-        return self.m
-
-    @property
-    def is_xf32(self) -> bool:
-        """Whether the low 13 bits of its fp32 inputs are ignored."""
-        return self.name.endswith("xf32")
-
-    @property
-    def accepts_cbsz(self) -> bool:
-        return self.blocks > 1 and self.c_dtype is not fp64
-
-    @property
-    def ab_per_lane(self) -> int:
-        return self.m * self.k * self.blocks // WAVE_SIZE
-
-    @property
-    def c_per_lane(self) -> int:
-        return self.m * self.n * self.blocks // WAVE_SIZE
-
-    def layout(self, operand: Literal["a", "b", "c"]) -> NDArray[np.int64]:
-        """(block, row, column) of each [lane, element]. A is M x K, B is K x N, C is M x N."""
-        count = self.c_per_lane if operand == "c" else self.ab_per_lane
-        lane, element = np.indices((WAVE_SIZE, count))
-        group, place = np.divmod(lane, self.m)
-        if operand != "c":
-            block, k = group % self.blocks, group // self.blocks * count + element
-            return np.stack((block, place, k) if operand == "a" else (block, k, place), -1)
-        if self.c_dtype is fp64 and self.blocks > 1:
-            return np.stack((group % 4, lane // 16, place), -1)
-        run = 1 if self.c_dtype is fp64 else 4
-        row = (element // run * (WAVE_SIZE // self.n) + group) * run + element % run
-        return np.stack((row // self.m, row % self.m, place), -1)
-
-    def check_modifiers(self, cbsz: int, abid: int, blgp: int) -> None:
-        """Refuse broadcast controls that the instruction lacks or that no source settles."""
-        if (cbsz or abid) and not self.accepts_cbsz:
-            raise KernelError(f"{self.name} takes no cbsz or abid")
-        if not (0 <= cbsz < self.blocks.bit_length() and 0 <= abid < (1 << cbsz)):
-            raise KernelError(
-                f"{self.name} needs 2**cbsz <= {self.blocks} blocks and abid < 2**cbsz, "
-                f"not cbsz={cbsz}, abid={abid}"
-            )
-        if 1 < (1 << cbsz) < self.blocks:
-            raise KernelError(
-                f"cbsz={cbsz} on {self.name} is not modelled: AMD's manual and its matrix "
-                f"calculator disagree on it. Use 0 or {self.blocks.bit_length() - 1}"
-            )
-        if not 0 <= blgp <= 7:
-            raise KernelError(f"blgp is from 0 to 7, not {blgp}")
-        if blgp and self.blgp == "none":
-            raise KernelError(f"{self.name} takes no blgp on this target")
+_LONGEST_RUN_BITS = 128
+"""A lane's consecutive k of a whole-byte type fill at most four registers."""
+_ANY_FORMAT = "f8f6f4"
 
 
 @dataclass(frozen=True)
@@ -123,10 +50,12 @@ class _Family:
     arithmetic: Arithmetic
     step: int
     evidence: Evidence
+    form: Form = "mfma"
 
 
-def _square(k32: int) -> tuple[Shape, ...]:
-    return (32, k32, 1), (16, 2 * k32, 1)
+def _square(*k32s: int) -> tuple[Shape, ...]:
+    """The 32x32 shape of each K, and the 16x16 one that is twice as deep."""
+    return tuple(shape for k in k32s for shape in ((32, k, 1), (16, 2 * k, 1)))
 
 
 def _blocked(k: int) -> tuple[Shape, ...]:
@@ -139,16 +68,30 @@ _HALF_SHAPES = _square(8) + _blocked(4)
 _OLD_BF16_SHAPES = _square(4) + _blocked(2)
 
 
-def _integer(*shapes: Shape) -> _Family:
-    return _Family("i8", int8, int8, shapes, "integer", 1, "specified")
+def _integer(shapes: tuple[Shape, ...], form: Form = "mfma") -> _Family:
+    return _Family("i8", int8, int8, shapes, "integer", 1, "specified", form)
 
 
-def _aligned(target: Target, shapes: tuple[Shape, ...], evidence: Evidence) -> Iterator[_Family]:
-    yield _Family("f16", fp16, fp16, shapes, "aligned", 8, evidence)
-    yield _Family("bf16", bf16, bf16, shapes, "aligned", 8, evidence)
+def _halves(
+    shapes: tuple[Shape, ...], evidence: Evidence, form: Form = "mfma"
+) -> Iterator[_Family]:
+    yield _Family("f16", fp16, fp16, shapes, "aligned", 8, evidence, form)
+    yield _Family("bf16", bf16, bf16, shapes, "aligned", 8, evidence, form)
+
+
+def _float8s(
+    target: Target, shapes: tuple[Shape, ...], evidence: Evidence, form: Form = "mfma"
+) -> Iterator[_Family]:
+    arithmetic: Arithmetic = "aligned_pairs" if target is GFX942 else "aligned_chunks"
     for a, b in itertools.product(("fp8", "bf8"), repeat=2):
         types = getattr(target, a), getattr(target, b)
-        yield _Family(f"{a}_{b}", *types, _square(16), "aligned_pairs", 16, evidence)
+        yield _Family(f"{a}_{b}", *types, shapes, arithmetic, 16, evidence, form)
+
+
+def _any_format(form: Form) -> Iterator[_Family]:
+    for a, b in itertools.product(FORMATS, repeat=2):
+        step = 32 if a.is_sub_byte and b.is_sub_byte else 16
+        yield _Family(_ANY_FORMAT, a, b, _square(64), "aligned_chunks", step, "model", form)
 
 
 _FAMILIES = {
@@ -156,7 +99,7 @@ _FAMILIES = {
         _F32,
         _Family("f16", fp16, fp16, _HALF_SHAPES, "exact_steps", 4, "model"),
         _Family("bf16", bf16, bf16, _OLD_BF16_SHAPES, "exact_steps", 2, "model"),
-        _integer(*_HALF_SHAPES),
+        _integer(_HALF_SHAPES),
     ),
     GFX90A: (
         _F32,
@@ -164,66 +107,157 @@ _FAMILIES = {
         _Family("f16", fp16, fp16, _HALF_SHAPES, "flushed_tree", 4, "model"),
         _Family("bf16_1k", bf16, bf16, _HALF_SHAPES, "flushed_tree", 4, "model"),
         _Family("bf16", bf16, bf16, _OLD_BF16_SHAPES, "flushed_tree", 2, "model"),
-        _integer(*_HALF_SHAPES),
+        _integer(_HALF_SHAPES),
     ),
     GFX942: (
         _F32,
         _F64,
-        *_aligned(GFX942, _HALF_SHAPES, "captured"),
+        *_halves(_HALF_SHAPES, "captured"),
+        *_float8s(GFX942, _square(16), "captured"),
         _Family("xf32", fp32, fp32, _square(4), "aligned", 4, "captured"),
-        _integer(*_square(16), *_blocked(4)),
+        _integer(_square(16) + _blocked(4)),
+        # The dense rules are reported to apply, but no source gives the order of the products.
+        *_halves(_square(16), "approximate", "smfmac"),
+        *_float8s(GFX942, _square(32), "approximate", "smfmac"),
+        _integer(_square(32), "smfmac"),
     ),
-    # No bit-level model of gfx950's narrow floats is public, so gfx942's stands in.
     GFX950: (
         _F32,
         _F64,
-        *_aligned(GFX950, _HALF_SHAPES + _square(16), "approximate"),
-        _integer(*_square(16), *_square(32), *_blocked(4)),
+        *_halves(_HALF_SHAPES + _square(16), "model"),
+        *_float8s(GFX950, _square(16), "model"),
+        _integer(_square(16, 32) + _blocked(4)),
+        *_any_format("mfma"),
+        *_any_format("mfma_scale"),
+        *_halves(_square(16, 32), "model", "smfmac"),
+        *_float8s(GFX950, _square(32, 64), "model", "smfmac"),
+        _integer(_square(32, 64), "smfmac"),
     ),
 }
+
+_CAPTURED_ON_GFX950 = {
+    ("v_mfma_f32_32x32x8_f16", fp16, fp16),
+    ("v_mfma_f32_16x16x16_bf16", bf16, bf16),
+    ("v_mfma_f32_16x16x4_4b_bf16", bf16, bf16),
+    ("v_mfma_f32_16x16x32_bf8_bf8", dt.bf8_ocp, dt.bf8_ocp),
+    ("v_mfma_f32_16x16x128_f8f6f4", dt.bf8_ocp, dt.bf8_ocp),
+    ("v_mfma_f32_16x16x128_f8f6f4", dt.fp4, dt.fp8_ocp),
+    ("v_mfma_f32_32x32x64_f8f6f4", dt.fp6, dt.fp6),
+    ("v_mfma_f32_32x32x64_f8f6f4", dt.fp8_ocp, dt.fp8_ocp),
+    ("v_mfma_f32_32x32x64_f8f6f4", dt.fp8_ocp, dt.bf8_ocp),
+    ("v_mfma_f32_32x32x64_f8f6f4", dt.bf8_ocp, dt.bf8_ocp),
+    ("v_mfma_scale_f32_16x16x128_f8f6f4", dt.fp4, dt.fp4),
+}
+"""The instructions and types of the published MI350X outputs. The rest follow the same model."""
+
+
+def _operands(
+    family: _Family, shape: Shape, c_dtype: DType
+) -> tuple[MatrixOperand, MatrixOperand, MatrixOperand, tuple[MatrixOperand, ...]]:
+    """A, B, C, and the scales or indices."""
+    side, k, blocks = shape
+
+    def along_k(role: Role, dtype: DType, depth: int, bits: int | None = None) -> MatrixOperand:
+        bits, count = bits or dtype.bits, side * depth * blocks // WAVE_SIZE
+        run = count if bits < 8 else min(count, _LONGEST_RUN_BITS // bits)
+        return MatrixOperand(role, dtype, bits, count, run, depth)
+
+    rows, kept = side * blocks, k * SPARSE_KEPT // SPARSE_GROUP if family.form == "smfmac" else k
+    c_run = 1 if c_dtype is fp64 else 4
+    c = MatrixOperand("c", c_dtype, c_dtype.bits, rows * side // WAVE_SIZE, c_run, rows)
+    extras: tuple[MatrixOperand, ...] = ()
+    if family.form == "smfmac":
+        extras = (along_k("indices", dt.uint8, kept, bits=2),)
+    elif family.form == "mfma_scale":
+        depth = k // SCALE_BLOCK
+        extras = along_k("scale_a", dt.uint8, depth), along_k("scale_b", dt.uint8, depth)
+    return along_k("a", family.a_dtype, kept), along_k("b", family.b_dtype, k), c, extras
 
 
 def _instruction(target: Target, family: _Family, shape: Shape) -> MfmaInstruction:
     side, k, blocks = shape
     c_name, c_dtype = {int8: ("i32", int32), fp64: ("f64", fp64)}.get(family.a_dtype, ("f32", fp32))
-    stem = f"mfma_{c_name}_{side}x{side}x{k}"
+    size = f"{c_name}_{side}x{side}x{k}"
+    stem = f"{family.form}_{size}"
     since_cdna3 = target in (GFX942, GFX950)
     if since_cdna3:
         name = f"v_{stem}_{f'{blocks}b_' if blocks > 1 else ''}{family.suffix}"
     else:
         name = f"v_{stem}{family.suffix}"
     # Clang keeps the spelling of the generation that introduced the instruction.
-    if family.suffix == "xf32" or (shape in _square(16) + _square(32)):
+    if family.suffix == _ANY_FORMAT:
+        builtin = f"mfma_scale_{size}_{family.suffix}"
+    elif family.suffix == "xf32" or shape in _square(16, 32, 64):
         builtin = f"{stem}_{family.suffix}"
     else:
         builtin = stem + ("bf16_1k" if since_cdna3 and family.suffix == "bf16" else family.suffix)
-    blgp: Literal["lanes", "negate", "none"]
-    if c_dtype is fp64:
+    blgp: Literal["lanes", "negate", "format", "none"]
+    if family.suffix == _ANY_FORMAT:
+        blgp = "format"
+    elif c_dtype is fp64:
         blgp = "negate" if since_cdna3 else "none"
     else:
         blgp = "lanes" if not since_cdna3 or blocks > 1 or family is _F32 else "none"
-    types = family.a_dtype, family.b_dtype, c_dtype
-    rounding = family.arithmetic, min(family.step, k), family.evidence
-    return MfmaInstruction(name, side, k, blocks, *types, *rounding, builtin, blgp)
+    is_captured = target is GFX950 and (name, family.a_dtype, family.b_dtype) in _CAPTURED_ON_GFX950
+    return MfmaInstruction(
+        name,
+        side,
+        k,
+        blocks,
+        WAVE_SIZE,
+        *_operands(family, shape, c_dtype),
+        arithmetic=family.arithmetic,
+        step=min(family.step, k),
+        evidence="captured" if is_captured else family.evidence,
+        builtin=builtin,
+        blgp=blgp,
+    )
+
+
+@functools.cache
+def mfma_variants(target: Target) -> tuple[MfmaInstruction, ...]:
+    """Every matrix instruction of `target`, and the f8f6f4 ones in each pair of formats."""
+    return tuple(_instruction(target, f, shape) for f in _FAMILIES[target] for shape in f.shapes)
 
 
 @functools.cache
 def mfma_instructions(target: Target) -> dict[str, MfmaInstruction]:
-    """Every dense MFMA instruction of `target`, by ISA mnemonic."""
-    found = (_instruction(target, f, shape) for f in _FAMILIES[target] for shape in f.shapes)
-    return {instruction.name: instruction for instruction in found}
+    """Every matrix instruction of `target` by ISA mnemonic, as it is with no modifier."""
+    plain = (each for each in mfma_variants(target) if not any(each.format_modifiers.values()))
+    return {instruction.name: instruction for instruction in plain}
 
 
-def find_mfma(name: str, target: Any = None) -> MfmaInstruction:
-    """The instruction with this mnemonic in any generation's spelling, as assemblers take it."""
+@functools.cache
+def _in_formats(target: Target) -> dict[tuple[str, DType, DType], MfmaInstruction]:
+    return {(each.name, each.a_dtype, each.b_dtype): each for each in mfma_variants(target)}
+
+
+def find_mfma(
+    name: str, target: Any = None, cbsz: int = 0, abid: int = 0, blgp: int = 0
+) -> MfmaInstruction:
+    """The instruction with this mnemonic in any generation's spelling, as assemblers take it.
+
+    It must accept the modifiers. Those of an f8f6f4 instruction choose its types.
+    """
     target = as_target(target)
+    found = _named(name, target)
+    found.check_modifiers(cbsz, abid, blgp)
+    if found.blgp != "format":
+        return found
+    return _in_formats(target)[found.name, FORMATS[cbsz], FORMATS[blgp]]
+
+
+def _named(name: str, target: Target) -> MfmaInstruction:
     known = mfma_instructions(target)
     mnemonic = name.lower() if isinstance(name, str) else ""
     if mnemonic in known:
         return known[mnemonic]
-    elsewhere = (mfma_instructions(other).get(mnemonic) for other in _FAMILIES)
-    builtins = {instruction.builtin for instruction in elsewhere if instruction}
+    owners = [other for other in _FAMILIES if mnemonic in mfma_instructions(other)]
+    builtins = {mfma_instructions(other)[mnemonic].builtin for other in owners}
     for instruction in known.values():
         if instruction.builtin in builtins:
             return instruction
-    raise KernelError(f"{target} has no instruction {name!r}. It has: {', '.join(known)}")
+    elsewhere = f", which is for {' and '.join(map(str, owners))}" if owners else ""
+    raise KernelError(
+        f"{target} has no instruction {name!r}{elsewhere}. It has: {', '.join(known)}"
+    )

@@ -22,6 +22,8 @@ ALLOCATION_ALIGNMENT = 256
 """Device memory is handed out at multiples of this."""
 MAX_VMCNT = 63
 MAX_LGKMCNT = 15
+FP16_OVFL_BIT = 23
+"""The bit of MODE that makes narrow floats and matrix instructions saturate."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -28,7 +28,7 @@ from typing import Any, Literal
 
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
-from cktile_common.hardware.mfma import Evidence, find_mfma
+from cktile_common.hardware.mfma import Evidence
 from cktile_common.hardware.targets import Target
 from cktile_common.ir import typing_rules as rules
 from cktile_common.ir.nodes import Kernel, Op
@@ -212,9 +212,12 @@ _row("ballot", "condition", "A uint64 with a bit for each active lane where the 
      "wave", rules.signature((dt.bool_,), dt.uint64))
 _row("readfirstlane", "value", "The int32 of the lowest active lane.", "wave",
      rules.signature((dt.int32,), dt.int32))
-_row("mfma", "a, b, c", "A * B + C by the matrix `instruction`, on its register layout. Its "
-     "evidence level is the instruction's.", "wave", rules.mfma,
-     attrs={"instruction": str, "cbsz": int, "abid": int, "blgp": int}, evidence="captured")
+_row("mfma", "a, b, c, extras...", "A * B + C by the matrix `instruction`, on its register layout. "
+     "A scaled one also takes a uint8 scale for A and one for B, and a sparse one a uint32 of "
+     "indices. Elements of 6 or 4 bits are packed into uint32s. `fp16_ovfl` sets that bit "
+     "of MODE for it. Its evidence level is the instruction's.", "wave", rules.mfma,
+     attrs={"instruction": str, "cbsz": int, "abid": int, "blgp": int, "fp16_ovfl": bool | None},
+     evidence="captured")
 
 _ATOMIC = ("Applies `kind` atomically and gives the old value: add, min, max, exchange, and, or, "
            "xor on a 32-bit integer; add on one fp32, or a pair of fp16 or bf16.")
@@ -309,6 +312,6 @@ def is_pure(op: Op) -> bool:
 def evidence_of(op: Op, target: Target) -> tuple[str, Evidence]:
     """The name under which a run lists this op, and how far its model can be trusted."""
     if op.name == "mfma":
-        instruction = find_mfma(op.attrs["instruction"], target)
+        instruction = rules.matrix_instruction(op, target)
         return instruction.name, instruction.evidence
     return op.name, OPS[op.name].evidence

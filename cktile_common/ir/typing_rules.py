@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.matrix import MfmaInstruction
 from cktile_common.hardware.mfma import find_mfma
-from cktile_common.hardware.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT
+from cktile_common.hardware.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT, Target
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ordering import (
     FENCE_ORDERS,
@@ -59,7 +60,7 @@ def widened(dtype: DType) -> DType:
 
 def is_direct_cast(source: DType, result: DType) -> bool:
     """Whether one `cast` op converts between these."""
-    if source is result:
+    if source is result or source in dt.CODED or result in dt.CODED:
         return False
     both_wide = source in WIDE and result in WIDE
     return both_wide or widened(source) is result or widened(result) is source
@@ -191,12 +192,16 @@ def write(op: Op, kernel: Kernel) -> None:
     _takes(op, [_within_variable(op, value), value], None)
 
 
+def matrix_instruction(op: Op, target: Target) -> MfmaInstruction:
+    """What an `mfma` op runs."""
+    modifiers = (op.attrs[name] for name in ("cbsz", "abid", "blgp"))
+    return find_mfma(op.attrs["instruction"], target, *modifiers)
+
+
 def mfma(op: Op, kernel: Kernel) -> None:
-    found = find_mfma(op.attrs["instruction"], kernel.target)
-    found.check_modifiers(op.attrs["cbsz"], op.attrs["abid"], op.attrs["blgp"])
-    a, b = (Type(dtype, found.ab_per_lane) for dtype in (found.a_dtype, found.b_dtype))
-    c = Type(found.c_dtype, found.c_per_lane)
-    _takes(op, (a, b, c), c)
+    found = matrix_instruction(op, kernel.target)
+    found.check_fp16_ovfl(bool(op.attrs.get("fp16_ovfl")))
+    _takes(op, [Type(*operand.held_as) for operand in found.operands], Type(*found.c.held_as))
 
 
 def _accessed(type_: Type) -> Type:

@@ -47,8 +47,10 @@ from cktile_common.lang.functions import (
 )
 from cktile_common.lang.launch_values import launch_value
 from cktile_common.lang.loops import static_range
+from cktile_common.lang.matrix import mfma
 from cktile_common.lang.memory import Buffer, Pointer, select_pointer, shared
 from cktile_common.lang.ordering import fence
+from cktile_common.lang.packing import pack, unpack
 from cktile_common.lang.tensor import Tensor
 from cktile_common.lang.trace import is_tracing, math_mode
 from cktile_common.lang.value import Value, as_value, is_static, static_int
@@ -69,7 +71,6 @@ from cktile_common.lang.waves import (
     grid_dim,
     insert_dummy_dep,
     insert_dummy_dep_per_dword,
-    mfma,
     readfirstlane,
     s_barrier,
     s_waitcnt,

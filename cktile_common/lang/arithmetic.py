@@ -20,7 +20,7 @@ def compute(name: str, *operands: Any, wrapping: bool = False) -> Value:
     """An arithmetic op in the operands' common type. Narrow types go through a wide one."""
     values = unify(operands, wrapping=wrapping)
     dtype = values[0].dtype
-    if dtype.is_float8:
+    if dtype.is_float and dtype.bits <= 8:
         raise KernelError(f"there is no arithmetic on {dtype}. Cast it first, as in ck.fp32(x)")
     wide = widened(dtype)
     if wide is dtype:

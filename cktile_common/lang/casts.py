@@ -15,7 +15,7 @@ from cktile_common.ir.constants import wrap
 from cktile_common.ir.nodes import Type
 from cktile_common.ir.typing_rules import is_direct_cast, widened
 from cktile_common.lang.elementwise import Operand, elementwise
-from cktile_common.lang.host_casts import convert, sticky_low_bits
+from cktile_common.lang.host_casts import convert, narrowable, sticky_low_bits
 from cktile_common.lang.trace import current_trace, is_tracing
 from cktile_common.lang.value import (
     Value,
@@ -42,7 +42,8 @@ def cast(
     Floats round to nearest even; to integers they truncate and saturate, and NaN gives 0.
     `rounding` may be "toward_zero" for fp16, or one of CK's modes for bf16. To an 8-bit float,
     `saturate` clamps finite values first, as CK's scalar cast does, and a uint32 `rng` rounds
-    stochastically, as the hardware does.
+    stochastically, as the hardware does. fp6, bf6 and fp4 always saturate, NaN included, and e8m0
+    keeps only the exponent.
     """
     return _cast(x, rng, dtype=as_dtype(dtype), rounding=rounding, saturate=saturate)
 
@@ -53,6 +54,8 @@ def _cast(x: Any, rng: Any, *, dtype: DType, rounding: str | None, saturate: boo
         raise KernelError(f"only casts to 8-bit floats round stochastically, not to {dtype}")
     if rounding not in (None, "nearest_even"):
         return _cast_with_rounding(cast(dt.fp32, x), dtype, str(rounding))
+    if dtype in dt.CODED and getattr(x, "dtype", None) != dtype.dtype:
+        return _to_coded(x, dtype)
     if not isinstance(x, Value):
         if rng is None:
             if dtype.is_float8 and saturate and getattr(x, "dtype", None) != dtype.dtype:
@@ -65,6 +68,21 @@ def _cast(x: Any, rng: Any, *, dtype: DType, rounding: str | None, saturate: boo
     if dtype.is_float8:
         return _to_float8(_narrowable(x), dtype, saturate, rng)
     return _convert(x, dtype)
+
+
+def _to_coded(x: Any, dtype: DType) -> Any:
+    from cktile_common.lang.coded_types import encode  # It is written in the language.
+
+    if isinstance(x, Value) and x.dtype is dtype:
+        return x
+    if dtype.is_float:
+        wide = _narrowable(x) if isinstance(x, Value) else narrowable(x)
+    elif as_dtype(getattr(x, "dtype", None) or np.asarray(x).dtype).is_float:
+        whole = cast(dt.int32, x)
+        wide = _clamp(whole, -8, 7) if isinstance(whole, Value) else np.clip(whole, -8, 7)
+    else:
+        wide = cast(dt.int32, x)
+    return encode(wide, dtype)
 
 
 def _cast_with_rounding(x: Any, dtype: DType, rounding: str) -> Any:
@@ -87,6 +105,10 @@ def _convert(x: Value, dtype: DType) -> Value:
     source = x.dtype
     if source is dtype:
         return x
+    if source in dt.CODED:
+        from cktile_common.lang.coded_types import decode  # It is written in the language.
+
+        return _convert(decode(x), dtype)
     if source.is_float8 and not _target_converts(source):
         from cktile_common.lang.float8 import cast_from_f8  # It is written in the language.
 

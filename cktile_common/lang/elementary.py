@@ -135,7 +135,7 @@ def _evaluate(x: Any, *, name: str, function: Callable[[Any], Any]) -> Any:
     if isinstance(x, list | tuple):
         x = np.asarray(x)
     given = dt.fp32 if is_literal(x) else dt.as_dtype(getattr(x, "dtype", type(x)))
-    if given.is_float8 or given is dt.fp64:
+    if (given.is_float and given.bits <= 8) or given is dt.fp64:
         raise KernelError(f"ck.{name} computes in fp32. Cast {given} first, as in ck.fp32(x)")
     with np.errstate(all="ignore"):
         return cast(given if given.is_float else dt.fp32, function(cast(dt.fp32, x)))

@@ -68,7 +68,7 @@ def _encode(x: Any, rng: Any, *, dtype: DType, clip: bool) -> Any:
     size = cast(dt.int32, bits & (source.sign_bit - 1))
     sign = cast(dt.int32, (bits >> (source_type.bits - 8)) & target.sign_bit)
     largest = _pattern(float(dtype.finfo.max), source_type)
-    code = _rounded(lang.min(size, largest), rng, source, target)
+    code = rounded_code(lang.min(size, largest), rng, source, target)
     if not clip:
         code = where(size > largest, target.overflow_code, code)
     code = where(
@@ -78,7 +78,7 @@ def _encode(x: Any, rng: Any, *, dtype: DType, clip: bool) -> Any:
     return bit_cast(dtype, cast(dt.uint8, code))
 
 
-def _rounded(size: Any, rng: Any, source: FloatFormat, target: FloatFormat) -> Any:
+def rounded_code(size: Any, rng: Any, source: FloatFormat, target: FloatFormat) -> Any:
     """The code for a magnitude that does not overflow."""
     field = size >> source.fraction_bits
     significand = size - ((lang.max(field, 1) - 1) << source.fraction_bits)
@@ -127,16 +127,21 @@ def _codes(x: Any, dtype: DType) -> Any:
     return cast(dt.int32, x) & 0xFF
 
 
-@elementwise
-def _decode(x: Any, *, dtype: DType, clip: bool, result: DType) -> Any:
-    source, wide, code = FloatFormat(dtype), FloatFormat(dt.fp32), _codes(x, dtype)
-    size = lang.min(code & 0x7F, source.largest_code)
+def magnitude_of(size: Any, source: FloatFormat) -> Any:
+    """The fp32 that the int32 code of a finite magnitude stands for."""
+    wide = FloatFormat(dt.fp32)
     subnormal = cast(dt.fp32, size) * 2.0 ** (1 - source.bias - source.fraction_bits)
     rebiased = size + ((wide.bias - source.bias) << source.fraction_bits)
     normal = bit_cast(
         dt.fp32, cast(dt.int32, rebiased << (wide.fraction_bits - source.fraction_bits))
     )
-    value = where(size < (1 << source.fraction_bits), subnormal, normal)
+    return where(size < (1 << source.fraction_bits), subnormal, normal)
+
+
+@elementwise
+def _decode(x: Any, *, dtype: DType, clip: bool, result: DType) -> Any:
+    source, code = FloatFormat(dtype), _codes(x, dtype)
+    value = magnitude_of(lang.min(code & 0x7F, source.largest_code), source)
     if source.has_infinity and not clip:
         value = where((code & 0x7F) == source.overflow_code, np.float32(np.inf), value)
     value = cast(result, where(code > 0x7F, -value, value))

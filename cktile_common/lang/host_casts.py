@@ -28,6 +28,12 @@ def convert(x: Any, dtype: DType) -> Any:
         return source.astype(dtype.dtype)[()]
 
 
+def narrowable(x: Any) -> Any:
+    """`x` in fp32, such that narrowing it further rounds only once."""
+    with np.errstate(all="ignore"):
+        return _round_to_odd(np.asarray(convert(x, dt.fp64)))[()]
+
+
 def _saturate(x: NDArray[np.float64], dtype: DType) -> NDArray[Any]:
     limits = np.iinfo(dtype.dtype)
     low, high = x <= limits.min, x >= limits.max

@@ -8,7 +8,6 @@ from typing import Any
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import unsigned_of
-from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT, WAVE_SIZE
 from cktile_common.ir.nodes import Type
 from cktile_common.lang.arithmetic import integers
@@ -16,7 +15,7 @@ from cktile_common.lang.casts import as_condition, bit_cast, cast
 from cktile_common.lang.elementwise import Operand, elementwise
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_scalar, as_value, is_literal, static_int
-from cktile_common.lang.vectors import concat, splat
+from cktile_common.lang.vectors import concat
 
 _INT32 = Type(dt.int32)
 
@@ -117,32 +116,6 @@ def ballot(condition: Operand) -> Value:
     """A uint64 whose bit l is set if lane l is active and the condition holds there."""
     holds = as_scalar(as_condition(condition), "a ballot's condition")
     return Value(current_trace().emit("ballot", (holds.op,), Type(dt.uint64)))
-
-
-def mfma(
-    name: str, a: Operand, b: Operand, c: Operand, *, cbsz: int = 0, abid: int = 0, blgp: int = 0
-) -> Value:
-    """A * B + C by the instruction with this ISA mnemonic, on each lane's own registers."""
-    trace = current_trace()
-    instruction = find_mfma(name, trace.target)
-    modifiers = {"cbsz": cbsz, "abid": abid, "blgp": blgp}
-    modifiers = {key: static_int(number, key) for key, number in modifiers.items()}
-    instruction.check_modifiers(**modifiers)
-    accumulator = Type(instruction.c_dtype, instruction.c_per_lane)
-    expected = {
-        "a": Type(instruction.a_dtype, instruction.ab_per_lane),
-        "b": Type(instruction.b_dtype, instruction.ab_per_lane),
-        "c": accumulator,
-    }
-    operands = []
-    for (role, type_), x in zip(expected.items(), (a, b, c), strict=True):
-        value = splat(cast(type_.dtype, x), type_.length) if is_literal(x) else as_value(x)
-        if value.type != type_:
-            raise KernelError(
-                f"{name} on {trace.target} takes {role} as {type_} per lane, not {value.type}"
-            )
-        operands.append(value.op)
-    return Value(trace.emit("mfma", operands, accumulator, instruction=name, **modifiers))
 
 
 def s_waitcnt(vmcnt: int | None = None, lgkmcnt: int | None = None) -> None:

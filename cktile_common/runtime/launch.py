@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cktile_common.base.errors import KernelError
-from cktile_common.hardware.mfma import Evidence
+from cktile_common.hardware.matrix import Evidence, least_certain
 from cktile_common.hardware.targets import Target
 from cktile_common.ir.limits import MAX_GRID_AXIS, MAX_GRID_BLOCKS
 from cktile_common.ir.nodes import Kernel, walk
@@ -76,7 +76,9 @@ class Launch:
 
 def kernel_evidence(kernel: Kernel) -> Mapping[str, Evidence]:
     """The evidence level of each kind of op, and each MFMA instruction, in the kernel."""
-    return dict(sorted({evidence_of(op, kernel.target) for op in walk(kernel.body)}))
+    found = sorted({evidence_of(op, kernel.target) for op in walk(kernel.body)})
+    # An f8f6f4 instruction has a level for each pair of formats.
+    return {name: least_certain(b for a, b in found if a == name) for name, _ in found}
 
 
 def _facts_of(kernel: Kernel) -> _Facts:

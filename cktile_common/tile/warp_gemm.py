@@ -191,7 +191,11 @@ def _instructions(a: DType, b: DType, target: Target) -> list[MfmaInstruction]:
             )
     widened = a.is_float8 and b.is_float8 and not target.has_float8
     types = (fp32, fp32) if widened else (a, b)
-    usable = [each for each in mfma_instructions(target).values() if not each.is_xf32]
+    usable = [
+        each
+        for each in mfma_instructions(target).values()
+        if not (each.is_xf32 or each.extras or each.blgp == "format")
+    ]
     found = [each for each in usable if (each.a_dtype, each.b_dtype) == types]
     if not found:
         alike = dict.fromkeys(str(each.a_dtype) for each in usable if not each.a_dtype.is_float8)

@@ -90,7 +90,8 @@ def _magnitudes(e: Editor, value: Op) -> Op:
 def _is_within_error(e: Editor, own: Op, theirs: Op) -> Op:
     if own.name == "mfma":
         depth = find_mfma(own.attrs["instruction"], e.launch.kernel.target).k
-        size = e.emit("mfma", [_magnitudes(e, x) for x in own.operands], own.type, **own.attrs)
+        sizes = [_magnitudes(e, x) for x in own.operands[:3]]
+        size = e.emit("mfma", [*sizes, *own.operands[3:]], own.type, **own.attrs)
         room = e.apply("mul", size, depth * 2.0**-23)
         close = e.apply("le", e.apply("abs", e.apply("sub", theirs, own)), room)
         return e.apply("and", close, e.apply("lt", room, math.inf))

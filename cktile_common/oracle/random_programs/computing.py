@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
-from cktile_common.hardware.mfma import MfmaInstruction, mfma_instructions
+from cktile_common.hardware.matrix import FORMATS, SCALE_BIAS, MatrixOperand, MfmaInstruction
+from cktile_common.hardware.mfma import find_mfma, mfma_instructions
+from cktile_common.hardware.packing import pack_codes
 from cktile_common.hardware.targets import WAVE_SIZE, Target
 from cktile_common.ir.nodes import Op, Type
 from cktile_common.ir.ops import OPS
@@ -147,19 +153,31 @@ def _readfirstlane(p: Program, _: None) -> None:
     p.offer(p.emit("readfirstlane", (operand,), Type(dt.int32), spread=Spread.WAVE))
 
 
-def _matrix_operand(p: Program, type_: Type, wild: bool) -> Op:
+def _usual_values(p: Program, operand: MatrixOperand, count: int) -> NDArray[Any]:
+    if operand.role == "indices":  # The two of a pair must rise.
+        pairs = p.data.choice([0b0100, 0b1000, 0b1100, 0b1001, 0b1101, 0b1110], (count, 8))
+        return pack_codes(pairs.astype(np.uint8), 4).view(np.uint32).ravel()
+    if operand.is_packed:
+        return p.data.integers(0, 1 << 32, count, np.uint32)
+    if operand.role in ("scale_a", "scale_b"):
+        return p.data.integers(SCALE_BIAS - 8, SCALE_BIAS + 8, count, np.uint8)
+    return ordinary_values(p.data, operand.dtype, count)
+
+
+def _matrix_operand(p: Program, operand: MatrixOperand, wild: bool) -> Op:
     """Mostly ordinary numbers, since one NaN hides the arithmetic of a whole row."""
-    dtype, length = type_
+    dtype, length = type_ = Type(*operand.held_as)
+    wild = wild and operand.role != "indices"
     if p.chance(0.3) and wild:
         return any_.value(p, type_)
-    array = ordinary_values(p.data, dtype, p.threads * length)
-    rare = p.data.random(array.size) < (0.05 if wild else 0 if dtype.is_float else 1)
+    array = _usual_values(p, operand, p.threads * length)
+    rare = p.data.random(array.size) < (0.05 if wild else dtype.kind == "int")
     array[rare] = random_values(p.data, dtype, array.size)[rare]
     start = p.offset(
         p.tensor("matrix", array).address, p.apply("mul", p.global_thread, type_.nbytes)
     )
-    part = Type(dtype, min(type_.nbytes, CELL) // dtype.itemsize)
-    offsets = range(0, type_.nbytes, CELL)
+    part = Type(dtype, math.gcd(type_.nbytes, CELL) // dtype.itemsize)
+    offsets = range(0, type_.nbytes, part.nbytes)
     parts = tuple(p.emit("global_load", (p.offset(start, at),), part) for at in offsets)
     return p.pick(parts, range(length))
 
@@ -167,20 +185,25 @@ def _matrix_operand(p: Program, type_: Type, wild: bool) -> Op:
 def mfma(p: Program, instruction: MfmaInstruction | None) -> None:
     p.require_wave_op(every_lane=True)
     found = instruction or p.random.choice([*mfma_instructions(p.target).values()])
+    if found.blgp == "format":
+        cbsz, blgp = (p.random.randrange(len(FORMATS)) for _ in "ab")
+        found = find_mfma(found.name, p.target, cbsz=cbsz, blgp=blgp)
     approximate = found.evidence == "approximate"
     p.require(p.options.approximate or not approximate)
-    types = [Type(dtype, found.ab_per_lane) for dtype in (found.a_dtype, found.b_dtype)]
-    types.append(Type(found.c_dtype, found.c_per_lane))
     wild = p.chance(0.5)
-    operands = tuple(_matrix_operand(p, type_, wild) for type_ in types)
+    operands = tuple(_matrix_operand(p, operand, wild) for operand in found.operands)
     broadcast = found.accepts_cbsz and p.chance(0.4)
     modifiers: dict[str, Any] = {
         "cbsz": found.blocks.bit_length() - 1 if broadcast else 0,
         "abid": p.random.randrange(found.blocks) if broadcast else 0,
         "blgp": p.random.randrange(8) if found.blgp != "none" and p.chance(0.4) else 0,
+        **found.format_modifiers,
     }
+    if found.is_aligned and p.chance(0.2):
+        modifiers["fp16_ovfl"] = True
+    result = Type(*found.c.held_as)
     op = p.emit(
-        "mfma", operands, types[2], spread=Spread.VARYING, instruction=found.name, **modifiers
+        "mfma", operands, result, spread=Spread.VARYING, instruction=found.name, **modifiers
     )
     p.observe(op, APPROXIMATE_OUTPUT if approximate else None)
     if not approximate:

@@ -6,14 +6,14 @@ units of some power of two.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_common.hardware.matrix import MatrixOperand, MfmaInstruction
+from cktile_common.hardware.packing import unpack_codes
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.oracle.reference.exact import Array, fused_multiply_add, round_fraction
 
@@ -39,39 +39,48 @@ def _non_finite(products: Array, c: Array) -> Array:
     return np.where(np.isfinite(terms), 0, terms).sum(axis=-1)
 
 
-def _aligned_sum(products: Array, exponents: Array) -> tuple[Array, Array]:
-    """The largest exponent E, and the sum of the products chopped to units of 2**(E - 24)."""
+def _aligned_sum(products: Array, exponents: Array, kept: int) -> tuple[Array, Array]:
+    """The largest exponent E, and in units of 2**(E - 24) the sum of the products, each chopped
+    to a multiple of 2**(E - kept)."""
     largest = np.where(products == 0, _NO_EXPONENT, exponents).max(axis=-1)
-    chopped = np.trunc(np.ldexp(products, 24 - largest[..., None]))
-    return largest, chopped.astype(np.int64).sum(axis=-1)
+    chopped = np.trunc(np.ldexp(products, kept - largest[..., None]))
+    return largest, chopped.astype(np.int64).sum(axis=-1) << (24 - kept)
 
 
-def _aligned(a: Array, b: Array, c: Array, pairs: bool = False) -> Array:
+def _aligned(
+    a: Array, b: Array, c: Array, scale: Array, sets: Sequence[slice] = (np.s_[:],), kept: int = 24
+) -> Array:
+    """`scale` is a power of two or NaN. With several `sets` of products, a far c is dropped."""
     products = a.astype(np.float64) * b.astype(np.float64)
     products = np.where(np.abs(products) >= 2.0**128, products * np.inf, products)
-    special = _non_finite(products, c)
+    special = np.where(np.isnan(scale), np.nan, _non_finite(products, c))
     products = np.where(np.isfinite(products), products, 0)
     c = np.where(np.isfinite(c), c, np.float32(0))
 
     exponents = _exponent(a) + _exponent(b)
-    if pairs:
-        even_top, even = _aligned_sum(products[..., 0::2], exponents[..., 0::2])
-        odd_top, odd = _aligned_sum(products[..., 1::2], exponents[..., 1::2])
-        largest = np.maximum(even_top, odd_top)
-        total = _down(even, largest - even_top) + _down(odd, largest - odd_top)
-    else:
-        largest, total = _aligned_sum(products, exponents)
+    sums = [_aligned_sum(products[..., part], exponents[..., part], kept) for part in sets]
+    largest, total = sums[0]
+    for other_largest, other in sums[1:]:
+        both = np.maximum(largest, other_largest)
+        largest, total = both, _down(total, both - largest) + _down(other, both - other_largest)
+    largest = largest + np.log2(np.nan_to_num(scale, nan=1)).astype(np.int64)
 
     top = np.maximum(largest, _exponent(c))
     addend = np.floor(np.ldexp(c.astype(np.float64), 24 - top)).astype(np.int64)
-    if pairs:
+    if len(sets) > 1:
         addend = np.where(_exponent(c) < top - 25, 0, addend)
     total = _down(total << 8, top - largest) + (addend << 8)  # In units of 2**(top - 32).
 
     exact = np.ldexp(total.astype(np.float64), top - 32)
     leading = np.maximum(np.frexp(exact)[1] - 1, -126)
-    kept = np.ldexp(np.floor(np.ldexp(exact, 31 - leading)), leading - 31)
-    return np.where(special == 0, kept, special).astype(np.float32)
+    cut = np.ldexp(np.floor(np.ldexp(exact, 31 - leading)), leading - 31)
+    result = np.where(special == 0, cut, special).astype(np.float32)
+    return np.where(result == 0, np.float32(0), result)
+
+
+def _aligned_chunks(a: Array, b: Array, c: Array, scale: Array) -> Array:
+    chunks = [np.s_[k : k + 8] for k in range(0, a.shape[-1], 8)]
+    return _aligned(a, b, c, scale, chunks, kept=13)
 
 
 def _flushed_tree(a: Array, b: Array, c: Array) -> Array:
@@ -101,49 +110,76 @@ def _integer(a: Array, b: Array, c: Array) -> Array:
     return c + (a.astype(np.int32) * b).sum(axis=-1, dtype=np.int32)
 
 
-_STEPS: dict[str, Callable[[Array, Array, Array], Array]] = {
+_STEPS: dict[str, Callable[[Array, Array, Array, Array], Array]] = {
     "aligned": _aligned,
-    "aligned_pairs": lambda a, b, c: _aligned(a, b, c, pairs=True),
-    "flushed_tree": _flushed_tree,
-    "exact_steps": _exact_steps,
-    "fma": lambda a, b, c: fused_multiply_add(a[..., 0], b[..., 0], c),
-    "integer": _integer,
+    "aligned_pairs": lambda a, b, c, scale: _aligned(a, b, c, scale, np.s_[0::2, 1::2]),
+    "aligned_chunks": _aligned_chunks,
+    "flushed_tree": lambda a, b, c, _: _flushed_tree(a, b, c),
+    "exact_steps": lambda a, b, c, _: _exact_steps(a, b, c),
+    "fma": lambda a, b, c, _: fused_multiply_add(a[..., 0], b[..., 0], c),
+    "integer": lambda a, b, c, _: _integer(a, b, c),
 }
 
 
 @np.errstate(all="ignore")
-def multiply_blocks(instruction: MfmaInstruction, a: Array, b: Array, c: Array) -> Array:
-    """A @ B + C for stacks of (M, K), (K, N) and (M, N) blocks."""
+def multiply_blocks(
+    instruction: MfmaInstruction,
+    a: Array,
+    b: Array,
+    c: Array,
+    *extras: Array,
+    saturates: bool = False,
+) -> Array:
+    """A @ B + C for stacks of blocks, each of the instruction's `shape` for that operand."""
     if instruction.is_xf32:
         a, b = ((x.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32) for x in (a, b))
     if instruction.arithmetic == "flushed_tree":
         c = np.where(np.abs(c) < np.finfo(np.float32).smallest_normal, np.float32(0), c)
     rows, columns = a[:, :, None, :], b.swapaxes(1, 2)[:, None, :, :]
-    for k in range(0, instruction.k, instruction.step):
-        part = np.s_[..., k : k + instruction.step]
-        c = _STEPS[instruction.arithmetic](rows[part], columns[part], c)
+    if instruction.is_sparse:
+        ks = np.arange(instruction.products) // 2 * 4 + extras[0]
+        columns = np.take_along_axis(columns, ks[:, :, None, :], axis=-1)
+    for k in range(0, instruction.products, instruction.step):
+        part, scale = np.s_[..., k : k + instruction.step], np.ones(())
+        if instruction.is_scaled:
+            of_a, of_b = (x.view(ml_dtypes.float8_e8m0fnu).astype(np.float64) for x in extras)
+            scale = of_a[:, :, k // 32, None] * of_b[:, None, k // 32, :]
+        c = _STEPS[instruction.arithmetic](rows[part], columns[part], c, scale)
+        c = np.nan_to_num(c) if saturates else c
     return np.where(np.isnan(c), _NAN.astype(c.dtype), c) if instruction.c_dtype.is_float else c
 
 
+def _blocks_in(registers: Array, instruction: MfmaInstruction, operand: MatrixOperand) -> Array:
+    if operand.is_packed:
+        strings = np.ascontiguousarray(registers).view(np.uint8)
+        registers = unpack_codes(strings, operand.bits, operand.count).view(operand.dtype.dtype)
+    blocks = np.empty((instruction.blocks, *instruction.shape(operand.role)), registers.dtype)
+    blocks[tuple(np.moveaxis(instruction.layout(operand.role), -1, 0))] = registers
+    return blocks
+
+
 def multiply_registers(
-    instruction: MfmaInstruction, a: Array, b: Array, c: Array, cbsz: int, abid: int, blgp: int
+    instruction: MfmaInstruction,
+    operands: Sequence[Array],
+    cbsz: int,
+    abid: int,
+    blgp: int,
+    saturates: bool,
 ) -> Array:
     """The instruction on one wave's registers, each given as [lane, element]."""
-    lane = np.arange(WAVE_SIZE)
+    a, b, c, *extras = operands
+    lane, block = np.arange(WAVE_SIZE), np.arange(instruction.blocks)
     if instruction.blgp == "negate":
         a, b, c = (-x if (blgp >> bit) & 1 else x for bit, x in enumerate((a, b, c)))
-    elif blgp >= 4:
+    elif instruction.blgp == "lanes" and blgp >= 4:
         b = b[16 * (blgp - 4) + lane % 16]
-    else:
+    elif instruction.blgp == "lanes":
         b = b[(lane, lane % 32, 32 + lane % 32, (lane + 16) % WAVE_SIZE)[blgp]]
-
-    def gather(registers: Array, operand: Any, *shape: int) -> Array:
-        blocks = np.empty((instruction.blocks, *shape), registers.dtype)
-        blocks[tuple(np.moveaxis(instruction.layout(operand), -1, 0))] = registers
-        return blocks
-
-    m, n, k = instruction.m, instruction.n, instruction.k
-    block = np.arange(instruction.blocks)
-    a_blocks = gather(a, "a", m, k)[block - block % (1 << cbsz) + abid]
-    d = multiply_blocks(instruction, a_blocks, gather(b, "b", k, n), gather(c, "c", m, n))
+    a, *others = (
+        _blocks_in(registers, instruction, operand)
+        for registers, operand in zip((a, b, c, *extras), instruction.operands, strict=True)
+    )
+    if instruction.accepts_cbsz:
+        a = a[block - block % (1 << cbsz) + abid]
+    d = multiply_blocks(instruction, a, *others, saturates=saturates)
     return d[tuple(np.moveaxis(instruction.layout("c"), -1, 0))]

@@ -10,11 +10,11 @@ import numpy as np
 
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware.dtypes import fp32
-from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Op, Region
 from cktile_common.ir.ordering import is_atomic
+from cktile_common.ir.typing_rules import matrix_instruction
 from cktile_common.oracle.reference.elementwise import CONVERSIONS, ELEMENTWISE, flush
 from cktile_common.oracle.reference.exact import Array
 from cktile_common.oracle.reference.matrix import multiply_registers
@@ -133,11 +133,11 @@ def _require_every_lane(wave: Wave, op: Op) -> None:
         raise Fault(f"{op.name} runs without all {WAVE_SIZE} lanes")
 
 
-def _mfma(wave: Wave, op: Op, a: Array, b: Array, c: Array) -> Array:
+def _mfma(wave: Wave, op: Op, *operands: Array) -> Array:
     _require_every_lane(wave, op)
-    instruction = find_mfma(op.attrs["instruction"], wave.kernel.target)
-    modifiers = (op.attrs[name] for name in ("cbsz", "abid", "blgp"))
-    return multiply_registers(instruction, a, b, c, *modifiers)
+    cbsz, abid, blgp = (op.attrs[name] for name in ("cbsz", "abid", "blgp"))
+    instruction, saturates = matrix_instruction(op, wave.kernel.target), op.attrs.get("fp16_ovfl")
+    return multiply_registers(instruction, operands, cbsz, abid, blgp, bool(saturates))
 
 
 def _assert(wave: Wave, op: Op, condition: Array) -> None:

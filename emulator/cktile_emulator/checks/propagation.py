@@ -7,19 +7,15 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
-from cktile_common.hardware.mfma import MfmaInstruction
-from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.machine.alu import registers_of, split_row
 from cktile_emulator.machine.cross_lane import permute
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import first_lane, lane_of, spread, store_lanes
 from cktile_emulator.machine.state import REGISTER, Wave
 from cktile_emulator.machine.taints import ALL_BYTES, Taint, as_kind, kind_of, on_bytes, within
-from cktile_emulator.native import Local, Vec, for_range, i32, load, maximum, select, store, u32
+from cktile_emulator.native import Vec, for_range, i32, load, maximum, select, store, u32
 
 _LANES = 16
 _RULES = frozenset({"select", "and", "or", "mul"})
@@ -205,29 +201,3 @@ def through_vote(wave: Wave, instruction: Instruction) -> None:
 def through_first_lane(wave: Wave, instruction: Instruction) -> None:
     taint = lane_of(u32, wave.taint(instruction[1]), first_lane(wave.exec))
     store(wave.taint(instruction[0]), REGISTER(taint))
-
-
-@handler
-def through_mfma(
-    wave: Wave, instruction: Instruction, *, shape: MfmaInstruction, broadcasts: bool
-) -> None:
-    """An output takes the taints of its row of A, its column of B, and its own C."""
-    d, a, b, c = instruction.words(4)
-    lines = []
-    for first, dtype in ((a, shape.a_dtype), (b, shape.b_dtype)):
-        gathered = Local(REGISTER(0))
-        with for_range(u32(-(-shape.ab_per_lane * dtype.itemsize // 4))) as index:
-            gathered.set(maximum(gathered.get(), _of(wave, first + index)))
-        taints, distance = gathered.get(), 1 if broadcasts else shape.m * shape.blocks
-        while distance < WAVE_SIZE:  # Lanes this far apart hold other k of the same line.
-            taints = maximum(taints, taints.shuffle(np.arange(WAVE_SIZE) ^ distance))
-            distance *= 2
-        lines.append(on_bytes(taints, ALL_BYTES))
-    block, row, column = np.moveaxis(shape.layout("c"), -1, 0)
-    width = registers_of(shape.c_dtype)
-    for element in range(shape.c_per_lane):
-        places = (block[:, element] * shape.m + index[:, element] for index in (row, column))
-        inherited = [line.shuffle(lanes) for line, lanes in zip(lines, places, strict=True)]
-        for offset in range(element * width, (element + 1) * width):
-            merged = _merge(*inherited, _of(wave, c + offset))
-            store(wave.taint(d + offset), on_bytes(merged, ALL_BYTES))

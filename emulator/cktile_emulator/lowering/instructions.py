@@ -10,12 +10,13 @@ import numpy as np
 
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
-from cktile_common.hardware.mfma import find_mfma
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import RAW_LOADS
 from cktile_common.ir.ordering import is_atomic
+from cktile_common.ir.typing_rules import matrix_instruction
 from cktile_emulator.checks import propagation, tracking
+from cktile_emulator.checks.matrix_taints import through_mfma
 from cktile_emulator.lowering import atomics
 from cktile_emulator.lowering.analysis import Analysis
 from cktile_emulator.lowering.emitter import Emitter
@@ -29,7 +30,7 @@ from cktile_emulator.lowering.values import (
 )
 from cktile_emulator.lowering.variables import Variables
 from cktile_emulator.lowering.watching import Watching
-from cktile_emulator.machine import accesses, alu, control, counters, cross_lane
+from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, matrix
 from cktile_emulator.machine.handlers import Handler
 from cktile_emulator.machine.taints import Taint
 from cktile_emulator.machine.transfers import Flag, Space
@@ -193,15 +194,17 @@ class Instructions:
         return self._across_lanes(op, main, taint)
 
     def _mfma(self, op: Op) -> Pieces:
-        shape = find_mfma(op.attrs["instruction"], self.kernel.target)
+        shape = matrix_instruction(op, self.kernel.target)
         cbsz, abid, blgp = (op.attrs[name] for name in ("cbsz", "abid", "blgp"))
         self.emitter.site.operation = shape.name
         operands = [self.values.consecutive(self.registers(value)) for value in op.operands]
         targets = self.emitter.fresh(register_count(op.result))
-        function = self.emitter.index_of(cross_lane.mfma_function(shape, cbsz, abid, blgp))
-        taint = propagation.through_mfma(shape=shape, broadcasts=bool(cbsz or blgp))
-        words, cost = [targets[0], *operands, function], cross_lane.mfma_cost(shape)
-        self.emitter.emit(cross_lane.mfma(), words, cost=cost, taint=taint)
+        function = self.emitter.index_of(matrix.mfma_function(shape, cbsz, abid, blgp))
+        taint = through_mfma(shape=shape, broadcasts=shape.broadcasts(cbsz, blgp))
+        words = matrix.mfma_words(
+            [targets[0], *operands], function, bool(op.attrs.get("fp16_ovfl"))
+        )
+        self.emitter.emit(matrix.mfma(), words, cost=matrix.mfma_cost(shape), taint=taint)
         self._watch(shape.c_dtype, targets, False, False)
         return pieces_in(targets, op.result)
 

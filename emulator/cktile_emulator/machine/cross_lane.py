@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-
-from cktile_common.hardware.mfma import MfmaInstruction
 from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
 from cktile_emulator.machine.counters import issue, leave_ticket
-from cktile_emulator.machine.events import report, require_all_lanes
+from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
-from cktile_emulator.machine.handlers import Handler, Instruction, handler
+from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import ballot, first_lane, lane_of, spread
-from cktile_emulator.machine.state import REGISTER, Usage, Wave
-from cktile_emulator.native import Vec, call, for_range, if_, select, store, u32, u64
-from cktile_emulator.numerics.mfma import mfma_address
+from cktile_emulator.machine.state import REGISTER, Wave
+from cktile_emulator.native import Vec, for_range, if_, select, store, u32, u64
 
 
 def permute(target: Vec, source: Vec, selectors: Vec) -> None:
@@ -53,22 +49,3 @@ def vote(wave: Wave, instruction: Instruction) -> None:
 def read_first_lane(wave: Wave, instruction: Instruction) -> None:
     """Operands: result, value."""
     wave.write(instruction[0], lane_of(u32, wave.register(instruction[1]), first_lane(wave.exec)))
-
-
-@functools.cache
-def mfma_function(instruction: MfmaInstruction, cbsz: int, abid: int, blgp: int) -> Handler:
-    return Handler(lambda: mfma_address(instruction, cbsz, abid, blgp))
-
-
-def mfma_cost(instruction: MfmaInstruction) -> int:
-    """In steps, so that the step limit stands for about the same time in any loop."""
-    return instruction.m * instruction.n * instruction.k * instruction.blocks // 48
-
-
-@handler
-def mfma(wave: Wave, instruction: Instruction) -> None:
-    """Operands: the first registers of d, a, b and c, then `index_of(mfma_function(...))`."""
-    require_all_lanes(wave)
-    Usage.at(wave.worker.usage, wave.site).instructions += 1
-    function = lane_of(u64, wave.worker.handlers, instruction[4])
-    call(function, None, *map(wave.register, instruction.words(4)))

@@ -28,7 +28,7 @@ class Site:
     locations: tuple[Location, ...] = ()
     """The call chain, innermost first."""
     operation: str = ""
-    """The IR op's name or the disassembly; for MFMA, it starts with `v_mfma`."""
+    """The IR op's name or the disassembly; for MFMA, it starts with the mnemonic."""
     loops: tuple[Site, ...] = ()
     """The loops around it, outermost first, as counted in `wave.iterations`."""
     order: int = 0

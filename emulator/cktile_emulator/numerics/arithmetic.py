@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 
 from cktile_common.hardware.dtypes import DType, fp16
-from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_common.hardware.matrix import NAN_SCALE, SCALE_BIAS, MfmaInstruction
 from cktile_emulator.native import Vec, f32, f64, fma, i8, i32, i64, maximum, minimum, select
 from cktile_emulator.numerics.formats import NativeFormat
 from cktile_emulator.numerics.rounding import flush_subnormal, round_to_odd, two_sum
@@ -29,6 +29,10 @@ class Arithmetic:
 
     def prepare(self, bits: Vec, dtype: DType) -> Factor:
         return (NativeFormat(dtype).value(bits),)
+
+    def scaled(self, factor: Factor, scale: Vec) -> Factor:
+        """The factor under this scale byte."""
+        raise NotImplementedError
 
     def prepare_addend(self, c: Vec) -> Vec:
         return c
@@ -115,14 +119,17 @@ def exponent_of(value: Vec, lowest: int) -> Vec:
 
 
 class Aligned(Arithmetic):
-    """gfx942: products are cut to the grid of the largest, then added to c with one rounding.
+    """Since gfx942: products are cut to the grid of the largest, then added to c with one rounding.
 
     Doubles hold every intermediate exactly, and carry infinities and NaNs by IEEE's own rules.
     """
 
     lanes = 16
-    ZERO_EXPONENT = -400
-    """So low that a zero product never has the largest exponent."""
+    KEPT_BITS = 24
+    """How far below the largest exponent the products are cut."""
+    ZERO_EXPONENT = -1000
+    """So low that a zero product never has the largest exponent, whatever its scales."""
+    HIGHEST_EXPONENT = 128
     LIFT = 448
     """Factors are scaled by 2^LIFT, so a product overflows a double just when it would an f32."""
 
@@ -133,10 +140,11 @@ class Aligned(Arithmetic):
 
     def sum_products(self, products: Products) -> tuple[Vec, Vec]:
         largest = functools.reduce(maximum, (a[1] + b[1] for a, b in products))
-        largest = minimum(largest, 128)  # Beyond this, some product is infinite anyway.
-        to_units = power_of_two(24 - 2 * self.LIFT - largest)
+        # Above, some product is infinite anyway. Below, all are zero.
+        largest = maximum(minimum(largest, self.HIGHEST_EXPONENT), -400)
+        to_units = power_of_two(self.KEPT_BITS - 2 * self.LIFT - largest)
         first, *rest = ((a[0] * b[0] * to_units).apply("trunc") for a, b in products)
-        return sum(rest, first) * power_of_two(largest - 24), largest
+        return sum(rest, first) * power_of_two(largest - self.KEPT_BITS), largest
 
     def keep_addend(self, c: Vec, gap: Vec) -> Vec:
         return c
@@ -148,25 +156,53 @@ class Aligned(Arithmetic):
         c = self.keep_addend(c, top - c_exponent)
         total = _down(dot, top - 32) + _down(c.to(f64), top - 24)
         leading = maximum((abs(total).view(i64) >> 52).to(i32) - 1023, -126)
-        return (_down(total, leading - 31) + 0.0).to(f32)
+        return _down(total, leading - 31).to(f32) + 0.0  # Every zero becomes +0.
 
 
-class AlignedPairs(Aligned):
-    """gfx942's 8-bit floats: even and odd k are summed apart, and a far smaller c is dropped."""
+def sets_of(instruction: MfmaInstruction) -> list[slice]:
+    """The sets of a step's products that are cut and summed apart, and then joined in order."""
+    if instruction.arithmetic == "aligned_pairs":
+        return [slice(0, None, 2), slice(1, None, 2)]
+    size = 8 if instruction.arithmetic == "aligned_chunks" else instruction.step
+    return [slice(start, start + size) for start in range(0, instruction.step, size)]
+
+
+class AlignedSets(Aligned):
+    """gfx942's 8-bit floats: sets of products are summed apart, and a far smaller c is dropped."""
 
     def sum_products(self, products: Products) -> tuple[Vec, Vec]:
-        even, even_exponent = super().sum_products(products[::2])
-        odd, odd_exponent = super().sum_products(products[1::2])
-        largest = maximum(even_exponent, odd_exponent)
-        return _down(even, largest - 24) + _down(odd, largest - 24), largest
+        first, *others = sets_of(self.instruction)
+        total, largest = super().sum_products(products[first])
+        for other in others:
+            part, exponent = super().sum_products(products[other])
+            largest = maximum(largest, exponent)
+            total = _down(total, largest - 24) + _down(part, largest - 24)
+        return total, largest
 
     def keep_addend(self, c: Vec, gap: Vec) -> Vec:
-        return select(gap > 25, 0.0, c)
+        # Only a scale can lift the sum of finite products that far above an infinite c.
+        return select((gap > 25) & (abs(c) < math.inf), 0.0, c)
+
+
+class AlignedChunks(AlignedSets):
+    """gfx950's floats of 8 bits or fewer: the same with a coarser cut, and with scales.
+
+    A scale is the same throughout a step, so it may as well be applied to each factor.
+    """
+
+    KEPT_BITS = 13
+    HIGHEST_EXPONENT = 400
+    LIFT = 0
+
+    def scaled(self, factor: Factor, scale: Vec) -> Factor:
+        (value, exponent), shift = factor, scale.view(i32) - SCALE_BIAS
+        return select(scale == NAN_SCALE, math.nan, value * power_of_two(shift)), exponent + shift
 
 
 ARITHMETICS: dict[str, type[Arithmetic]] = {
     "aligned": Aligned,
-    "aligned_pairs": AlignedPairs,
+    "aligned_pairs": AlignedSets,
+    "aligned_chunks": AlignedChunks,
     "flushed_tree": FlushedTree,
     "exact_steps": ExactSteps,
     "fma": FusedChain,

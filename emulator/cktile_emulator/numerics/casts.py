@@ -22,11 +22,21 @@ from cktile_emulator.numerics.formats import NativeFormat
 
 def widen(bits: Vec, dtype: DType) -> Vec:
     """The exact f32 value. Bits above the type's width are ignored."""
-    return NativeFormat(dtype).value(bits.to(Type("u", dtype.bits)))
+    return NativeFormat(dtype).value(bits.to(Type("u", 8 * dtype.itemsize)))
 
 
 def _drop_to_nearest_even(bits: Vec, count: int) -> Vec:
     return (bits + (1 << (count - 1)) - 1 + ((bits >> count) & 1)) >> count
+
+
+def nearest_code(value: Vec, form: NativeFormat) -> Vec:
+    """Of the magnitude of an f32, in a format of 8 bits or fewer. It may be beyond the largest."""
+    rebiased = (value.view(u32) & 0x7FFFFFFF) - ((127 - form.bias) << 23)
+    normal = _drop_to_nearest_even(rebiased, 23 - form.fraction_bits)
+    # Adding this leaves a float whose last place is that of the format's subnormals.
+    magic = value.type(2.0 ** (form.min_exponent - form.fraction_bits + 23))
+    subnormal = (abs(value) + magic).view(u32) - magic.view(u32)
+    return select(abs(value) < 2.0**form.min_exponent, subnormal, normal)
 
 
 def _finish_float8(value: Vec, code: Vec, form: NativeFormat, saturate: bool) -> Vec:
@@ -54,13 +64,7 @@ def narrow(
     if rounding == "toward_zero" and dtype is not fp16:
         raise NotImplementedError(f"no instruction rounds toward zero to {dtype}")
     if dtype.is_float8:
-        rebiased = (bits & 0x7FFFFFFF) - ((127 - form.bias) << 23)
-        normal = _drop_to_nearest_even(rebiased, 23 - form.fraction_bits)
-        # Adding this leaves a float whose last place is that of the format's subnormals.
-        magic = value.type(2.0 ** (form.min_exponent - form.fraction_bits + 23))
-        subnormal = (abs(value) + magic).view(u32) - magic.view(u32)
-        code = select(abs(value) < 2.0**form.min_exponent, subnormal, normal)
-        return _finish_float8(value, code, form, saturate)
+        return _finish_float8(value, nearest_code(value, form), form, saturate)
     if dtype is bf16:
         code = select(value != value, (bits >> 16) | 0x40, _drop_to_nearest_even(bits, 16))
     else:

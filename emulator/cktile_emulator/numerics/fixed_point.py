@@ -1,14 +1,18 @@
-"""The end of a gfx942 step in 32-bit integers, for the paths that avoid doubles.
+"""The end of an aligned step in 32-bit integers, for the paths that avoid doubles.
 
-A step's sum of products fits an int32, in units of 2^(E - 24). So does a c up to HEADROOM binades
-above it. For a larger c the unit grows, and the sum is shifted down by that `gap`.
+A step's sum of products fits an int32, in units of 2^(E - 24). So does a c up to `headroom`
+binades above it. For a larger c the unit grows, and the sum is shifted down by that `gap`.
 """
 
 from __future__ import annotations
 
+from cktile_common.hardware.matrix import MfmaInstruction
 from cktile_emulator.native import Vec, i32, maximum, minimum, shift_left, u32
 
-HEADROOM = 5
+
+def headroom(instruction: MfmaInstruction) -> int:
+    """32 products leave less room for c. Their sum ends in 8 zero bits, which makes up for it."""
+    return 2 if instruction.step == 32 else 5
 
 
 def shift_down(units: Vec, gap: Vec) -> Vec:

@@ -25,10 +25,12 @@ class NativeFormat(FloatFormat):
             return half_to_float(bits)
         if self.dtype is bf16:
             return (bits.to(u32) << 16).view(f32)
-        if not self.dtype.is_float8:
+        if self.dtype.bits > 8:
             return bits.view(f32 if self.dtype.bits == 32 else f64)
-        shift = 10 - self.fraction_bits
-        half = (bits.view(i8).to(u16) << shift) & (0x8000 | (0x7F << shift))
+        # Extending the sign carries it to the top of an fp16 that has the same other fields.
+        spare, shift = 8 - self.dtype.bits, 10 - self.fraction_bits
+        extended = (bits << spare).view(i8).to(u16) << (shift - spare)
+        half = extended & (0x8000 | ((self.sign_bit - 1) << shift))
         return half_to_float(half) * 2.0 ** (15 - self.bias)
 
     def value(self, bits: Vec) -> Vec:

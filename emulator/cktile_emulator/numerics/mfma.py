@@ -1,17 +1,19 @@
-"""Every dense MFMA instruction as a C function over the wave machine's registers."""
+"""Every matrix instruction as a C function over the wave machine's registers."""
 
 from __future__ import annotations
 
 import functools
 
-from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_common.hardware.matrix import MfmaInstruction
 from cktile_emulator.native import Local, Vec, for_range, if_, load, native, stack, store, u8, u64
 from cktile_emulator.numerics.any_size import AlignedAnySize
 from cktile_emulator.numerics.arithmetic import ARITHMETICS, Aligned
 from cktile_emulator.numerics.modifiers import Modifiers
-from cktile_emulator.numerics.registers import accumulator_bytes
+from cktile_emulator.numerics.registers import Input, Issue, operand_bytes
 from cktile_emulator.numerics.tuned import emit_tuned
 from cktile_emulator.numerics.walk import emit_walk
+
+MOST_EXTRAS = 2
 
 
 def _safe_from(d: Vec, c: Vec, size: int) -> Vec:
@@ -24,25 +26,40 @@ def _safe_from(d: Vec, c: Vec, size: int) -> Vec:
     return source.get()
 
 
-@native(None, u64, u64, u64, u64)
+def _issue(instruction: MfmaInstruction, d: Vec, a: Vec, b: Vec, c: Vec, *extras: Vec) -> Issue:
+    given = {operand.role: at for operand, at in zip(instruction.extras, extras, strict=False)}
+    indices = None
+    if instruction.is_sparse:
+        indices = Input(instruction, instruction.operand("indices"), given["indices"])
+    return Issue(
+        instruction,
+        d,
+        Input(instruction, instruction.a, a, given.get("scale_a")),
+        Input(instruction, instruction.b, b, given.get("scale_b")),
+        _safe_from(d, c, operand_bytes(instruction.c)),
+        indices,
+    )
+
+
+@native(None, *[u64] * (5 + MOST_EXTRAS))
 def mfma(
+    saturates: Vec,
     d: Vec,
     a: Vec,
     b: Vec,
     c: Vec,
-    *,
+    *extras: Vec,
     instruction: MfmaInstruction,
     modifiers: Modifiers,
     plain: bool,
 ) -> None:
-    a, b, c = modifiers.apply(instruction, a, b, c)
-    c = _safe_from(d, c, accumulator_bytes(instruction))
-    arithmetic = ARITHMETICS[instruction.arithmetic]
-    if issubclass(arithmetic, Aligned) and not plain:
-        if instruction.n >= 16:
-            emit_tuned(instruction, d, a, b, c)
-        arithmetic = AlignedAnySize
-    emit_walk(arithmetic(instruction), d, a, b, c)
+    issue = _issue(instruction, d, *modifiers.apply(instruction, a, b, c), *extras)
+    arithmetic = ARITHMETICS[instruction.arithmetic](instruction)
+    if isinstance(arithmetic, Aligned) and not plain:
+        if instruction.n >= 16 and not instruction.is_sparse:
+            emit_tuned(issue, arithmetic.KEPT_BITS)
+        arithmetic = AlignedAnySize(instruction, arithmetic.KEPT_BITS)
+    emit_walk(arithmetic, issue, saturates != 0)
 
 
 @functools.cache
@@ -54,11 +71,13 @@ def mfma_address(
     *,
     plain: bool = False,
 ) -> int:
-    """The address of `void f(d, a, b, c)`, whose arguments are addresses of first registers.
+    """The address of `void f(saturates, d, a, b, c, extra, extra)`.
 
-    A register is 64 dwords, one per lane. Narrow elements are packed little-endian, and an fp64
-    takes a low register and then a high one. Operands may overlap. `plain` leaves out the tuned
-    paths, which give the same bits.
+    `saturates` is MODE's FP16_OVFL bit. The others are addresses of first registers, and the extras
+    that the instruction lacks are ignored. A register is 64 dwords, one per lane. Narrow elements
+    are packed little-endian, and an fp64 takes a low register and then a high one. Operands may
+    overlap. `plain` leaves out the tuned paths, which give the same bits.
     """
     instruction.check_modifiers(cbsz, abid, blgp)
-    return mfma.address(instruction=instruction, modifiers=Modifiers(cbsz, abid, blgp), plain=plain)
+    modifiers = Modifiers() if instruction.blgp == "format" else Modifiers(cbsz, abid, blgp)
+    return mfma.address(instruction=instruction, modifiers=modifiers, plain=plain)

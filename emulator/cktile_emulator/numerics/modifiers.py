@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cktile_common.hardware.mfma import MfmaInstruction
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.native import Vec, for_range, load, stack, store, u32
-from cktile_emulator.numerics.registers import REGISTER_BYTES, accumulator_bytes, input_bytes
+from cktile_emulator.numerics.registers import REGISTER_BYTES, operand_bytes
 
 _LANE = np.arange(WAVE_SIZE)
 _BLGP_LANES = (
@@ -45,9 +45,9 @@ class Modifiers:
 
     def apply(self, instruction: MfmaInstruction, a: Vec, b: Vec, c: Vec) -> list[Vec]:
         """The addresses of A, B and C as the matrix core sees them."""
-        size = input_bytes(instruction)
+        size = operand_bytes(instruction.a)
         if instruction.blgp == "negate":
-            operands = enumerate([(a, size), (b, size), (c, accumulator_bytes(instruction))])
+            operands = enumerate([(a, size), (b, size), (c, operand_bytes(instruction.c))])
             return [_negated(*x) if (self.blgp >> bit) & 1 else x[0] for bit, x in operands]
         if self.cbsz:
             block = _LANE // instruction.m % instruction.blocks

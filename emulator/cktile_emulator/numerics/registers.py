@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_common.hardware.matrix import SCALE_BLOCK, MatrixOperand, MfmaInstruction
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.native import (
     Type,
@@ -15,6 +16,7 @@ from cktile_emulator.native import (
     for_range,
     interleave,
     load,
+    minimum,
     run_time_block,
     stack,
     store,
@@ -27,12 +29,8 @@ from cktile_emulator.native import (
 REGISTER_BYTES = 4 * WAVE_SIZE
 
 
-def input_bytes(instruction: MfmaInstruction) -> int:
-    return instruction.ab_per_lane * instruction.a_dtype.itemsize * WAVE_SIZE
-
-
-def accumulator_bytes(instruction: MfmaInstruction) -> int:
-    return instruction.c_per_lane * instruction.c_dtype.itemsize * WAVE_SIZE
+def operand_bytes(operand: MatrixOperand) -> int:
+    return operand.registers * REGISTER_BYTES
 
 
 def line_count(instruction: MfmaInstruction) -> int:
@@ -50,15 +48,35 @@ def store_pairs(address: Vec, values: Vec) -> None:
         store(address + half * REGISTER_BYTES, values.view(u32)[half::2])
 
 
+def load_field(address: Vec, registers: int, first_bit: Vec, lanes: int) -> Vec:
+    """32 bits of each lane's string of `registers` registers. Those past its end are arbitrary."""
+    index = first_bit // 32
+    low, high = (
+        load(u32[lanes], address + at * REGISTER_BYTES)
+        for at in (index, minimum(index + 1, registers - 1))
+    )
+    return high.apply("fshr", low, first_bit.to(u32))
+
+
+def _to_bytes(fields: Vec, bits: int) -> Vec:
+    """The lowest four fields of each dword, a byte each."""
+    mask = (1 << bits) - 1
+    pairs = (fields & (mask | (mask << bits))) | ((fields >> (2 * bits)) << 16)
+    both = mask | (mask << 16)
+    return (pairs & both) | (((pairs >> bits) & both) << 8)
+
+
 @dataclass(frozen=True)
 class Chunk:
-    """What a few adjacent lanes hold in one register of A or B."""
+    """What a few adjacent lanes hold in one register, or four packed elements of each."""
 
     bits: Vec
-    """Unsigned, in the order of memory: a lane's elements are together."""
+    """Unsigned, and at least a byte each. A lane's elements are together."""
     lanes: int
-    index: Vec
-    """64 times the number of its first element, plus its first lane."""
+    first_element: Vec
+    first_lane: Vec
+    scales: Vec | None
+    """Of a scaled instruction: each lane's scale byte for these elements, in a dword."""
 
     @property
     def elements(self) -> int:
@@ -69,42 +87,89 @@ class Chunk:
         order = np.arange(len(self.bits)).reshape(self.lanes, -1).T
         return self.bits.shuffle(order.ravel())
 
+    def for_each_element(self, per_lane: Vec) -> Vec:
+        """A value of each lane, repeated to go with `by_element()`."""
+        return per_lane.shuffle(list(range(self.lanes)) * self.elements)
 
-@run_time_block
-def for_chunks(instruction: MfmaInstruction, address: Vec, lanes: int) -> Iterator[Chunk]:
-    """A run-time loop over all of A or B."""
-    size = instruction.a_dtype.itemsize
-    with (
-        for_range(0, instruction.ab_per_lane * WAVE_SIZE, max(4 // size, 1) * WAVE_SIZE) as first,
-        for_range(0, WAVE_SIZE, lanes) as lane,
-    ):
-        start = address + first * size + 4 * lane
-        bits = load_pairs(start, lanes) if size == 8 else load(u32[lanes], start)
-        bits = bits & (-1 << 13) if instruction.is_xf32 else bits
-        yield Chunk(bits.view(Type("u", 8 * size)), lanes, first + lane)
+
+@dataclass(frozen=True)
+class Input:
+    """A, B or the indices of one issue of an instruction."""
+
+    instruction: MfmaInstruction
+    operand: MatrixOperand
+    address: Vec
+    scales: Vec | None = None
+    """The address of the register whose low bytes scale it."""
+
+    def place_of(self, k: Any) -> Any:
+        """Where `k` of line 0 lies in a panel.
+
+        Steps and runs are powers of two, so every step is laid out like the first. Adding the
+        place of a step's first k to a line therefore makes a panel count k from there.
+        """
+        lane_group, element = self.operand.holder(k)
+        return element * WAVE_SIZE + lane_group * line_count(self.instruction)
+
+    @run_time_block
+    def chunks(self, lanes: int) -> Iterator[Chunk]:
+        """A run-time loop over all of it."""
+        operand, size = self.operand, self.operand.dtype.itemsize
+        with (
+            for_range(0, operand.count, max(4 // size, 1)) as first,
+            for_range(0, WAVE_SIZE, lanes) as lane,
+        ):
+            start = self.address + 4 * lane
+            if operand.is_packed:
+                fields = load_field(start, operand.registers, first * operand.bits, lanes)
+                bits = _to_bytes(fields, operand.bits)
+            else:
+                start += first * size * WAVE_SIZE
+                bits = load_pairs(start, lanes) if size == 8 else load(u32[lanes], start)
+                bits = bits & (-1 << 13) if self.instruction.is_xf32 else bits
+            scales = self._scales_of(first, lane, lanes)
+            yield Chunk(bits.view(Type("u", 8 * size)), lanes, first, lane, scales)
+
+    def _scales_of(self, element: Vec, lane: Vec, lanes: int) -> Vec | None:
+        if self.scales is None:
+            return None
+        side = self.instruction.m
+        group = self.operand.position(lane // side, element) // SCALE_BLOCK
+        return load(u32[lanes], self.scales + 4 * (group * side + lane % side)) & 0xFF
+
+
+@dataclass(frozen=True)
+class Issue:
+    """The addresses of the operands of one issue of an instruction."""
+
+    instruction: MfmaInstruction
+    d: Vec
+    a: Input
+    b: Input
+    c: Vec
+    indices: Input | None
 
 
 class Panel:
-    """One number per element of A or B, on the stack, as [element][64 lanes].
+    """One number per element of an input, on the stack, as [element][64 lanes].
 
     Adjacent lanes hold adjacent lines, so nothing needs transposing.
     """
 
-    def __init__(self, instruction: MfmaInstruction, element: Type) -> None:
-        self._instruction, self.element = instruction, element
-        self._start = stack(instruction.ab_per_lane * WAVE_SIZE * element.size)
+    def __init__(self, source: Input, element: Type) -> None:
+        self._source, self.element = source, element
+        self._start = stack(source.operand.count * WAVE_SIZE * element.size)
 
     def fill(self, chunk: Chunk, values: Vec) -> None:
         """Store values that are in the order of `chunk.by_element()`."""
+        first = chunk.first_element * WAVE_SIZE + chunk.first_lane
         for element in range(chunk.elements):
             part = values[element * chunk.lanes : (element + 1) * chunk.lanes]
-            store(self._start + (chunk.index + element * WAVE_SIZE) * self.element.size, part)
+            store(self._start + (first + element * WAVE_SIZE) * self.element.size, part)
 
     def read(self, k: int, line: Vec, lines: int | None = None, *, skip: int = 0) -> Vec:
         """One number, or a vector of them, from the line that is `skip` after `line`."""
-        lane_group, element = divmod(k, self._instruction.ab_per_lane)
-        first = element * WAVE_SIZE + lane_group * line_count(self._instruction) + skip
-        size = self.element.size
+        size, first = self.element.size, self._source.place_of(k) + skip
         return load(self.element[lines], self._start + line * size + first * size)
 
 

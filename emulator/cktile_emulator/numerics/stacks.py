@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.hardware.mfma import MfmaInstruction
+from cktile_common.hardware.matrix import MatrixOperand, MfmaInstruction
+from cktile_common.hardware.packing import pack_codes
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.native import (
     Vec,
@@ -24,32 +25,64 @@ from cktile_emulator.native import (
     u16,
     u64,
 )
+from cktile_emulator.numerics.mfma import MOST_EXTRAS
+from cktile_emulator.numerics.registers import operand_bytes
 
 _INSTRUCTIONS_PER_CALL = 4096
 """Python sees Ctrl-C between calls."""
+_MOST_OPERANDS = 3 + MOST_EXTRAS
+_LONGEST_RUN = 64
+
+
+def _fills_registers_with_bytes(operand: MatrixOperand) -> bool:
+    return not operand.is_packed and operand.nbytes % 4 == 0
 
 
 @functools.cache
-def _runs(
-    instruction: MfmaInstruction, operand: Literal["a", "b", "c"]
-) -> tuple[int, NDArray[np.uint16]]:
+def _places(instruction: MfmaInstruction, operand: MatrixOperand) -> NDArray[np.int64]:
+    """Of each [lane, element] in the operand's flattened blocks."""
+    layout = np.moveaxis(instruction.layout(operand.role), -1, 0)
+    shape = instruction.blocks, *instruction.shape(operand.role)
+    return np.asarray(np.ravel_multi_index(tuple(layout), shape))
+
+
+def _dealt(
+    instruction: MfmaInstruction, operand: MatrixOperand, codes: NDArray[Any]
+) -> NDArray[Any]:
+    """The registers of each instruction, for the operands that copying bytes cannot deal out."""
+    flat = codes.view(np.uint8).reshape(len(codes), -1)
+    strings = np.zeros((len(codes), WAVE_SIZE, 4 * operand.registers), np.uint8)
+    strings[..., : operand.nbytes] = pack_codes(
+        flat[:, _places(instruction, operand)], operand.bits
+    )
+    return np.ascontiguousarray(strings.view(np.uint32).swapaxes(1, 2))
+
+
+@functools.cache
+def _runs(instruction: MfmaInstruction, operand: MatrixOperand) -> tuple[int, NDArray[np.uint16]]:
     """Registers as equal runs of bytes: their length, and where each starts in the matrices."""
-    size = (instruction.c_dtype if operand == "c" else instruction.a_dtype).itemsize
-    layout = instruction.layout(operand).reshape(-1, 3).T
-    places = np.asarray(np.ravel_multi_index(tuple(layout), layout.max(axis=1) + 1))
-    by_lane = (places[:, None] * size + np.arange(size)).reshape(WAVE_SIZE, -1, 4)
-    sources = by_lane.transpose(1, 0, 2).ravel()
-    length = 64
+    if not _fills_registers_with_bytes(operand):
+        return _LONGEST_RUN, np.arange(0, operand_bytes(operand), _LONGEST_RUN, np.uint16)
+    size = operand.dtype.itemsize
+    by_lane = _places(instruction, operand)[..., None] * size + np.arange(size)
+    sources = by_lane.reshape(WAVE_SIZE, -1, 4).transpose(1, 0, 2).ravel()
+    length = _LONGEST_RUN
     while (np.diff(sources.reshape(-1, length)) != 1).any():
         length //= 2
     return length, sources[::length].astype(np.uint16)
 
 
-@native(None, *[u64] * 9)
+@native(None, *[u64] * (4 + 2 * _MOST_OPERANDS))
 def run_stack(
-    function: Vec, count: Vec, *addresses: Vec, runs: tuple[tuple[int, int], ...]
+    function: Vec,
+    saturates: Vec,
+    count: Vec,
+    d: Vec,
+    *addresses: Vec,
+    runs: tuple[tuple[int, int], ...],
 ) -> None:
-    d, matrices, starts = addresses[0], addresses[1:4], addresses[4:]
+    """`addresses` has each operand's stack, and then the starts of its runs."""
+    matrices, starts = addresses[0::2][: len(runs)], addresses[1::2]
     registers = [stack(length * number) for length, number in runs]
 
     def copy(operand: int, stacked: Vec, index: Vec, *, collect: bool = False) -> None:
@@ -66,7 +99,8 @@ def run_stack(
     with ieee_arithmetic(), for_range(count) as index:
         for operand, stacked in enumerate(matrices):
             copy(operand, stacked, index)
-        call(function, None, registers[2], *registers)
+        unused = [u64(0)] * (_MOST_OPERANDS - len(runs))
+        call(function, None, saturates, registers[2], *registers, *unused)
         copy(2, d, index, collect=True)
 
 
@@ -76,15 +110,27 @@ def _runner(runs: tuple[tuple[int, int], ...]) -> Callable[..., None]:
 
 
 def multiply_stacks(
-    instruction: MfmaInstruction, function: int, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]
+    instruction: MfmaInstruction,
+    function: int,
+    stacks: Sequence[NDArray[Any]],
+    saturates: bool = False,
 ) -> NDArray[Any]:
-    """D, from the `mfma_address` `function` and valid C-ordered stacks of whole instructions."""
-    tables = _runs(instruction, "a"), _runs(instruction, "b"), _runs(instruction, "c")
+    """D, from the `mfma_address` `function` and a valid C-ordered stack for each operand.
+
+    The stacks fill whole instructions.
+    """
+    tables = [_runs(instruction, operand) for operand in instruction.operands]
     run = _runner(tuple((length, len(starts)) for length, starts in tables))
-    d = np.empty_like(c)
+    d = np.empty_like(stacks[2])
     chunk = _INSTRUCTIONS_PER_CALL * instruction.blocks
-    for first in range(0, len(c), chunk):
-        arrays = [x[first:] for x in (d, a, b, c)] + [starts for _, starts in tables]
-        count = min(chunk, len(c) - first) // instruction.blocks
-        run(function, count, *(x.ctypes.data for x in arrays))
+    for first in range(0, len(d), chunk):
+        arrays = [results := d[first : first + chunk]]
+        for operand, stacked, (_, starts) in zip(instruction.operands, stacks, tables, strict=True):
+            part = stacked[first : first + chunk]
+            if not _fills_registers_with_bytes(operand):
+                part = _dealt(instruction, operand, part)
+            arrays += part, starts
+        unused = [0] * 2 * (_MOST_OPERANDS - len(stacks))
+        count = len(results) // instruction.blocks
+        run(function, saturates, count, *(x.ctypes.data for x in arrays), *unused)
     return d

@@ -2,26 +2,80 @@
 
 from __future__ import annotations
 
-from cktile_common.hardware.dtypes import DType, fp64, int32
-from cktile_emulator.native import Type, Vec, f32, f64, for_range, i32, load, select, store
-from cktile_emulator.numerics.arithmetic import Arithmetic
+import math
+
+from cktile_common.hardware.dtypes import DType, fp32, fp64, int32
+from cktile_common.hardware.matrix import SPARSE_GROUP, SPARSE_KEPT
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.native import (
+    Local,
+    Type,
+    Vec,
+    f32,
+    f64,
+    for_range,
+    i32,
+    if_,
+    load,
+    select,
+    store,
+    u8,
+    u64,
+)
+from cktile_emulator.numerics.arithmetic import Aligned, Arithmetic, Products
 from cktile_emulator.numerics.registers import (
+    Input,
+    Issue,
     Panel,
-    for_chunks,
     line_count,
     load_pairs,
     row_offset,
     store_pairs,
 )
 
+_UNROLLED_PRODUCTS = 16
+"""The steps beyond this many products are a run-time loop, which compiles sooner."""
 
-def _prepare(arithmetic: Arithmetic, dtype: DType, address: Vec) -> list[Panel]:
-    with for_chunks(arithmetic.instruction, address, 8) as chunk:
-        factor = arithmetic.prepare(chunk.by_element(), dtype)
-        panels = [Panel(arithmetic.instruction, part.type.element) for part in factor]
+
+def _prepare(arithmetic: Arithmetic, source: Input) -> list[Panel]:
+    with source.chunks(8) as chunk:
+        factor = arithmetic.prepare(chunk.by_element(), source.operand.dtype)
+        if chunk.scales is not None:
+            factor = arithmetic.scaled(factor, chunk.for_each_element(chunk.scales))
+        panels = [Panel(source, part.type.element) for part in factor]
         for panel, part in zip(panels, factor, strict=True):
             panel.fill(chunk, part)
     return panels
+
+
+def _unpacked(indices: Input) -> Panel:
+    panel = Panel(indices, u8)
+    with indices.chunks(8) as chunk:
+        panel.fill(chunk, chunk.by_element())
+    return panel
+
+
+class _Factors:
+    """A and B, prepared, and the indices that pair them up if A is sparse."""
+
+    def __init__(self, arithmetic: Arithmetic, issue: Issue) -> None:
+        self._issue = issue
+        self._a, self._b = _prepare(arithmetic, issue.a), _prepare(arithmetic, issue.b)
+        self._indices = issue.indices and _unpacked(issue.indices)
+
+    def products(self, row: Vec, line: Vec, lanes: int, first: Vec, chosen: range) -> Products:
+        """Of one line of A and `lanes` lines of B. `chosen` counts from the product `first`."""
+        issue, spread = self._issue, SPARSE_GROUP // SPARSE_KEPT if self._indices else 1
+        row, line = row + issue.a.place_of(first), line + issue.b.place_of(first * spread)
+        pairs = []
+        for j in chosen:
+            k, start = j, line
+            if self._indices:  # The k of a group are consecutive elements of one lane.
+                k = j // SPARSE_KEPT * SPARSE_GROUP
+                start = line + self._indices.read(j, row).to(u64) * WAVE_SIZE
+            a = tuple(panel.read(j, row).splat(lanes) for panel in self._a)
+            pairs.append((a, tuple(panel.read(k, start, lanes) for panel in self._b)))
+        return pairs
 
 
 def _load_addends(dtype: DType, address: Vec, lanes: int) -> Vec:
@@ -38,22 +92,26 @@ def _store_results(address: Vec, values: Vec) -> None:
     (store if values.type.bits == 32 else store_pairs)(address, values)
 
 
-def emit_walk(arithmetic: Arithmetic, d: Vec, a: Vec, b: Vec, c: Vec) -> None:
-    instruction = arithmetic.instruction
-    a_panels = _prepare(arithmetic, instruction.a_dtype, a)
-    b_panels = _prepare(arithmetic, instruction.b_dtype, b)
-    lanes = min(arithmetic.lanes, instruction.n)
+def _saturated(total: Vec) -> Vec:
+    largest = total.type(float(fp32.finfo.max)).apply("copysign", total)
+    return select(total != total, 0.0, select(abs(total) == math.inf, largest, total))
+
+
+def emit_walk(arithmetic: Arithmetic, issue: Issue, saturates: Vec) -> None:
+    """With `saturates`, an aligned step gives zero for NaN, and the largest number for infinity."""
+    instruction, factors = issue.instruction, _Factors(arithmetic, issue)
+    lanes, step = min(arithmetic.lanes, instruction.n), instruction.step
+    unrolled = max(min(instruction.products, _UNROLLED_PRODUCTS), step)
     with for_range(line_count(instruction)) as row, for_range(0, instruction.n, lanes) as column:
         offset = row_offset(instruction, row) + 4 * column
         line = row - row % instruction.m + column
-        total = arithmetic.prepare_addend(_load_addends(instruction.c_dtype, c + offset, lanes))
-        for start in range(0, instruction.k, instruction.step):
-            products = [
-                (
-                    tuple(panel.read(k, row).splat(lanes) for panel in a_panels),
-                    tuple(panel.read(k, line, lanes) for panel in b_panels),
-                )
-                for k in range(start, start + instruction.step)
-            ]
-            total = arithmetic.step(products, total)
-        _store_results(d + offset, total)
+        addends = _load_addends(instruction.c_dtype, issue.c + offset, lanes)
+        total = Local(arithmetic.prepare_addend(addends))
+        with for_range(0, instruction.products, unrolled) as first:
+            for start in range(0, unrolled, step):
+                products = factors.products(row, line, lanes, first, range(start, start + step))
+                total.set(arithmetic.step(products, total.get()))
+                if isinstance(arithmetic, Aligned):
+                    with if_(saturates, likely=False):
+                        total.set(_saturated(total.get()))
+        _store_results(issue.d + offset, total.get())

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from importlib import resources
 
 from cktile_common.hardware import dtypes as dt
-from cktile_common.hardware.dtypes import DType
-from cktile_common.hardware.mfma import MfmaInstruction, find_mfma
+from cktile_common.hardware.matrix import MatrixOperand, MfmaInstruction
+from cktile_common.hardware.mfma import find_mfma
 from cktile_common.ir.nodes import Kernel, walk
 from cktile_common.ir.ops import OPS
-from cktile_hip.codegen.spelling import CONVERSIONS, function_name, type_name
+from cktile_hip.codegen.spelling import CONVERSIONS, function_name, mfma_name, type_name
 
 
 @functools.cache
@@ -29,8 +29,9 @@ class Prelude:
 
     keywords: str
     operations: tuple[str, ...]
-    define_mfma: Callable[[MfmaInstruction], str]
-    """Defines `name<cbsz, abid, blgp>(a, b, c)`, inside namespace `ck`."""
+    define_mfma: Callable[[MfmaInstruction, bool], str]
+    """Defines `name<cbsz, abid, blgp>(a, b, c, extras...)`, inside namespace `ck`; or, given
+    True, the form that saturates."""
     prologue: tuple[str, ...] = ()
     """Statements that every thread runs first."""
 
@@ -38,34 +39,64 @@ class Prelude:
         """The fixed files, then the elementwise ops and matrix instructions that it uses."""
         ops = list(walk(kernel.body))
         elementwise = {op.name for op in ops if OPS[op.name].elementwise}
-        instructions = {op.attrs["instruction"] for op in ops if op.name == "mfma"}
+        instructions = {
+            (op.attrs["instruction"], bool(op.attrs.get("fp16_ovfl")))
+            for op in ops
+            if op.name == "mfma"
+        }
         used = [
             f"{'CK_CONVERSION' if name in CONVERSIONS else 'CK_ELEMENTWISE'}({function_name(name)})"
             for name in sorted(elementwise)
         ]
-        used += [self.define_mfma(find_mfma(name, kernel.target)) for name in sorted(instructions)]
+        used += [
+            self.define_mfma(find_mfma(name, kernel.target), saturates)
+            for name, saturates in sorted(instructions)
+        ]
         files = map(_read, (self.keywords, "values.h", *self.operations, "elementwise.h"))
         return "\n".join([*files, "namespace ck {", *used, "}  // namespace ck", ""])
 
 
-def _builtin_type(dtype: DType, count: int) -> str:
-    """The type in which clang's MFMA builtins take `count` elements."""
+def _builtin_type(instruction: MfmaInstruction, operand: MatrixOperand) -> str:
+    """The type in which clang's builtin takes an operand."""
+    dtype, count = operand.dtype, operand.count
     if dtype.itemsize == 1:
-        return {4: "i32", 8: "i64", 16: "native<i32, 4>"}[count]
-    # Only the builtins since CDNA 4, which take eight, know bf16 as a type.
-    narrow = {dt.fp16: "_Float16", dt.bf16: "__bf16" if count == 8 else "i16"}
+        if count == 8 and not instruction.is_sparse:
+            return "i64"
+        dtype, count = dt.int32, operand.registers
+    # Only the builtins since CDNA 4, which take eight of A, know bf16 as a type.
+    narrow = {dt.fp16: "_Float16", dt.bf16: "__bf16" if instruction.a.count == 8 else "i16"}
     element = narrow.get(dtype) or type_name(dtype)
     return element if count == 1 else f"native<{element}, {count}>"
 
 
-def _amdgcn_mfma(instruction: MfmaInstruction) -> str:
-    inputs = _builtin_type(instruction.a_dtype, instruction.ab_per_lane)
-    accumulator = _builtin_type(instruction.c_dtype, instruction.c_per_lane)
-    return (
-        f"using {instruction.name}_ab = {inputs};\n"
-        f"using {instruction.name}_c = {accumulator};\n"
-        f"CK_MFMA({instruction.name}, {instruction.builtin})"
+def _assembly_operands(instruction: MfmaInstruction) -> str:
+    """In the numbering of CK_SATURATING_MFMA."""
+    if instruction.is_sparse:
+        return "%0, %1, %2, %3"
+    if instruction.is_scaled:
+        return "%0, %1, %2, %0, %3, %4 op_sel_hi:[0,0,0] cbsz:%5 blgp:%7"
+    abid = " abid:%6" if instruction.accepts_cbsz else ""
+    return "%0, %1, %2, %0" + ("" if instruction.blgp == "none" else f" cbsz:%5{abid} blgp:%7")
+
+
+def _amdgcn_mfma(instruction: MfmaInstruction, saturates: bool) -> str:
+    if saturates:
+        text = f"{instruction.name} {_assembly_operands(instruction)}"
+        return f'CK_SATURATING_MFMA({mfma_name(instruction.name, saturates)}, "{text}")'
+    a, b, c = instruction.a, instruction.b, instruction.c
+    if instruction.is_sparse:
+        macro, operands = "CK_SPARSE_MFMA", {"a": a, "b": b, "c": c}
+    elif instruction.blgp == "format":
+        macro, operands = f"CK_{'' if instruction.is_scaled else 'UN'}SCALED_MFMA", {"c": c}
+    else:
+        macro, operands = "CK_MFMA", {"ab": a, "c": c}
+    aliases = (
+        f"using {instruction.name}_{suffix} = {_builtin_type(instruction, operand)};\n"
+        for suffix, operand in operands.items()
     )
+    return "".join(aliases) + f"{macro}({instruction.name}, {instruction.builtin})"
 
 
-AMDGCN = Prelude("amdgcn_keywords.h", ("amdgcn.h", "amdgcn_guards.h"), _amdgcn_mfma)
+AMDGCN = Prelude(
+    "amdgcn_keywords.h", ("amdgcn.h", "amdgcn_guards.h", "amdgcn_matrix.h"), _amdgcn_mfma
+)

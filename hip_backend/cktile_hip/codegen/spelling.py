@@ -19,13 +19,18 @@ def function_name(name: str) -> str:
     return f"bit_{name}" if name in _KEYWORDS else name
 
 
+def mfma_name(instruction: str, saturates: bool) -> str:
+    return f"{instruction}_saturating" if saturates else instruction
+
+
 def type_name(type_: Type | DType) -> str:
     if isinstance(type_, Type):
         element = type_name(type_.dtype)
         return element if type_.length == 1 else f"vec<{element}, {type_.length}>"
     if type_ is dt.bool_:
         return "bool"
-    return type_.name if type_.is_float8 or type_ is dt.bf16 else f"{type_.name[0]}{type_.bits}"
+    is_named = type_ in (dt.bf16, *dt.FLOAT8S, *dt.CODED)
+    return type_.name if is_named else f"{type_.name[0]}{type_.bits}"
 
 
 def _scalar(dtype: DType, bits: int) -> str:
@@ -41,7 +46,7 @@ def _scalar(dtype: DType, bits: int) -> str:
         write = np.format_float_positional if in_full else np.format_float_scientific
         return write(number, trim="0") + ("f" if dtype is dt.fp32 else "")
     # The most negative integer has no literal.
-    if dtype.is_float or (dtype.kind == "int" and bits == (1 << (dtype.bits - 1))):
+    if dtype not in dt.INTEGERS or (dtype.kind == "int" and bits == (1 << (dtype.bits - 1))):
         return f"{name}({bits:#x})"
     number = wrap(bits, dtype)
     return f"{number}{_SUFFIXES[dtype]}" if dtype in _SUFFIXES else f"{name}({number})"

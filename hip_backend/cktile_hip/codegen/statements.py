@@ -18,7 +18,7 @@ from cktile_hip.codegen.scalar_pressure import (
     deferred_conditions,
     recomputed_uses,
 )
-from cktile_hip.codegen.spelling import CONVERSIONS, function_name, literal, type_name
+from cktile_hip.codegen.spelling import CONVERSIONS, function_name, literal, mfma_name, type_name
 from cktile_hip.codegen.text import identifier
 
 LDS, LOG = "lds", "log"
@@ -107,10 +107,15 @@ class Statements:
         template = [] if row.elementwise else [str(op.attrs[name]) for name in row.attrs]
         if op.name in CONVERSIONS or op.name == "bitcast":
             template = [type_name(op.result if op.name == "bitcast" else op.result.dtype)]
-        function = template.pop(0) if op.name == "mfma" else function_name(op.name)
+        function = function_name(op.name)
         if template:
             function += f"<{', '.join(template)}>"
         yield from self._result(op, function, self._operands(op))
+
+    def _mfma(self, op: Op) -> Iterator[str]:
+        name = mfma_name(op.attrs["instruction"], bool(op.attrs.get("fp16_ovfl")))
+        modifiers = ", ".join(str(op.attrs[key]) for key in ("cbsz", "abid", "blgp"))
+        yield from self._result(op, f"{name}<{modifiers}>", self._operands(op))
 
     def _elementwise(self, op: Op) -> Iterator[str]:
         if op in self._deferred:
@@ -246,7 +251,7 @@ class Statements:
 
 _SAME_NAME = (
     *("thread_id", "lane_id", "warp_id", "block_id", "bitcast", "shuffle", "ballot"),
-    *("readfirstlane", "mfma", "barrier", "sched_barrier", "keep_alive"),
+    *("readfirstlane", "barrier", "sched_barrier", "keep_alive"),
 )
 WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     **dict.fromkeys(_SAME_NAME, Statements._call),
@@ -256,6 +261,7 @@ WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     **dict.fromkeys(("assert", "print", "probe"), Statements._observe),
     "constant": Statements._constant,
     "pick": Statements._pick,
+    "mfma": Statements._mfma,
     "declare": Statements._declare,
     "read": Statements._read,
     "write": Statements._write,

@@ -10,15 +10,29 @@ from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.nodes import Kernel, walk
 from cktile_hip.codegen.emitter import emit_source
 from cktile_hip.codegen.prelude import Prelude
+from cktile_hip.codegen.spelling import mfma_name, type_name
 
 _LANE_SCRATCH_BYTES = 8
 """What a lane leaves for the others in any op but an MFMA."""
 _ALIGNMENT = 16
 
 
-def _define_mfma(found: MfmaInstruction) -> str:
-    shape = f"{found.m}, {found.k}, {found.blocks}, {found.step}"
-    return f"CK_MFMA({found.name}, {found.arithmetic}, {shape})"
+def _is_gathered(found: MfmaInstruction) -> bool:
+    return found.is_sparse or found.arithmetic == "aligned_chunks"
+
+
+def _define_mfma(found: MfmaInstruction, saturates: bool) -> str:
+    arithmetic = f"{found.arithmetic}_arithmetic"
+    if found.is_aligned:
+        arithmetic += f"<{str(saturates).lower()}>"
+    start = f"{mfma_name(found.name, saturates)}, {arithmetic}, {found.m}, {found.k}"
+    if not _is_gathered(found):
+        return f"CK_MFMA({start}, {found.blocks}, {found.step})"
+    if found.blgp == "format":
+        rest = "(Cbsz >= 2 && Blgp >= 2 ? 32 : 16), format_with_code<Cbsz>, format_with_code<Blgp>"
+    else:
+        rest = f"{found.step}, {type_name(found.a_dtype)}, {type_name(found.b_dtype)}"
+    return f"CK_GATHERED_MFMA({start}, {found.products}, {rest})"
 
 
 CUDA = Prelude(
@@ -30,6 +44,7 @@ CUDA = Prelude(
         "cuda_atomics.h",
         "cuda_aligned.h",
         "cuda_mfma.h",
+        "cuda_gathered.h",
     ),
     _define_mfma,
     prologue=("start_block();",),
@@ -38,6 +53,10 @@ CUDA = Prelude(
 
 def _decoded_bytes(found: MfmaInstruction) -> int:
     """Of one lane's A and B. The prelude asserts that they fit."""
+    if _is_gathered(found):
+        extras = found.a.count if found.is_sparse else 2
+        size = (found.a.count + found.b.count) * found.a_dtype.itemsize + extras
+        return size + -size % 4
     value = 1 if found.a_dtype is int8 else found.c_dtype.itemsize
     exponent = 2 * found.arithmetic.startswith("aligned")
     return 2 * found.ab_per_lane * (value + exponent)

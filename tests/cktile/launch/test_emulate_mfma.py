@@ -133,11 +133,11 @@ def test_any_stack_and_any_strides(stacking):
 @pytest.mark.parametrize("d", [0, 2, 4, 7, 8, 9, 20])
 def test_the_destination_may_overlap_any_source(d):
     """A is in registers 0 and 1, B in 2 and 3, and C from 8."""
-    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(mfma_address(find_mfma(F16)))
+    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7)(mfma_address(find_mfma(F16)))
     file = np.random.default_rng(2).standard_normal((40, 128)).astype("f2")
     apart = np.empty_like(file[:16])
     for destination in (apart, file[d:]):
-        run(*(x.ctypes.data for x in (destination, file, file[2:], file[8:])))
+        run(0, *(x.ctypes.data for x in (destination, file, file[2:], file[8:])), 0, 0)
     np.testing.assert_array_equal(file[d : d + 16].view("u4"), apart.view("u4"))
 
 

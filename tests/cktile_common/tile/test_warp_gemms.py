@@ -102,9 +102,10 @@ def test_every_shape_multiplies_on_every_target(target, dtype):
         )
         matrices = operands_of(warp_gemm)
         a, b, c = (matrices[x].astype(float) for x in "abc")
-        np.testing.assert_allclose(
-            run(warp_gemm, **matrices, target=target), c + a @ b.T, atol=1e-2
-        )
+        # gfx950 keeps only 13 bits below the largest of eight such products.
+        is_coarse = warp_gemm.instruction.arithmetic == "aligned_chunks"
+        error = abs(run(warp_gemm, **matrices, target=target) - (c + a @ b.T))
+        assert (error <= 1e-2 + is_coarse * 2.0**-10 * (abs(a) @ abs(b.T))).all()
 
 
 def test_an_untransposed_swizzle_keeps_the_short_instruction_on_gfx950():

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from cktile_common.hardware.mfma import find_mfma
+from cktile_common.oracle.reference.matrix import multiply_blocks
 from cktile_emulator.numerics.mfma import mfma_address
 from cktile_emulator.numerics.stacks import multiply_stacks
+from tests.support.matrices import random_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 INSTRUCTIONS = [
@@ -70,10 +72,30 @@ def compare(target, name, seed):
         rng, a.astype("f8")[..., : instruction.step] @ b.astype("f8")[:, : instruction.step]
     )
     tuned, plain = (
-        multiply_stacks(instruction, mfma_address(instruction, plain=plain), a, b, c).view("u4")
+        multiply_stacks(instruction, mfma_address(instruction, plain=plain), [a, b, c]).view("u4")
         for plain in (False, True)
     )
     np.testing.assert_array_equal(tuned, plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "cbsz", "blgp"),
+    [
+        ("v_mfma_scale_f32_16x16x128_f8f6f4", 4, 4),
+        ("v_mfma_scale_f32_16x16x128_f8f6f4", 2, 3),
+        ("v_mfma_scale_f32_32x32x64_f8f6f4", 3, 3),
+        ("v_mfma_scale_f32_16x16x128_f8f6f4", 1, 4),
+        ("v_smfmac_f32_16x16x128_fp8_bf8", 0, 0),
+        ("v_smfmac_f32_32x32x32_f16", 0, 0),
+    ],
+)
+def test_scaled_and_sparse_instructions_equal_the_plain_form_and_the_oracle(name, cbsz, blgp):
+    found = find_mfma(name, "gfx950", cbsz=cbsz, blgp=blgp)
+    case = random_case("gfx950", found, 2**17 // found.m**2)
+    plain = multiply_stacks(found, mfma_address(found, cbsz, 0, blgp, plain=True), case.stacks)
+    np.testing.assert_array_equal(case.emulated().view("u4"), plain.view("u4"))
+    oracle = multiply_blocks(found, *(stack[:16] for stack in case.stacks))
+    np.testing.assert_array_equal(oracle.view("u4"), plain[:16].view("u4"))
 
 
 @pytest.mark.parametrize(("target", "name"), INSTRUCTIONS)

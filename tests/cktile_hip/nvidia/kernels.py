@@ -3,7 +3,6 @@
 import numpy as np
 
 import cktile as ck
-from cktile_common.hardware.mfma import find_mfma
 
 
 def exchange_without_a_barrier(block_size):
@@ -77,32 +76,6 @@ def constant_accumulator(x: ck.Tensor, out: ck.Tensor):
     lane = ck.get_lane_id()
     a = x.data.load(8 * lane, 8)
     out.data.store(4 * lane, ck.mfma("v_mfma_f32_16x16x32_fp8_fp8", a, a, 2.8e10))
-
-
-@ck.kernel(block_size=64)
-def one_mfma(a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, *, name):
-    """The arrays are [block, lane, element], and c becomes D."""
-    block, lane, found = ck.get_block_id(), ck.get_lane_id(), find_mfma(name)
-    counts = found.ab_per_lane, found.ab_per_lane, found.c_per_lane
-    own = [
-        ck.concat(*[x[block, lane, i] for i in range(count)])
-        for x, count in zip((a, b, c), counts, strict=True)
-    ]
-    d = ck.mfma(name, *own)
-    for i in ck.static_range(found.c_per_lane):
-        c[block, lane, i] = d[i]
-
-
-def multiply_stacks(name, a, b, c, on):
-    """What `ck.emulate_mfma` computes, by a kernel."""
-    found, count = find_mfma(name, on.target), len(a)
-    waves = -(-count // found.blocks)
-    places = {role: (slice(None), *np.moveaxis(found.layout(role), -1, 0)) for role in "abc"}
-    stacks = [np.resize(x, (waves, found.blocks, *x.shape[1:])) for x in (a, b, c)]
-    registers = [x[places[role]].copy() for role, x in zip("abc", stacks, strict=True)]
-    one_mfma.launch(*registers, grid=waves, name=name, on=on)
-    stacks[2][places["c"]] = registers[2]
-    return stacks[2].reshape(-1, *c.shape[1:])[:count]
 
 
 def calls():

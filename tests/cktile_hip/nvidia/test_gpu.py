@@ -1,25 +1,32 @@
 """Tests that need an NVIDIA GPU. Without one they are skipped."""
 
-import ml_dtypes  # noqa: F401  (registers the type names that the files use)
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import cktile as ck
-from cktile_common.hardware.mfma import mfma_instructions
+from cktile_common.hardware.mfma import mfma_variants
 from cktile_common.hardware.targets import TARGETS
 from cktile_hip.nvidia.backend import cuda_source
 from cktile_hip.nvidia.nvrtc import compile_cuda
 from tests.cktile_hip.nvidia import kernels
 from tests.support.device_scenarios import SCENARIOS, axpy
-from tests.support.paths import DATA
+from tests.support.matrices import (
+    CAPTURE_FILES,
+    VECTORS,
+    capture_cases,
+    needs_captures,
+    random_case,
+    vector_case,
+)
 
-VECTORS = sorted((DATA / "mfma").glob("*.npz"))
+# Of the f8f6f4 instructions, only some pairs of formats: the vectors have every pair.
 ROUNDING = [
-    (target.name, name)
+    (target, found)
     for target in TARGETS.values()
-    for name, found in mfma_instructions(target).items()
-    if target.compilable and found.c_dtype is ck.fp32
+    for found in mfma_variants(target)
+    if target.compilable and (found.c_dtype is ck.fp32 or found.is_sparse)
+    if found.blgp != "format" or sum(found.format_modifiers.values()) in (0, 5, 6, 8)
 ]
 
 
@@ -55,37 +62,21 @@ def test_waves_act_as_one(gpu, call):
     "path", [p for p in VECTORS if TARGETS[p.stem.split(".")[0]].compilable], ids=lambda p: p.stem
 )
 def test_mfma_vectors(gpu, path):
-    target, name = path.stem.split(".")
-    data = np.load(path)
-    a, b, c = (data[key].view(str(data[f"{key}_dtype"])) for key in "abc")
-    d = kernels.multiply_stacks(name, a, b, c, ck.Cuda(target))
-    assert_array_equal(d.view(data["d"].dtype), data["d"])
+    case = vector_case(path)
+    case.check(case.launched(ck.Cuda(case.target)))
 
 
-@pytest.mark.parametrize(("target", "name"), ROUNDING)
-def test_mfma_over_the_range_of_exponents(gpu, target, name):
-    """Each block has a scale and a spread of its own, so that whole blocks take the quick path."""
-    found, random = mfma_instructions(TARGETS[target])[name], np.random.default_rng(0)
-    count = (1 << 21) // found.m**2
+@needs_captures
+@pytest.mark.parametrize("stem", CAPTURE_FILES)
+def test_mfma_captures(gpu, stem):
+    for case in capture_cases(stem):
+        case.check(case.launched(ck.Cuda(case.target)))
 
-    def draw(dtype, shape, centre):
-        spread = random.choice([0, 1, 4, 20], (count, 1, 1))
-        exponents = centre + np.rint(spread * random.uniform(-1, 1, (count, *shape)))
-        numbers = random.standard_normal(exponents.shape) * 2.0**exponents
-        is_kept = random.random(exponents.shape) < random.choice([1, 1, 0.2], (count, 1, 1))
-        return (numbers * is_kept).astype(dtype.dtype)
 
-    reach = min(found.a_dtype.finfo.maxexp, found.b_dtype.finfo.maxexp, 70)
-    centre = random.integers(-reach, reach, (count, 1, 1))
-    with np.errstate(all="ignore"):
-        a = draw(found.a_dtype, (found.m, found.k), centre)
-        b = draw(found.b_dtype, (found.k, found.n), centre)
-        c = draw(ck.fp32, (found.m, found.n), 2 * centre + random.integers(-30, 30, centre.shape))
-        c[::5] = -(a[::5].astype("f4") @ b[::5].astype("f4"))
-        # Sums that leave c's binade keep fewer bits than they were aligned to.
-        c.view("u4")[1::5] |= 0x7FFFF0
-    d = kernels.multiply_stacks(name, a, b, c, ck.Cuda(target))
-    assert_array_equal(d.view("u4"), ck.emulate_mfma(name, a, b, c, target).view("u4"))
+@pytest.mark.parametrize(("target", "found"), ROUNDING, ids=lambda x: x.name)
+def test_mfma_over_the_range_of_exponents(gpu, target, found):
+    case = random_case(target, found, (1 << 21) // found.m**2 // max(found.k // 16, 1))
+    assert_array_equal(case.launched(ck.Cuda(target)).view("u4"), case.emulated().view("u4"))
 
 
 @ck.kernel(block_size=64)

@@ -24,7 +24,7 @@ from tests.support.paths import ROOT
 
 # One instruction for each arithmetic, type and way of laying out blocks.
 MFMA = {
-    (found.arithmetic, found.a_dtype, found.blocks > 1): (name, target)
+    (found.arithmetic, found.a_dtype, found.blocks > 1, len(found.extras)): (name, target)
     for target in (GFX950, GFX90A, GFX942)
     for name, found in mfma_instructions(target).items()
 }

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.mfma import mfma_instructions
+from cktile_common.hardware.matrix import FORMATS
+from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import Target
 from cktile_emulator.isa.decoding import formats
 from cktile_emulator.isa.decoding.formats import Format, signed
@@ -35,9 +36,12 @@ from cktile_emulator.isa.decoding.opcodes import (
     has_architected_scratch,
     opcode_table,
 )
+from cktile_emulator.isa.decoding.opcodes.matrix import SCALE_PREFIX, SCALED
 from cktile_emulator.isa.decoding.opcodes.row import Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 
+LONGEST_BYTES = 16
+"""The size of a scaled matrix instruction. No other has more than 8."""
 _NO_BASE = 0x7F
 _VCC = Operand("s", VCC, 2, "b64")
 
@@ -224,20 +228,30 @@ class _Decoding:
     def matrix(self) -> None:
         self.encoding = "MATRIX"
         fields = self.fields = formats.MATRIX.read(self.bits)
-        if dense := mfma_instructions(self.target).get(self.name):
-            a = b = dense.ab_per_lane * dense.a_dtype.itemsize // 4
-            d = c = dense.c_per_lane * dense.c_dtype.itemsize // 4
-        elif self.has(Trait.SPARSE_MATRIX):
-            a, b, c, d = 2, 4, 1, self.opcode.data_dwords
-        else:
-            raise self.refuse("formats chosen by its modifiers, which are not decoded")
+        shape = find_mfma(self.name, self.target)
+        if shape.blgp == "format":
+            if max(fields["cbsz"], fields["blgp"]) >= len(FORMATS):
+                raise self.refuse("a reserved format")
+            shape = find_mfma(self.name, self.target, cbsz=fields["cbsz"], blgp=fields["blgp"])
         type, accumulator = self.opcode.result, fields["acc_cd"]
         self.operands = {
-            "dst": self.vector(fields["dst"], d, type, accumulator),
-            "src0": self.source(fields["src0"], type, a, fields["acc0"]),
-            "src1": self.source(fields["src1"], type, b, fields["acc1"]),
-            "src2": self.source(fields["src2"], type, c, accumulator if dense else 0),
+            "dst": self.vector(fields["dst"], shape.c.registers, type, accumulator),
+            "src0": self.source(fields["src0"], type, shape.a.registers, fields["acc0"]),
+            "src1": self.source(fields["src1"], type, shape.b.registers, fields["acc1"]),
         }
+        if shape.is_sparse:  # Its result is also its addend, and this holds the indices.
+            self.operands["src2"] = self.source(fields["src2"], "b32")
+        else:
+            self.operands["src2"] = self.source(
+                fields["src2"], type, shape.c.registers, accumulator
+            )
+
+    def scale_prefix(self, bits: int) -> None:
+        """Adds the scales that stand before a matrix instruction."""
+        prefix, self.size = formats.SCALE_PREFIX.read(bits), LONGEST_BYTES
+        for role in ("src3", "src4"):
+            self.operands[role] = self.source(prefix.pop(role), "f32")
+        self.fields |= prefix
 
     def scalar_memory(self) -> None:
         fields = self.fields
@@ -324,8 +338,7 @@ _OPERAND_RULES: dict[str, Callable[[_Decoding], None]] = {
 }
 
 
-def decode(code: bytes, address: int, target: Target) -> Instruction:
-    """The instruction at the start of `code`, which lies at `address`."""
+def _start(code: bytes, target: Target) -> tuple[int, Format, Opcode]:
     bits = int.from_bytes(code[:8], "little")
     word = bits & 0xFFFFFFFF
     format = formats.FORMAT_BY_TOP_BITS[word >> 23]
@@ -339,8 +352,28 @@ def decode(code: bytes, address: int, target: Target) -> Instruction:
     opcode = opcode_table(target).get((table, fields["op"]))
     if opcode is None:
         raise UndecodableError(f"the unknown {table} opcode {fields['op']} (word {word:#010x})")
-    state = _Decoding(bits, format, opcode, target)
-    _OPERAND_RULES[format.name](state)
+    return bits, format, opcode
+
+
+def _scaled_matrix(code: bytes, target: Target) -> _Decoding:
+    bits, format, plain = _start(code[8:], target)
+    row = next((row for row in SCALED if row.via == plain.name), None)
+    if row is None:
+        raise UndecodableError(f"matrix scales before {plain.name}, which takes none")
+    state = _Decoding(bits, format, Opcode(**vars(row), format=plain.format), target)
+    state.matrix()
+    state.scale_prefix(int.from_bytes(code[:8], "little"))
+    return state
+
+
+def decode(code: bytes, address: int, target: Target) -> Instruction:
+    """The instruction at the start of `code`, which lies at `address`."""
+    if int.from_bytes(code[2:4], "little") == SCALE_PREFIX and target in SCALED[0].gpus:
+        state = _scaled_matrix(code, target)
+    else:
+        bits, format, opcode = _start(code, target)
+        state = _Decoding(bits, format, opcode, target)
+        _OPERAND_RULES[format.name](state)
     if state.size > len(code):
         raise state.refuse("its end cut off")
     return Instruction(
@@ -348,7 +381,7 @@ def decode(code: bytes, address: int, target: Target) -> Instruction:
         state.size,
         target,
         state.name,
-        opcode,
+        state.opcode,
         state.encoding,
         state.operands,
         state.fields,

@@ -141,7 +141,8 @@ def _vector_modifiers(instruction: Instruction) -> Iterator[str]:
     if encoding == "VOP3":
         if fields.get("table"):
             yield f"bitop3:{fields['table']:{'#x' if fields['table'] > 10 else 'd'}}"
-        selected = [0, 1, 2] if instruction.has(Trait.STOCHASTIC) else places
+        selects_byte = instruction.has(Trait.STOCHASTIC | Trait.SELECTS_RESULT_BYTE)
+        selected = [0, 1, 2] if selects_byte else places
         yield from _bit_list("op_sel", fields["op_sel"], [*selected, 3])
     elif encoding == "VOP3P" and not instruction.has(Trait.FROM_ACCUMULATOR | Trait.TO_ACCUMULATOR):
         is_mixed = instruction.has(Trait.MIXED)
@@ -164,7 +165,11 @@ def _vector_modifiers(instruction: Instruction) -> Iterator[str]:
 
 def _modifiers(instruction: Instruction) -> Iterator[str]:
     name, fields, encoding = instruction.name, instruction.fields, instruction.encoding
-    if encoding == "MATRIX":
+    if instruction.has(Trait.SCALED_MATRIX):
+        yield from _bit_list("op_sel", fields["op_sel"], [0, 1, 2])
+        yield from _bit_list("op_sel_hi", fields["op_sel_hi"], [0, 1, 2], default=1)
+        yield from _numbers(fields, "cbsz", "blgp")
+    elif encoding == "MATRIX":
         yield from _numbers(fields, "cbsz", "abid")
         negates = instruction.has(Trait.NEGATES)
         yield from (

@@ -104,6 +104,8 @@ MATRIX = Layout.of(
     f"dst@0:8 cbsz@8:3 abid@11:4 acc_cd@15 {_THREE_SOURCES} acc0@59 acc1@60 blgp@61:3"
 )
 """What matrix instructions make of the VOP3P format."""
+SCALE_PREFIX = Layout.of("op_sel@11:2 src3@32:9 src4@41:9 op_sel_hi@59:2")
+"""The two words before a scaled matrix instruction."""
 
 _SDWA_SOURCES = (
     "src0@32:8 sel0@48:3 sext0@51 neg0@52 abs0@53 scalar0@55 "

@@ -39,7 +39,7 @@ def is_float(type: str) -> bool:
 
 
 def dwords(type: str) -> int:
-    return {"64": 2, "96": 3, "128": 4}.get(type[1:], 1)
+    return {"64": 2, "96": 3, "128": 4, "192": 6, "512": 16, "1024": 32}.get(type[1:], 1)
 
 
 def inline_bits(code: int, type: str) -> int:

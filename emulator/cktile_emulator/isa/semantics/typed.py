@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cktile_common.hardware.targets import FP16_OVFL_BIT
 from cktile_emulator.isa.decoding.opcodes.row import Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.semantics import floats
@@ -29,8 +30,8 @@ from cktile_emulator.native import (
 DEFAULT_MODE = 0x3F0
 """Nearest even, subnormals kept, DX10 clamp and IEEE on."""
 ROUNDING_BITS = 0xF
-MODELLED_MODE_BITS = 0x3FF | (1 << 23)
-_DX10_CLAMP, _IEEE, _SATURATE_NARROW = 8, 9, 23
+MODELLED_MODE_BITS = 0x3FF | (1 << FP16_OVFL_BIT)
+_DX10_CLAMP, _IEEE = 8, 9
 
 
 def is_packed(opcode: Opcode) -> bool:
@@ -96,7 +97,7 @@ class VectorForm:
             return self._flush(floats.raw(value), is_result=True)
         bits = floats.half_bits(value)
         overflowed = ((bits & 0x7FFF) == 0x7C00) & (abs(value) < float("inf"))
-        bits -= (overflowed & self._mode_bit(_SATURATE_NARROW)).to(u16)
+        bits -= (overflowed & self._mode_bit(FP16_OVFL_BIT)).to(u16)
         return self._flush(bits, is_result=True)
 
     def _result(self, value: Vec) -> Vec:
@@ -111,7 +112,7 @@ class VectorForm:
 
     def apply(self, sources: Sequence[Vec], **context: Any) -> tuple[Vec | None, Vec | None]:
         """The bits of the result, and the mask, for whichever of them the instruction has."""
-        context |= {"ieee": self._mode_bit(_IEEE), "saturate": self._mode_bit(_SATURATE_NARROW)}
+        context |= {"ieee": self._mode_bit(_IEEE), "saturate": self._mode_bit(FP16_OVFL_BIT)}
         operands = map(self._source, sources, self.opcode.sources)
         result = self.operation.compute(*operands, *(context[key] for key in self.operation.reads))
         if isinstance(result, tuple):

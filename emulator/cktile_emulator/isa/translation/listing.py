@@ -10,6 +10,7 @@ from cktile_common.base.errors import InputError
 from cktile_common.base.source import Location
 from cktile_common.code_object import CodeObject
 from cktile_emulator.isa.decoding import Instruction, UndecodableError, decode, disassemble
+from cktile_emulator.isa.decoding.decoder import LONGEST_BYTES
 from cktile_emulator.isa.decoding.formats import signed
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.machine.program import Site
@@ -75,7 +76,7 @@ def _fetch(code: CodeObject, address: int) -> Instruction | str:
         offset = address - segment.address
         if segment.executable and 0 <= offset < len(segment.data) and address % 4 == 0:
             try:
-                return decode(segment.data[offset : offset + 8], address, code.target)
+                return decode(segment.data[offset : offset + LONGEST_BYTES], address, code.target)
             except UndecodableError as error:
                 return str(error)
     return "a place outside its code"

@@ -1,4 +1,4 @@
-"""Vector ALU instructions in all their encodings, and MFMA."""
+"""Vector ALU instructions in all their encodings."""
 
 from __future__ import annotations
 
@@ -6,19 +6,16 @@ import struct
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from cktile_common.base.errors import KernelError
-from cktile_common.hardware.mfma import mfma_instructions
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.checks.propagation import through_mfma
 from cktile_emulator.isa.decoding import Instruction, Operand
-from cktile_emulator.isa.decoding.instruction import dwords
 from cktile_emulator.isa.decoding.lane_patterns import dpp_pattern
 from cktile_emulator.isa.decoding.opcodes.row import RESULT, Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import crosslane
 from cktile_emulator.isa.handlers.places import EXEC_PLACES, Value, constant_places
+from cktile_emulator.isa.translation.matrix import translate_matrix
+from cktile_emulator.isa.translation.scaled_conversions import translate_scaled_conversion
 from cktile_emulator.isa.translation.writer import VCC_PLACES, UnsupportedError, Writer, register
-from cktile_emulator.machine.cross_lane import mfma, mfma_cost, mfma_function
 
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
 """The offset and width of each selection."""
@@ -218,29 +215,6 @@ def _packed_halves(writer: Writer, instruction: Instruction, target: Value) -> N
     writer.vector(name, target, *sources, clamp=bool(instruction.fields["clamp"]))
 
 
-def _matrix(writer: Writer, instruction: Instruction) -> None:
-    shape = mfma_instructions(writer.target).get(instruction.name)
-    if shape is None:
-        raise UnsupportedError("sparse matrix instructions are not modelled")
-    cbsz, abid, blgp = (instruction.fields[key] for key in ("cbsz", "abid", "blgp"))
-    try:
-        shape.check_modifiers(cbsz, abid, blgp)
-    except KernelError as error:
-        raise UnsupportedError(error.message) from None
-    firsts = []
-    for operand in instruction.operands.values():
-        value = writer.places(operand)
-        if not operand.is_vector:  # Every element is that constant.
-            element = value[: dwords(operand.type)]
-            value = writer.in_vector((element * len(value))[: len(value)])
-        firsts.append(register(value))
-    function = writer.assembler.index_of(mfma_function(shape, cbsz, abid, blgp))
-    taint = through_mfma(shape=shape, broadcasts=bool(cbsz or blgp))
-    writer.emit(mfma(), *firsts, function, cost=mfma_cost(shape), taint=taint)
-    writer.watch(writer.places(instruction.operands["dst"]), instruction.opcode.result)
-    writer.evidence[shape.name] = shape.evidence
-
-
 def _swap(writer: Writer, name: str, first: Value, second: Value) -> None:
     if name == "v_swap_b32":
         saved = writer.vector("v_mov_b32", None, first)
@@ -275,7 +249,9 @@ def translate_vector(writer: Writer, instruction: Instruction) -> None:
     if instruction.has(Trait.NO_EFFECT):
         return
     if instruction.encoding == "MATRIX":
-        return _matrix(writer, instruction)
+        return translate_matrix(writer, instruction)
+    if instruction.has(Trait.SCALED_CONVERSION):
+        return translate_scaled_conversion(writer, instruction)
     if instruction.encoding == "VOP3P":
         target = writer.places(instruction.operands["dst"])
         if instruction.has(Trait.MIXED):

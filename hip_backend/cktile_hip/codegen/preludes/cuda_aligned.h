@@ -44,6 +44,21 @@ template <class T> CK_FN u32 nominal_exponents(u32 word) {
 
 CK_FN i64 shift_down(i64 x, i32 count) { return x >> scalar::min(count, 63); }
 
+// The end of a step: the finite c + sum * 2^(top - 24), rounded.
+template <bool DropsFarAddend> CK_FN f32 add_aligned(f32 c, i64 sum, i32 top) {
+  const i32 c_exponent = scalar::max(exponent_of(c), -126);
+  const i32 grid = scalar::max(top, c_exponent);
+  const bool is_far = DropsFarAddend && c_exponent < grid - 25;
+  const i64 c_units = is_far ? 0 : __double2int_rd(c * wide_power_of_two(24 - grid));
+  // In units of 2^(grid - 32), of which 32 significant bits are kept.
+  i64 total = shift_down(sum * 256, grid - top) + c_units * 256;
+  const i32 leading = scalar::max(63 - __clzll(scalar::abs(total)) + grid - 32, -126);
+  const i32 dropped = scalar::max(leading - 31 - (grid - 32), 0);
+  total = total >> dropped << dropped;
+  const f32 result = f32(f64(total) * wide_power_of_two(grid - 32));
+  return bits(result) == 1u << 31 ? 0.0f : result;  // What underflows is +0.
+}
+
 // The rules as they are stated, for any input.
 template <int Sets, int Count>
 CK_FN f32 aligned_step(const factors<Count>& a, const factors<Count>& b, f32 c) {
@@ -68,17 +83,7 @@ CK_FN f32 aligned_step(const factors<Count>& a, const factors<Count>& b, f32 c) 
     for (int k = set; k < Count; k += Sets) units += __double2int_rz(f64(a[k]) * b[k] * to_units);
     sum += shift_down(units, top - largest[set]);
   }
-
-  const i32 c_exponent = scalar::max(exponent_of(c), -126);
-  const i32 grid = scalar::max(top, c_exponent);
-  const bool is_far = Sets == 2 && c_exponent < grid - 25;
-  const i64 c_units = is_far ? 0 : __double2int_rd(c * wide_power_of_two(24 - grid));
-  // In units of 2^(grid - 32), of which 32 significant bits are kept.
-  i64 total = shift_down(sum * 256, grid - top) + c_units * 256;
-  const i32 leading = scalar::max(63 - __clzll(scalar::abs(total)) + grid - 32, -126);
-  const i32 dropped = scalar::max(leading - 31 - (grid - 32), 0);
-  total = total >> dropped << dropped;
-  return f32(f64(total) * wide_power_of_two(grid - 32));
+  return add_aligned<Sets == 2>(c, sum, top);
 }
 
 // The range of exponents in which fp32 does the aligning, and no result is subnormal.

@@ -117,11 +117,16 @@ CK_FN C multiply(Arithmetic, const A& a, const B& b, const C& c) {
   return bitcast<C>(d);
 }
 
-// gfx942's narrow floats.
+// The aligned arithmetics. Saturates is MODE's FP16_OVFL bit.
 
-template <int Sets> struct aligned_sets {};
-using aligned_arithmetic = aligned_sets<1>;
-using aligned_pairs_arithmetic = aligned_sets<2>;
+template <int Sets, bool Saturates> struct aligned_sets {};
+template <bool Saturates> using aligned_arithmetic = aligned_sets<1, Saturates>;
+template <bool Saturates> using aligned_pairs_arithmetic = aligned_sets<2, Saturates>;
+
+template <bool Saturates> CK_FN f32 after_step(f32 x) {
+  if (!Saturates || is_finite(x)) return x;
+  return x != x ? 0.0f : from_bits(bits(x) - 1);
+}
 
 template <class Shape> struct aligned_panel {
   panel<Shape, f32> values;
@@ -154,8 +159,8 @@ template <class Shape, int Sets> CK_CALLED f32 careful_step(i32 a_line, i32 b_li
 // How many outputs a lane computes before it asks whether they were ordinary.
 constexpr int outputs_at_once = 8;
 
-template <class Shape, int Cbsz, int Abid, int Sets, class A, class B, class C>
-CK_FN C multiply(aligned_sets<Sets>, const A& a, const B& b, C c) {
+template <class Shape, int Cbsz, int Abid, int Sets, bool Saturates, class A, class B, class C>
+CK_FN C multiply(aligned_sets<Sets, Saturates>, const A& a, const B& b, C c) {
   constexpr bool may_be_tiny = 2 * format<element_of<A>>::least_exponent < lowest_ordinary;
   constexpr int group =
       Shape::outputs_per_block < outputs_at_once ? Shape::outputs_per_block : outputs_at_once;
@@ -181,7 +186,8 @@ CK_FN C multiply(aligned_sets<Sets>, const A& a, const B& b, C c) {
       if (__builtin_expect(seen.any(), 0)) {
 #pragma unroll
         for (int i = 0; i < group; ++i)
-          d[i] = careful_step<Shape, Sets>(a_line(i), b_line, k, at(c, first + i));
+          d[i] = after_step<Saturates>(
+              careful_step<Shape, Sets>(a_line(i), b_line, k, at(c, first + i)));
       }
 #pragma unroll
       for (int i = 0; i < group; ++i) set(c, first + i, d[i]);
@@ -226,7 +232,7 @@ template <class V> CK_FN V never_constant(const V& v) {
   template <int Cbsz, int Abid, int Blgp, class A, class B, class C>      \
   CK_FN C name(const A& a, const B& b, const C& c) {                      \
     using Shape = mfma_shape<side, depth, blocks, step, element_of<C>>;   \
-    return mfma<Shape, arithmetic##_arithmetic, Cbsz, Abid, Blgp>(        \
+    return mfma<Shape, arithmetic, Cbsz, Abid, Blgp>(                     \
         never_constant(a), never_constant(b), never_constant(c));         \
   }
 

@@ -19,6 +19,11 @@ enum class fp8_fnuz : u8 {};
 enum class bf8_fnuz : u8 {};
 enum class fp8_ocp : u8 {};
 enum class bf8_ocp : u8 {};
+enum class fp6 : u8 {};
+enum class bf6 : u8 {};
+enum class fp4 : u8 {};
+enum class e8m0 : u8 {};
+enum class pk_int4 : u8 {};
 
 template <bool, class A, class B> struct choose { using type = A; };
 template <class A, class B> struct choose<false, A, B> { using type = B; };

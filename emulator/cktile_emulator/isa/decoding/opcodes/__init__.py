@@ -5,7 +5,17 @@ from __future__ import annotations
 import functools
 
 from cktile_common.hardware.targets import Target
-from cktile_emulator.isa.decoding.opcodes import buffer, compare, flat, lds, packed, scalar, vector
+from cktile_emulator.isa.decoding.opcodes import (
+    buffer,
+    compare,
+    flat,
+    lds,
+    matrix,
+    packed,
+    scalar,
+    scaled_conversions,
+    vector,
+)
 from cktile_emulator.isa.decoding.opcodes.row import DECODED_TARGETS, SINCE_CDNA3, Opcode, Row
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 
@@ -17,9 +27,9 @@ _TABLES: dict[str, tuple[Row, ...]] = {
     "SOPP": scalar.SOPP,
     "VOP2": vector.VOP2,
     "VOP1": vector.VOP1,
-    "VOP3": vector.VOP3,
+    "VOP3": vector.VOP3 + scaled_conversions.VOP3,
     "VOPC": compare.VOPC,
-    "VOP3P": packed.VOP3P,
+    "VOP3P": packed.VOP3P + matrix.VOP3P,
     "DS": lds.DS,
     "SMEM": buffer.SMEM,
     "MUBUF": buffer.MUBUF,

@@ -31,7 +31,7 @@ class Row:
     order: tuple[int, ...] = ()
     """The sources to give to `via`, by number, if they are not its own in turn."""
     size: int = 0
-    """The bytes that a lane moves at one address; for a sparse matrix, those of its result."""
+    """The bytes that a lane moves at one address."""
     transposed_bits: int = 0
     """For a transposing load, the width of an element."""
     traits: Trait = Trait.NONE

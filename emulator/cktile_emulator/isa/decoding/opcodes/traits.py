@@ -85,6 +85,10 @@ class Trait(Flag):
     """`clamp` saturates its integer result."""
     MATRIX = auto()
     SPARSE_MATRIX = auto()
+    SCALED_MATRIX = auto()
+    SCALED_CONVERSION = auto()
+    SELECTS_RESULT_BYTE = auto()
+    """The two high bits of `op_sel` say which byte a scaled conversion writes."""
     NEGATES = auto()
     """A matrix instruction whose `blgp` bits negate its operands."""
 
