@@ -45,7 +45,7 @@ from cktile_common.hardware.dtypes import as_dtype
 from cktile_common.ir.nodes import Op, walk
 from cktile_common.ir.ops import evidence_of
 from cktile_common.runtime.launch import Backend
-from cktile_emulator.launch.backend import Emulator
+from cktile_emulator.launch.backend import Emulator, MachineBackend
 
 _MOST_LOCATED_OUTPUTS = 2
 _MOST_SEARCHED_BLOCKS = 4
@@ -212,6 +212,14 @@ class Comparer:
                 f"of the approximate {', '.join(sorted(errors))}"
             )
         atomics = float_atomics(self._kernel)
+        if self._differences and (schedules := self._schedules()):
+            # That the order shows is the very answer that is asked for, so nothing hides it.
+            self._notes.append(
+                f"the first ran with schedule={schedules[0]!r} and the second with "
+                f"schedule={schedules[1]!r}, so the result depends on the order of "
+                + ("its float atomics" if atomics else "blocks, waves or atomics")
+            )
+            return
         added = {op.result.dtype for op in atomics if touches_global(op)}
         for each in self._differing_outputs():
             if as_dtype(tensors[each.name].dtype) in added:
@@ -223,6 +231,13 @@ class Comparer:
                 "float atomics on LDS add in any order and get no tolerance: compare on inputs "
                 "whose sums are exact"
             )
+
+    def _schedules(self) -> tuple[str | int, str | int] | None:
+        """Of the two sides, if they are one emulator under two schedules."""
+        a, b = self._a.backend, self._b.backend
+        if not isinstance(a, MachineBackend) or not isinstance(b, MachineBackend):
+            return None
+        return (a.schedule, b.schedule) if a.name == b.name and a.schedule != b.schedule else None
 
     @property
     def _helper(self) -> Side:
@@ -254,6 +269,8 @@ class Comparer:
             self._locate()
             return None
         stores = self._locate()
+        if self._schedules():  # No op is to blame.
+            return None
         if not have_same_ops(self._kernel, second.launch.kernel):
             self._notes.append("the two targets run different ops, which cannot be matched up")
             return None

@@ -6,7 +6,7 @@ that the host has not waited for are kept, and each new one is held against them
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -30,8 +30,8 @@ class Footprint:
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
     """Runs of bytes, which rise and do not overlap."""
-    sites: NDArray[np.object_] | None = None
-    """For a kernel, the instruction that made each run."""
+    sites: Sequence[Site | None] | None = None
+    """For a kernel, the instruction that made each run, unless there are too many runs."""
 
 
 @dataclass(frozen=True)

@@ -48,12 +48,13 @@ from cktile_emulator.native import (
 )
 from cktile_emulator.numerics.casts import widen
 
-_UNWRITTEN = (1 << Taint.UNWRITTEN_REGISTER) | (1 << Taint.UNWRITTEN_LDS)
+_UNWRITTEN_IN_BLOCK = (1 << Taint.UNWRITTEN_REGISTER) | (1 << Taint.UNWRITTEN_LDS)
+_UNWRITTEN = _UNWRITTEN_IN_BLOCK | (1 << Taint.UNWRITTEN_GLOBAL)
 _REPORTED = {
     Use.ADDRESS: _UNWRITTEN | (1 << Taint.OVERFLOW) | (1 << Taint.DOUBTFUL),
     Use.BUFFER_SIZE: _UNWRITTEN | (1 << Taint.OVERFLOW) | (1 << Taint.DOUBTFUL),
     Use.BRANCH: _UNWRITTEN | (1 << Taint.DOUBTFUL),
-    Use.LDS_STORE: _UNWRITTEN,
+    Use.LDS_STORE: _UNWRITTEN_IN_BLOCK,  # A padded tile passes through LDS before it is masked.
     Use.GLOBAL_STORE: _UNWRITTEN | (1 << Taint.NON_FINITE) | (1 << Taint.DELIBERATE_INFINITY),
 }
 
@@ -135,8 +136,9 @@ def move_lds_taints(
                 in_register = wave.taint(lane_of(u32, registers, byte >> 2)) + lane * u32.size
                 held = load(u32, in_register)
                 with if_else(stores) as (storing, loading):
-                    with storing:  # An unwritten value has been reported at this store already.
-                        is_kept = ((held & bit) != 0) & (kind_of(held) < Taint.UNWRITTEN_REGISTER)
+                    with storing:  # What has been reported at this store goes no further.
+                        is_reported = ((_UNWRITTEN_IN_BLOCK >> kind_of(held)) & 1) != 0
+                        is_kept = ((held & bit) != 0) & ~is_reported
                         store(in_lds, select(is_kept, held, 0))
                     with loading:
                         written = load(u8, worker.lds_written + (address >> 3)).to(u64)

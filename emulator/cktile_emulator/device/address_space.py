@@ -185,6 +185,11 @@ class AddressSpace:
         holders = (pair for pair in candidates if element_at(pair[0].array, pair[1]) is not None)
         return next(holders, candidates[0] if candidates else None)
 
+    @property
+    def may_have_unwritten(self) -> bool:
+        in_device = self.memory is not None and self.memory.may_have_unwritten
+        return in_device or any(extent.grain for extent in self.extents)
+
     def allocation_near(self, address: int) -> Allocation | None:
         """The allocation, live or freed, that an address is in or has run out of."""
         return self.memory.near(address) if self.memory else None

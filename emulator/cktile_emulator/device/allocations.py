@@ -68,6 +68,7 @@ class Allocation:
             is_watched=kind is not MemoryKind.RUNTIME and data.flags.writeable,
             cell=MAX_ACCESS_BYTES,
             is_dense=True,
+            is_lasting=True,
             generation=_FIRST_GENERATION,
         )
         self.region: Any = Region.host(

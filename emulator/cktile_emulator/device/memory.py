@@ -39,6 +39,7 @@ class Memory:
         self, capacity: int, placement: Placement = "aligned", shared: bool = False
     ) -> None:
         self.capacity, self.used = capacity, 0
+        self.may_have_unwritten = False
         self.table: RegionTable[Allocation] = RegionTable()
         self._placement, self._backing = placement, Backing(shared)
         self._live: dict[int, tuple[Allocation, Piece | None]] = {}
@@ -116,6 +117,7 @@ class Memory:
     def _add(self, allocation: Allocation, first: int, last: int, piece: Piece | None) -> None:
         allocation.region.first, allocation.region.last = first, last
         self._live[allocation.region.extent] = allocation, piece
+        self.may_have_unwritten |= bool(allocation.extent.written or allocation.extent.grain)
         self.table.add(allocation.region, allocation)
 
     def allocate(

@@ -38,6 +38,8 @@ class Extent(Record):
     grain = Field()
     """If not 0, aligned groups of so many bytes are unwritten while they hold `pattern`."""
 
+    is_lasting = Field()
+    """Whether it is an allocation's, which other launches can reach too."""
     is_touched = Field()
     next_touched = Field()
     """The extents that a launch has reached form a list."""

@@ -14,7 +14,7 @@ from cktile_emulator.machine.program import Site
 from cktile_emulator.machine.state import Action
 from cktile_emulator.machine.taints import Taint, Use
 
-_UNORDERED = (Fault.LDS_RACE, Fault.PENDING_LDS, Fault.PENDING_REGISTER)
+_UNORDERED = (Fault.LDS_RACE, Fault.PENDING_LDS, Fault.PENDING_REGISTER, Fault.GLOBAL_RACE)
 _OUTSIDE = (Fault.OUTSIDE_ARGUMENT, Fault.OUTSIDE_LDS, Fault.OUTSIDE_SCRATCH)
 
 
@@ -67,7 +67,10 @@ class Causes:
         values, here = _values(event), event.here.site
         if event.fault == Fault.TAINTED_USE:
             # A read that comes too early finds nothing there. The missing order is the fault.
-            return values["kind"] == Taint.UNWRITTEN_LDS and event.other.site in self._unordered
+            is_from_memory = values["kind"] in (Taint.UNWRITTEN_LDS, Taint.UNWRITTEN_GLOBAL)
+            return is_from_memory and event.other.site in self._unordered
+        if event.fault == Fault.UNWRITTEN_READ:
+            return here in self._unordered
         if event.fault == Fault.UNNAMED_LDS_RACE:
             return bool(self._at[Fault.LDS_RACE])
         if event.fault in _OUTSIDE:  # An address that is still loading points nowhere.

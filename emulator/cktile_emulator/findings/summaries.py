@@ -82,9 +82,11 @@ def unwritten_outputs(
     is_foreign: bool,
 ) -> tuple[Finding, ...]:
     """Workspaces are left out: `ck.empty`, and what foreign code is given more of than it needs."""
-    findings = []
+    findings, allocations = [], {id(binding.within) for binding in space.bindings}
     for index, binding in enumerate(space.bindings):
         size = binding.array.size
+        if id(binding.array) in allocations and binding.within is None:
+            continue  # It was given only as what lies around a view.
         # A sparse buffer has holes by design.
         if not binding.is_writable or binding.is_sparse or binding.filling or not size:
             continue

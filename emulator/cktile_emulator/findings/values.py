@@ -16,6 +16,7 @@ _USES = {
     Use.LDS_STORE: "a store to LDS",
     Use.GLOBAL_STORE: "a store",
 }
+_WRITE_FIRST = "write it first, or clear it: fresh device memory does not start as zeros"
 _FORMS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
@@ -55,6 +56,14 @@ class ValueExplainer(Scene):
         fix = "keep the index in 32 bits" if is_narrow else Cure("widen", site=source)
         return self.finding("overflow", message, fix, accesses, exact=exact, wrapped=wrapped)
 
+    def unwritten_read(self, address: int) -> Finding:
+        place = self.in_global(address)
+        is_atomic = "atomic" in self.site(self.event.here).operation
+        role = "atomic" if is_atomic else "read"
+        message = f"{role} of {place.text}, which was never written"
+        accesses = [self.access(self.event.here, role)]
+        return self.finding("uninitialized", message, _WRITE_FIRST, accesses, place)
+
     def tainted_use(self, kind: int, use: int, first: int, second: int) -> Finding:
         if kind == Taint.OVERFLOW:
             return self.doubtful_use(use, first, second)
@@ -71,6 +80,10 @@ class ValueExplainer(Scene):
             message = f"a value from {place.text}, which was never written, reaches {reached}"
             fix = Cure("write_lds_first")
             return self.finding("uninitialized", message, fix, (sink, origin), place)
+        if kind == Taint.UNWRITTEN_GLOBAL:
+            place = self.in_global(first)
+            message = f"a value from {place.text}, which was never written, reaches {reached}"
+            return self.finding("uninitialized", message, _WRITE_FIRST, (sink, origin), place)
         name = f"'{source.message}'" if source.message else "a variable or tile"
         message = f"a value from {name}, which was never written, reaches {reached}"
         fix = Cure("initialize")

@@ -16,7 +16,9 @@ from cktile_common.code_object import KernelCode, read_code_object
 from cktile_common.hardware.mfma import Evidence
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import Finding, LineCounters
+from cktile_emulator.checks.stream_races import Footprint
 from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.allocations import Allocation
 from cktile_emulator.device.bindings import Binding
 from cktile_emulator.device.memory import Memory
 from cktile_emulator.device.modules import Module
@@ -50,6 +52,7 @@ class Dispatch:
     """Values for hidden arguments, by their names without `hidden_`."""
     is_foreign: bool = True
     count_lines: bool = True
+    keeps_footprints: bool = False
 
     @property
     def lds_bytes(self) -> int:
@@ -61,6 +64,7 @@ class Result:
     findings: tuple[Finding, ...]
     counters: tuple[LineCounters, ...]
     evidence: dict[str, Evidence]
+    footprints: tuple[tuple[Allocation, Footprint], ...] = ()
 
 
 class _Refuser:
@@ -159,6 +163,12 @@ def execute(dispatch: Dispatch, memory: Memory, options: Options) -> Result:
         host=_Refuser(),
         is_foreign=dispatch.is_foreign,
         count_lines=dispatch.count_lines,
+        keeps_footprints=dispatch.keeps_footprints,
     )
     findings = filter(_concerns_the_author, outcome.findings)
-    return Result(tuple(map(_with_instruction, findings)), outcome.counters, translation.evidence)
+    return Result(
+        tuple(map(_with_instruction, findings)),
+        outcome.counters,
+        translation.evidence,
+        outcome.footprints,
+    )

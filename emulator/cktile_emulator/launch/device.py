@@ -240,8 +240,9 @@ class Device:
             hidden or {},
             is_foreign,
             count_lines,
+            keeps_footprints=self.streams.can_overlap,
         )
         with self.lock:
             result = execute(dispatch, self.memory, options or self.options)
-            races = self._races(self.streams.enqueue(name, stream, at), ())
+            races = self._races(self.streams.enqueue(name, stream, at), result.footprints)
         return dataclasses.replace(result, findings=(*races, *result.findings)) if races else result

@@ -16,9 +16,13 @@ from cktile_common.base.errors import BackendError, CheckWarning
 from cktile_common.base.source import user_stack_level
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import CheckError, Finding, LineCounters, Run
+from cktile_emulator.checks.footprints import mark_footprint, take_footprints
 from cktile_emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore_memory
 from cktile_emulator.checks.shadows import Shadows
+from cktile_emulator.checks.stream_races import Footprint
+from cktile_emulator.checks.unwritten import check_written
 from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.allocations import Allocation
 from cktile_emulator.device.pages import Pages, has_room_for
 from cktile_emulator.findings.deadlock import Stall, deadlock
 from cktile_emulator.findings.explain import explain
@@ -55,6 +59,7 @@ class Host(Protocol):
 class Outcome:
     findings: tuple[Finding, ...]
     counters: tuple[LineCounters, ...]
+    footprints: tuple[tuple[Allocation, Footprint], ...]
 
 
 def _usable_cores() -> int:
@@ -74,6 +79,7 @@ class _Pass:
     presets: Mapping[int, int]
     host: Host | None
     threads: int
+    keeps_footprints: bool
 
     def __post_init__(self) -> None:
         self.selection = self.options.chosen_blocks(self.grid)
@@ -86,6 +92,10 @@ class _Pass:
         self.threads = min(self.threads, dispatch.blocks)
         self.unwatched: list[str] = []
         if self.options.checks:
+            if self.space.may_have_unwritten:
+                dispatch.check_written = check_written.address
+            if self.keeps_footprints:
+                dispatch.mark_footprint = mark_footprint.address
             wanted = 8 * EXACT_ACCESSORS + 4 * dispatch.blocks * self.program.waves
             dispatch.accessor_capacity = min(wanted, MAX_ACCESSORS)
             self._accessors = Pages(dispatch.accessor_capacity * Accessor.SIZE)
@@ -173,6 +183,8 @@ class _Pass:
                 with interrupts_deferred():
                     helper.join()
             self.space.collect_touched(dispatch.touched)
+            reached = self.space.touched_allocations() if self.keeps_footprints else ()
+            self.footprints = tuple(take_footprints(reached, self.program.code.sites))
             if self.options.checks:
                 self.shadows.detach()
         if self._failure:
@@ -228,12 +240,15 @@ def run_program(
     host: Host | None = None,
     is_foreign: bool = False,
     count_lines: bool = True,
+    keeps_footprints: bool = False,
 ) -> Outcome:
     """`presets` fills vector registers, which the code must not write, for the whole launch.
 
     Foreign code was not written with cktile. Counting by line has to read its line tables.
     """
-    start = functools.partial(_Pass, program, space, grid, options, presets or {}, host)
+    start = functools.partial(
+        _Pass, program, space, grid, options, presets or {}, host, keeps_footprints=keeps_footprints
+    )
     attempt = start(threads=_threads_for(program, space, options))
     attempt.run()
     events = attempt.events()
@@ -270,7 +285,7 @@ def run_program(
             )
     for worker in attempt.workers:
         worker.give_back()
-    return Outcome(options.wanted(findings), counters)
+    return Outcome(options.wanted(findings), counters, attempt.footprints)
 
 
 def raise_on_error(run: Run, options: Options) -> Run:

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.checks import global_races, lds_log, lds_patterns, lds_races, tracking, usage
+from cktile_emulator.checks import (
+    global_races,
+    lds_log,
+    lds_patterns,
+    lds_races,
+    tracking,
+    unwritten,
+    usage,
+)
 from cktile_emulator.device.pages import Layout, Pages
 from cktile_emulator.launch.options import Options
 from cktile_emulator.machine import addressing, counters, dword_atomics, events, state
@@ -41,6 +49,7 @@ _CHECKS = {
     "check_use": tracking.check_use,
     "move_lds_taints": tracking.move_lds_taints,
     "check_lds_update": tracking.check_lds_update,
+    "taint_unwritten": unwritten.taint_unwritten,
 }
 _IDLE_WORKERS = 8
 _idle: list[HostWorker] = []

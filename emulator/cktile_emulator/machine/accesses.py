@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.machine.addressing import require_written
 from cktile_emulator.machine.dword_atomics import put_back_tail
 from cktile_emulator.machine.events import require_all_lanes
 from cktile_emulator.machine.handlers import Instruction, handler
@@ -113,6 +114,9 @@ def atomic_update(
     if access.is_dword_atomic:
         put_back_tail(wave)
     access.moved = lanes
+    if needs_old and space in (Space.GLOBAL, Space.BUFFER):
+        require_written(wave, size)
+        worker.unwritten_lanes = 0
     if access.is_lds:
         unwritten = access.trace_lds(lanes)
         with if_((unwritten != 0) & (worker.tracks_values != 0) & needs_old, likely=False):

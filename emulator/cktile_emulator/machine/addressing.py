@@ -14,6 +14,7 @@ from cktile_emulator.native import (
     Vec,
     atomic,
     boolean,
+    call,
     f64,
     for_range,
     i64,
@@ -27,6 +28,7 @@ from cktile_emulator.native import (
     store,
     table,
     u8,
+    u32,
     u64,
 )
 
@@ -107,12 +109,23 @@ def _note_touch(dispatch: Dispatch, extent: Extent) -> None:
             extent.next_touched = atomic("xchg", dispatch.address_of("touched"), extent.address)
 
 
+def require_written(wave: Wave, size: Vec | int) -> None:
+    """After a read whose value no taint can follow. Some of its bytes may be padding."""
+    worker = wave.worker
+    with if_(worker.unwritten_lanes != 0, likely=False):
+        lane = first_lane(worker.unwritten_lanes)
+        with if_(lane_of(u32, worker.unwritten_bytes, lane).to(u64) == (u64(1) << size) - 1):
+            address = lane_of(u64, worker.unwritten_addresses, lane)
+            report(wave, Fault.UNWRITTEN_READ, lane, address=address)
+
+
 @service
 def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     """Replace `worker.addresses` by the host's in `lanes`. Gives those that may go ahead."""
     worker = wave.worker
     dispatch = Dispatch(worker.dispatch)
     left, allowed, territory = Local(lanes), Local(u64(0)), Territory(dispatch)
+    worker.unwritten_lanes = 0
     fallen = Local(u64(0))  # The lanes that have missed a region, and are to try its fallback.
     with loop() as this:
         this.break_if(left.get() == 0)
@@ -164,6 +177,11 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             wave.service("count_global", inside.get(), size)
             extent = Extent(region.extent)
             _note_touch(dispatch, extent)
+            access = wave.address, region.address, inside.get(), size, action
+            with if_((dispatch.check_written != 0) & ((extent.written | extent.grain) != 0)):
+                call(dispatch.check_written, u64, *access)
+            with if_((dispatch.mark_footprint != 0) & (extent.is_lasting != 0), likely=False):
+                call(dispatch.mark_footprint, u64, *access)
             with if_(extent.is_watched != 0):
                 wave.service("trace_global", region.address, inside.get(), size, action)
         with if_((worker.services.note_access != 0) & (inside.get() != 0), likely=False):

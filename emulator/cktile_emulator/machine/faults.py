@@ -49,6 +49,7 @@ class Fault(IntEnum):
 
     USE_AFTER_FREE = 40, ("address", "size")
     OUTSIDE_VIEW = 41, ("address", "size"), "warning"
+    UNWRITTEN_READ = 42, ("address",)
 
     DOUBTFUL_USE = 50, ("use", "first", "second"), "warning"
 

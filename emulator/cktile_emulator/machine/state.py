@@ -125,6 +125,9 @@ class Dispatch(Record):
     """A `RegionIndex` each: the launch's own arrays, and what the device holds, or 0."""
     touched = Field()
     """The first of the `Extent`s that the launch has reached."""
+    check_written = Field()
+    mark_footprint = Field()
+    """The addresses of these routines, if the launch needs them."""
     accessors = Field()
     """The `Accessor`s that shadow cells refer to."""
     accessor_count = Field()
@@ -235,6 +238,7 @@ class Services(Record):
     check_use = Field()
     move_lds_taints = Field()
     check_lds_update = Field()
+    taint_unwritten = Field()
     note_access = Field()
     """0 unless the kernel has atomics."""
 
@@ -336,6 +340,11 @@ class Worker(Record):
     """Of the access in progress: virtual, then the host's."""
     offsets = Area(u64, WAVE_SIZE)
     lds_addresses = Area(u32, WAVE_SIZE)
+    unwritten_lanes = Field()
+    """The lanes of a global access that found bytes which nothing has written."""
+    unwritten_bytes = Area(u32, WAVE_SIZE)
+    unwritten_addresses = Area(u64, WAVE_SIZE)
+    """For each of those lanes: a bit for each such byte, and the address of the first."""
     staging = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
     """Its data, lane after lane, `staging_stride` bytes apart."""
     staging_stride = Field()

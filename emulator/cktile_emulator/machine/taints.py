@@ -33,6 +33,7 @@ class Taint(IntEnum):
     OVERFLOW = 4
     UNWRITTEN_REGISTER = 5
     UNWRITTEN_LDS = 6
+    UNWRITTEN_GLOBAL = 7
 
 
 class Use(IntEnum):

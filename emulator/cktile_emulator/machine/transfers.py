@@ -253,9 +253,12 @@ class Transfer:
         with if_(worker.tracking != 0, likely=False):
             for register in registers:
                 store_lanes(wave.taint(register), REGISTER(0), lanes)
+        operands = self.instruction.operands + (1 + self.space.address_words) * u32.size
+        if self.space in (Space.GLOBAL, Space.BUFFER):
+            with if_(worker.unwritten_lanes != 0, likely=False):
+                wave.service("taint_unwritten", self.size, operands)
         if self.is_lds:
             with if_(((unwritten | worker.lds_is_tainted) != 0) & (worker.tracks_values != 0)):
-                operands = self.instruction.operands + (1 + self.space.address_words) * u32.size
                 arguments = self.moved, self.size, self.action, operands, unwritten
                 wave.service("move_lds_taints", *arguments)
 

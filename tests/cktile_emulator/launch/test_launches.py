@@ -95,6 +95,12 @@ def test_only_chosen_blocks_run():
         dict(blocks=["a"]),
         dict(checks="no"),
         dict(progress=3),
+        dict(schedule="random"),
+        dict(schedule=True),
+        dict(resident_blocks=0),
+        dict(placement="across"),
+        dict(ignore=["lds_race"]),
+        dict(ignore=3),
         dict(nan_origin=True, checks=False),
     ],
 )

@@ -75,8 +75,10 @@ def split_sum(x: ck.Tensor, total: ck.Tensor):
 
 
 def test_a_crosscheck_of_two_schedules_shows_a_sum_that_depends_on_order():
-    def agree(*terms):
+    def crosscheck(*terms):
         call = split_sum.bind(np.float32(terms), np.zeros(1, np.float32), grid=3)
-        return ck.crosscheck(call, ck.Emulator(), ck.Emulator(schedule="reverse")).exact
+        return ck.crosscheck(call, ck.Emulator(), ck.Emulator(schedule="reverse"))
 
-    assert agree(1, 2, 3) and not agree(1e8, -1e8, 1)
+    assert crosscheck(1, 2, 3).exact
+    result = crosscheck(1e8, -1e8, 1)
+    assert not result.equal and "depends on the order of its float atomics" in str(result)

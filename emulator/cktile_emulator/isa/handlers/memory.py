@@ -5,7 +5,7 @@ from __future__ import annotations
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.isa.decoding.instruction import SCALAR_CODES
 from cktile_emulator.isa.handlers.places import FIRST_PENDING_SLOT, read_scalar, write_scalar
-from cktile_emulator.machine.addressing import Territory
+from cktile_emulator.machine.addressing import Territory, require_written
 from cktile_emulator.machine.counters import POISON, issue, report_pending
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
@@ -124,6 +124,7 @@ def scalar_load(
                 allowed = wave.service("resolve_global", 1, size, Action.READ)
             with if_(allowed != 0):
                 copy_bytes(register, load(u64, worker.addresses), size)
+                require_written(wave, size)
 
 
 @handler

@@ -1,0 +1,106 @@
+"""Reads of global memory that nothing has written.
+
+An allocation has a flag for each byte. A host array from `ck.empty` has none, and is unwritten
+where it still holds its pattern. Either way a load only taints its result: padding that is read
+and thrown away is no fault.
+"""
+
+from __future__ import annotations
+
+from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_emulator.device.regions import Extent, Region
+from cktile_emulator.machine.handlers import service
+from cktile_emulator.machine.lanes import lane_of, store_lanes
+from cktile_emulator.machine.state import Action, Wave
+from cktile_emulator.machine.taints import ALL_BYTES, Taint, new_taints, on_bytes
+from cktile_emulator.native import Vec, for_range, load, u8, u32, u64
+from cktile_emulator.native.logic import items, logic, lowest_bit, set_bits
+
+
+def next_run(offsets: int, lanes: int, size: int) -> tuple[int, int, int]:
+    """The first lanes whose accesses adjoin: their offset, their bytes, and the rest."""
+    start: int = items(u64, offsets)[lowest_bit(lanes)]
+    end = start
+    while lanes and items(u64, offsets)[lowest_bit(lanes)] == end:
+        end += size
+        lanes &= lanes - 1
+    return start, end - start, lanes
+
+
+def _holds_pattern(extent: Extent, offset: int) -> bool:
+    """Whether the whole group around a byte does. One that the array's end cuts short does not."""
+    group = (extent.memory + offset) & -extent.grain
+    if group < extent.memory or group + extent.grain > extent.memory + extent.size:
+        return False
+    for address in range(group, group + extent.grain):
+        if items(u8, address)[0] != (extent.pattern >> (8 * (address & 7))) & 0xFF:
+            return False
+    return True
+
+
+def _is_unwritten(extent: Extent, offset: int) -> bool:
+    if extent.written:
+        return items(u8, extent.written)[offset] == 0
+    return _holds_pattern(extent, offset)
+
+
+def _has_unwritten(extent: Extent, start: int, length: int) -> bool:
+    if extent.written:
+        flags, lowest = extent.written + start, 1
+        for index in range(length):  # With no early exit, it compiles to vectors.
+            lowest = min(lowest, items(u8, flags)[index])
+        return lowest == 0
+    offset, step = start, extent.grain
+    while offset < start + length:
+        if _holds_pattern(extent, offset):
+            return True
+        offset += step
+    return _holds_pattern(extent, start + length - 1)
+
+
+def _mark_written(flags: int, length: int, generation: int) -> None:
+    for index in range(length):
+        flag = items(u8, flags)[index]
+        items(u8, flags)[index] = flag if flag else generation
+
+
+def _find_unwritten(wave: Wave, region: Region, lanes: int, size: int, action: int) -> None:
+    worker, extent = wave.worker, Extent(region.extent)
+    for lane in set_bits(lanes):
+        offset, unwritten = items(u64, worker.offsets)[lane], 0
+        for byte in range(size):
+            if _is_unwritten(extent, region.extent_offset + offset + byte):
+                unwritten |= 1 << byte
+        # An atomic on half a dword takes the other half along, whatever that holds.
+        if unwritten == (1 << size) - 1 or (unwritten and action == Action.READ):
+            worker.unwritten_lanes |= 1 << lane
+            items(u32, worker.unwritten_bytes)[lane] = unwritten
+            first = region.start + offset + lowest_bit(unwritten)
+            items(u64, worker.unwritten_addresses)[lane] = first
+        worker.checking_steps += size
+
+
+@logic
+def check_written(wave: Wave, region: Region, lanes: int, size: int, action: int) -> None:
+    """For the access at `worker.offsets`. What it finds goes in `worker.unwritten_lanes`."""
+    extent = Extent(region.extent)
+    while lanes:
+        start, length, rest = next_run(wave.worker.offsets, lanes, size)
+        start += region.extent_offset
+        if action != Action.WRITE and _has_unwritten(extent, start, length):
+            _find_unwritten(wave, region, lanes & ~rest, size, action)
+        if action != Action.READ and extent.written:
+            _mark_written(extent.written + start, length, extent.generation)
+        lanes = rest
+
+
+@service
+def taint_unwritten(wave: Wave, size: Vec, registers: Vec) -> None:
+    """`registers` points at the numbers of those that a load has just filled."""
+    worker = wave.worker
+    addresses = load(u64[WAVE_SIZE], worker.unwritten_addresses)
+    fresh = new_taints(wave, Taint.UNWRITTEN_GLOBAL, addresses)
+    with for_range((size + 3) // 4) as index:
+        bytes_ = (load(u32[WAVE_SIZE], worker.unwritten_bytes) >> (4 * index).to(u32)) & ALL_BYTES
+        taints = wave.taint(lane_of(u32, registers, index))
+        store_lanes(taints, on_bytes(fresh, bytes_), worker.unwritten_lanes)
