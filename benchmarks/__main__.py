@@ -26,6 +26,8 @@ SECTIONS = (
     "latency",
     "memory",
     "scaling",
+    "device",
+    "first_release",
     "triton_driver",
     "peers",
     "cuda",
