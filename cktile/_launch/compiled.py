@@ -28,7 +28,6 @@ class CompiledEmulator(MachineBackend):
 
     def execute(self, launch: Launch) -> Run:
         # These load LLVM and the compiler, which `import cktile` must not.
-        from cktile_common.ir.provenance import written_parameters
         from cktile_common.runtime.arguments import sparse_buffer
         from cktile_common.runtime.device_abi import (
             DebugLog,
@@ -43,8 +42,7 @@ class CompiledEmulator(MachineBackend):
         from cktile_emulator.launch.lowered import bind_arguments
         from cktile_hip.amd.compilers import code_object
 
-        kernel, written = launch.kernel, written_parameters(launch.kernel)
-        tensors = bind_arguments(launch, written)
+        kernel, tensors = launch.kernel, bind_arguments(launch)
         bindings, log = list(tensors.values()), DebugLog.for_launch(launch)
         if log:
             records = sparse_buffer(log.nbytes, np.uint8)

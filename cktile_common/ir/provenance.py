@@ -6,6 +6,7 @@ import functools
 
 from cktile_common.hardware import dtypes as dt
 from cktile_common.ir.nodes import Kernel, Op, walk
+from cktile_common.ir.ops import OPS, RAW_LOADS
 
 _WRITERS = (
     *("global_store", "global_atomic", "global_atomic_store", "global_atomic_cas"),
@@ -33,3 +34,25 @@ def written_parameters(kernel: Kernel) -> tuple[int, ...]:
             pending += [*op.operands, *stored_in.get(op, ())]
     slots = (kernel.slots[op.attrs["slot"]] for op in reached if op.name == "parameter")
     return tuple(sorted({slot.parameter for slot in slots if slot.is_address}))
+
+
+@functools.lru_cache(maxsize=256)
+def follows_pointers(kernel: Kernel) -> bool:
+    """Whether some global address is computed from no tensor's, as one from a table is."""
+    users: dict[Op, list[Op]] = {}
+    addresses, pending = [], []
+    for op in walk(kernel.body):
+        if OPS[op.name].effect == "memory":
+            if not op.name.startswith("lds_"):
+                addresses.append(op.operands[int(op.name in RAW_LOADS)])
+        elif op.name == "parameter" and kernel.slots[op.attrs["slot"]].is_address:
+            pending.append(op)
+        else:
+            for operand in op.operands:
+                users.setdefault(operand, []).append(op.operands[0] if op.name == "write" else op)
+    from_tensors: set[Op] = set()
+    while pending:
+        if (op := pending.pop()) not in from_tensors:
+            from_tensors.add(op)
+            pending += users.get(op, ())
+    return not from_tensors.issuperset(addresses)

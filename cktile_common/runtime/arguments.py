@@ -137,12 +137,14 @@ def address_of(array: Array) -> int:
     """Where element (0, ..., 0) lies, on the host or on its device."""
     if isinstance(array, DeviceArray):
         return array.address
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 def byte_bounds(array: Array) -> tuple[int, int]:
     """The lowest address of the array, and one past its highest."""
     low = high = address_of(array)
+    if isinstance(array, np.ndarray) and array.flags.forc:
+        return low, low + array.nbytes
     if array.size == 0:
         return low, high
     for length, stride in zip(array.shape, array.strides, strict=True):

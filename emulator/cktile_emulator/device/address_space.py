@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cktile_common.base.errors import KernelError
-from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT
+from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT, MAX_ACCESS_BYTES
 from cktile_common.runtime import arguments
 from cktile_common.runtime.arguments import address_of, byte_bounds, host_allocations
 from cktile_emulator.device.allocations import Allocation, MemoryKind
@@ -40,7 +41,7 @@ class AddressSpace:
     """Each array has device addresses far from all others, where only its elements exist.
 
     It is placed as a device would place a copy of it: at a multiple of 256 bytes, together with any
-    that it overlaps. It can be reached by its host address too, as from a table of pointers.
+    that it overlaps. `by_host_address` lets a table of pointers reach it too.
     The first `own` bindings are the runtime's: their addresses depend on nothing but their order.
     """
 
@@ -50,6 +51,7 @@ class AddressSpace:
         memory: Memory | None = None,
         placement: Placement = "aligned",
         own: int = 0,
+        by_host_address: bool = True,
     ) -> None:
         self.bindings, self.memory, self.own = tuple(bindings), memory, own
         self.groups = host_allocations([binding.whole for binding in bindings])
@@ -73,7 +75,7 @@ class AddressSpace:
             for index in group.members:
                 self._place(index, group, self.extents[-1])
         for group, allocation in zip(self.groups, registered, strict=True):
-            if group.members[0] >= own and group.nbytes and not allocation:
+            if by_host_address and group.members[0] >= own and group.nbytes and not allocation:
                 self._add_host_addresses(group)
 
     def _registered_around(self, group: arguments.Allocation) -> Allocation | None:
@@ -83,14 +85,17 @@ class AddressSpace:
 
     def _new_extent(self, group: arguments.Allocation) -> Any:
         members = [self.bindings[index] for index in group.members]
-        extent = Extent.host(memory=group.start, size=group.nbytes, is_dense=True)
-        extent.cell = min(member.array.itemsize for member in members)
+        size = group.nbytes
+        extent = Extent.host(memory=group.start, size=size, is_dense=True, cell=MAX_ACCESS_BYTES)
         for member in members:
-            while (byte_bounds(member.array)[0] - group.start) % extent.cell:
-                extent.cell //= 2
-            extent.is_watched |= member.is_writable
-            fills = member.array.flags.forc and member.array.nbytes == group.nbytes
-            extent.is_dense &= fills and not member.is_sparse
+            array = member.array
+            fills = array.flags.forc and array.nbytes == size
+            offset = 0 if fills else byte_bounds(array)[0] - group.start
+            extent.cell = math.gcd(extent.cell, array.itemsize, offset)
+            if member.is_writable:
+                extent.is_watched = True
+            if not fills or member.is_sparse:
+                extent.is_dense = False
             if filling := member.filling:
                 extent.pattern, extent.grain = filling.pattern, max(extent.grain, filling.grain)
         return extent
@@ -110,8 +115,11 @@ class AddressSpace:
 
     def _place(self, index: int, group: arguments.Allocation, extent: Any) -> None:
         binding = self.bindings[index]
-        low, high = byte_bounds(binding.array)
+        array, is_contiguous = binding.array, binding.array.flags.forc
+        low, high = byte_bounds(array)
         bottom, top = (low, high) if binding.within is None else byte_bounds(binding.within)
+        if high > low and not bottom <= low < high <= top:
+            raise KernelError(f"{binding.name} does not lie in the allocation that it is a view of")
         if top - bottom > MAX_REGION_BYTES:
             raise KernelError(
                 f"{binding.name} spans {top - bottom} bytes; the emulator's limit is "
@@ -132,10 +140,10 @@ class AddressSpace:
             first=first,
             last=last,
         )
-        self._addresses[index] = region.start + address_of(binding.array) - low
-        if top - bottom > (binding.array.nbytes if binding.array.flags.forc else 0):
+        self._addresses[index] = region.start + (0 if is_contiguous else address_of(array) - low)
+        if binding.within is not None and top - bottom > array.nbytes * is_contiguous:
             self._surround(index, bottom, top)
-        if not binding.array.flags.forc and binding.array.size:
+        if not is_contiguous and array.size:
             region.run, levels = gaps_of(binding)
             region.gap_levels = len(levels)
             for level, (stride, length) in enumerate(levels):
@@ -143,9 +151,7 @@ class AddressSpace:
         self.table.add(region, (index,))
 
     def _surround(self, index: int, bottom: int, top: int) -> None:
-        """Let an access that leaves the view fall into any allocation around it."""
-        if self.bindings[index].within is None:
-            return
+        """Let an access that leaves the view fall into the allocation around it."""
         view = self.regions[index]
         below = view.memory - bottom
         around = _moved(view, view.start - below)

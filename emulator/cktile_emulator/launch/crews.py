@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+from array import array
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ class Crew:
         self._program, self._launch = program, (dispatch, options, presets)
         self.record = record = state.Scheduler.host(dispatch=ctypes.addressof(dispatch), capacity=1)
         self._workers: dict[int, HostWorker] = {}
-        self._addresses = np.zeros(1, np.uint64)
+        self._addresses = array("Q")
         self.is_deadlocked = False
         if isinstance(options.schedule, str):
             record.schedule = _NAMED_SCHEDULES[options.schedule]
@@ -40,7 +41,10 @@ class Crew:
             digest = hashlib.sha256(hex(options.schedule).encode()).digest()
             record.schedule = Schedule.SHUFFLED
             record.seed = record.random = int.from_bytes(digest) & HASH_MASK
-        if program.has_atomics:
+        self._can_switch = program.has_atomics and (
+            program.code.may_loop or record.schedule == Schedule.SHUFFLED
+        )
+        if self._can_switch:
             self._prepare_for_waits(dispatch.blocks, options)
         self.first = HostWorker.borrow(program)
         """It has the events and the counters of them all."""
@@ -62,13 +66,10 @@ class Crew:
         record, address = self.record, worker.pages.address
         worker.prepare(*self._launch)
         worker.record.scheduler = ctypes.addressof(record)
-        if self._program.has_atomics:
+        if self._can_switch:
             worker.record.services.note_access = waiting.note_access.address
-        if record.worker_count == self._addresses.size:
-            self._addresses = np.resize(self._addresses, 2 * record.worker_count)
-        self._addresses[record.worker_count] = address
-        record.workers = self._addresses.ctypes.data
-        record.worker_count += 1
+        self._addresses.append(address)
+        record.workers, record.worker_count = self._addresses.buffer_info()
         worker.record.next, record.spare = record.spare, address
         self._workers[address] = worker
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from cktile_common.base.errors import KernelError
 from cktile_common.ir.nodes import Kernel
-from cktile_common.ir.provenance import written_parameters
+from cktile_common.ir.provenance import follows_pointers, written_parameters
 from cktile_common.runtime.arguments import DeviceArray
 from cktile_common.runtime.launch import Launch
 from cktile_common.runtime.results import Run
@@ -31,29 +31,34 @@ class _Key:
 
 
 @functools.lru_cache(maxsize=_CACHED_KERNELS)
-def _prepare(key: _Key) -> tuple[Lowered, tuple[int, ...]]:
-    kernel = key.kernel
-    return lower(kernel, key.nan_origin), written_parameters(kernel)
+def _prepare(key: _Key) -> Lowered:
+    return lower(key.kernel, key.nan_origin)
 
 
-def bind_arguments(launch: Launch, written: tuple[int, ...]) -> dict[int, Binding]:
+def bind_arguments(launch: Launch) -> dict[int, Binding]:
+    """By parameter. A kernel that follows pointers may write any of them."""
+    written, follows = written_parameters(launch.kernel), follows_pointers(launch.kernel)
     bindings = {}
     for index, argument in enumerate(launch.arguments):
         name = launch.kernel.parameters[index].name
         if isinstance(argument, DeviceArray):
             raise KernelError(f"{name} is in a GPU's memory. Copy it to the host for the emulator")
         if isinstance(argument, np.ndarray):
-            bindings[index] = Binding(name, argument, index in written)
+            bindings[index] = Binding(name, argument, follows or index in written)
     return bindings
 
 
 def execute(launch: Launch, backend: Emulator) -> Run:
     kernel = launch.kernel
-    lowered, written = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
-    bindings = bind_arguments(launch, written)
-    space = AddressSpace(list(bindings.values()), placement=backend.placement)
-    order = list(bindings)
-    slots = launch.slot_values(lambda index: space.address(order.index(index)))
+    lowered = _prepare(_Key(kernel.fingerprint, backend.nan_origin, kernel))
+    bindings = bind_arguments(launch)
+    space = AddressSpace(
+        list(bindings.values()),
+        placement=backend.placement,
+        by_host_address=follows_pointers(kernel),
+    )
+    order = {parameter: position for position, parameter in enumerate(bindings)}
+    slots = launch.slot_values(lambda index: space.address(order[index]))
     presets: dict[int, int] = {}
     for slot, registers in lowered.slot_registers.items():
         bits = int.from_bytes(slots[slot].tobytes(), "little")

@@ -53,6 +53,8 @@ class Code:
     taint_handlers: frozenset[int]
     """Indices into `handlers`. These are linked only once a value is tainted."""
     sites: tuple[Site, ...]
+    may_loop: bool = True
+    """False if every jump is forward."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,4 +168,6 @@ class Assembler:
         if rename:
             rename(words)
         handlers, sites = tuple(self._handlers), tuple(self._sites)
-        return Code(words.astype(np.uint32), handlers, frozenset(self._taint_handlers), sites)
+        may_loop = any(label.position <= start for start, _, label in self._jumps)
+        late = frozenset(self._taint_handlers)
+        return Code(words.astype(np.uint32), handlers, late, sites, may_loop)

@@ -31,6 +31,18 @@ def test_a_host_address_in_an_array_reaches_what_the_launch_was_given(kernels):
     assert (target == 5).all() and not stranger.any()
 
 
+@ck.kernel(block_size=64)
+def follow(table: ck.Tensor, first: ck.Tensor, second: ck.Tensor):
+    ck.Pointer(ck.int32, table[ck.get_block_id()])[ck.get_thread_id()] = ck.get_block_id() + 1
+
+
+@pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
+def test_a_python_kernel_may_follow_a_table_of_host_addresses(backend):
+    a, b = ints(64), ints(64)
+    assert not follow.launch(addresses(b, a), a, b, grid=2, on=backend()).findings
+    assert (a == 2).all() and (b == 1).all()
+
+
 def test_a_host_address_reaches_only_the_elements_of_views(kernels):
     base, launch = ints(64), kernels["set_remembered"]
     assert kinds(launch, addresses(base), 1, arrays=[base[::4], base[1::4]])
