@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -128,6 +129,13 @@ class CompiledKernel:
     def scratch_bytes(self) -> int:
         """For each thread."""
         return self._entry.descriptor.scratch_bytes
+
+    @functools.cached_property
+    def unsupported(self) -> tuple[str, ...]:
+        """The names of the instructions that it can reach, and that cktile cannot execute."""
+        from cktile_emulator.isa.translation import unsupported_in
+
+        return unsupported_in(self._code, self._entry)
 
     def bind(
         self,

@@ -50,22 +50,23 @@ def _field(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
     return value
 
 
-def _argument(record: Any, argument_bytes: int) -> KernelArgument:
+def _argument(record: Any) -> KernelArgument:
     offset, size = _field(record, ".offset", int), _field(record, ".size", int)
-    if offset + size > argument_bytes:
-        raise InputError(f"an argument ends at byte {offset + size} of {argument_bytes}")
     kind, name = _field(record, ".value_kind", str), _field(record, ".name", str, "")
     return KernelArgument(offset, size, kind, name)
 
 
 def _kernel(record: Any) -> KernelMetadata:
-    size = _field(record, ".kernarg_segment_size", int)
+    arguments = tuple(map(_argument, _field(record, ".args", list, [])))
+    # Hand-written metadata may list padding past the segment's end, which runtimes accept.
+    ends = (argument.offset + argument.size for argument in arguments)
+    size = max((_field(record, ".kernarg_segment_size", int), *ends))
     if size > MAX_ARGUMENT_BYTES:
         raise InputError(f"a kernel has {size} bytes of arguments, past {MAX_ARGUMENT_BYTES}")
     return KernelMetadata(
         _field(record, ".name", str),
         _field(record, ".symbol", str),
-        tuple(_argument(item, size) for item in _field(record, ".args", list, [])),
+        arguments,
         size,
         min(_field(record, ".max_flat_workgroup_size", int, MAX_BLOCK_SIZE), MAX_BLOCK_SIZE),
         *(_field(record, f".{file}_count", int, 0) for file in _COUNTED),

@@ -16,17 +16,14 @@ from cktile_common.code_object.bundles import MAX_OBJECT_BYTES, bundled_objects,
 from cktile_common.code_object.descriptor import DESCRIPTOR_BYTES, KernelDescriptor
 from cktile_common.code_object.lines import LineTable
 from cktile_common.code_object.metadata import KernelArgument, KernelMetadata, parse_metadata
+from cktile_common.code_object.processors import PROCESSOR_NAMES
 from cktile_common.hardware.targets import (
     DEFAULT_TARGET,
-    GFX90A,
-    GFX908,
-    GFX942,
-    GFX950,
+    TARGETS,
     Target,
     as_target,
 )
 
-_PROCESSORS = {0x30: GFX908, 0x3F: GFX90A, 0x4C: GFX942, 0x4F: GFX950}
 _METADATA_NOTE = 32
 _VERSIONS = (4, 5, 6)
 _ABSOLUTE_64, _RELATIVE_64 = 3, 13
@@ -147,17 +144,16 @@ def _pointers(elf: Any, segments: tuple[Segment, ...]) -> Iterator[tuple[int, in
 def _check_header(elf: Any, data: bytes) -> tuple[Target, int]:
     if elf["e_type"] != "ET_DYN":
         raise InputError("it is not linked yet: run `ld.lld -shared` on it")
-    processor = elf["e_flags"] & 0xFF
-    if processor not in _PROCESSORS:
-        known = ", ".join(target.name for target in _PROCESSORS.values())
+    name = PROCESSOR_NAMES.get(elf["e_flags"] & 0xFF, "")
+    if name not in TARGETS:
         named = re.search(rb"amdhsa--(gfx\d[0-9a-f]{0,3}(?:-\d)?(?:-generic)?)", data)
-        name = named[1].decode() if named else ""
-        gpu = name if name not in known else f"GPU number {processor:#x}"
-        raise InputError(f"it is for {gpu}; the known ones are {known}")
+        name = name or (named[1].decode() if named else "")
+        gpu = name if name and name not in TARGETS else "a GPU that LLVM 22 does not know"
+        raise InputError(f"it is for {gpu}, which is not modelled. These are: {', '.join(TARGETS)}")
     version = elf["e_ident"]["EI_ABIVERSION"] + 2
     if version not in _VERSIONS:
         raise InputError(f"it has version {version}: compile it with -mcode-object-version=5")
-    return _PROCESSORS[processor], version
+    return TARGETS[name], version
 
 
 def _parse_device_elf(elf: Any, data: bytes) -> CodeObject:

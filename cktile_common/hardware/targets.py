@@ -43,6 +43,8 @@ class Target:
     has_transposing_lds_loads: bool = False
     packed_bf16_atomics: tuple[str, ...] = ()
     """Which of `global`, `buffer` and `lds` can add a pair of bf16 atomically."""
+    has_fast_matrix_core: bool = False
+    """CDNA4's, which is twice as fast on narrow types, half as fast on f64, and a stage longer."""
     dot2_flushes_fp16: bool = False
     """Whether `v_dot2_f32_f16` takes subnormal inputs for zeros (LLVM's tests on hardware)."""
     simds_per_cu: int = 4
@@ -93,6 +95,7 @@ GFX950 = Target(
     has_float8=True,
     direct_to_lds_bytes=(4, 12, 16),
     has_transposing_lds_loads=True,
+    has_fast_matrix_core=True,
     packed_bf16_atomics=("global", "buffer", "lds"),
 )
 TARGETS = {target.name: target for target in (GFX908, GFX90A, GFX942, GFX950)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.findings.causes import Causes
+from cktile_emulator.findings.hazards import HazardExplainer
 from cktile_emulator.findings.memory import MemoryExplainer
 from cktile_emulator.findings.ordering import OrderingExplainer
 from cktile_emulator.findings.scene import ROLES, Place, line_of, name_lanes, signed
@@ -20,7 +22,7 @@ from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.program import Program
 
 
-class _Explainer(MemoryExplainer, OrderingExplainer, ValueExplainer):
+class _Explainer(MemoryExplainer, OrderingExplainer, ValueExplainer, HazardExplainer):
     """A method per `Fault`, which takes the fault's values by name."""
 
     def inactive_source(self, source: int) -> Finding:
@@ -114,9 +116,10 @@ def explain(
         lines = [sites[origin.site].locations for origin in (event.here, event.other)]
         values = Fault(event.fault).named(event.values)
         is_taint = event.fault in (Fault.TAINTED_USE, Fault.DOUBTFUL_USE)
-        key = event.fault, values.get("kind"), frozenset(lines[1:] if is_taint else lines)
+        variety = [values.get(name) for name in ("kind", "dependence", "excuse")]
+        key = event.fault, *variety, frozenset(lines[1:] if is_taint else lines)
         known = folded.get(key)
-        if known is None or values.get("needed", 0) < known.details.get("needed", 0):
+        if known is None or values.get("needed", math.inf) < known.details.get("needed", 0):
             finding = _Explainer(program, space, grid, max_steps, event).explain()
             folded[key] = causes.with_common_cure(event, finding)
         if known is not None:

@@ -53,7 +53,7 @@ class ValueExplainer(Scene):
             f"{dtype} and reaches {reached}"
         )
         is_narrow = dtype.bits < 32
-        fix = "keep the index in 32 bits" if is_narrow else Cure("widen", site=source)
+        fix: str | Cure = "keep the index in 32 bits" if is_narrow else Cure("widen", site=source)
         return self.finding("overflow", message, fix, accesses, exact=exact, wrapped=wrapped)
 
     def unwritten_read(self, address: int) -> Finding:

@@ -73,7 +73,8 @@ def issue(wave: Wave, is_lgkm: bool, count: Vec | int = 1) -> Counter:
     counter, depth = (wave.lgkmcnt, MAX_LGKMCNT) if is_lgkm else (wave.vmcnt, MAX_VMCNT)
     counter.issued += count
     counter.flats <<= u32(count).to(u64)
-    counter.issuer(counter.issued).action = Action.READ
+    with if_(u32(count) != 0):
+        counter.issuer(counter.issued).action = Action.READ
     with if_(counter.issued - counter.completed > depth):
         complete(wave, is_lgkm, counter.issued - depth)
     return counter
@@ -166,13 +167,18 @@ def report_pending(wave: Wave, register: Vec) -> None:
         )
 
 
+def require_register(wave: Wave, register: Vec) -> None:
+    """One that is still being loaded is a missing wait, and is poisoned."""
+    with if_(is_pending(wave, register), likely=False):
+        report_pending(wave, register)
+        wave.write(register, REGISTER(POISON))
+
+
 @handler
 def require_registers(wave: Wave, instruction: Instruction) -> None:
-    """Operands: registers. One that is still being loaded is a missing wait, and is poisoned."""
+    """Operands: registers."""
     with instruction.rows(1) as (register,):
-        with if_(is_pending(wave, register), likely=False):
-            report_pending(wave, register)
-            wave.write(register, REGISTER(POISON))
+        require_register(wave, register)
 
 
 @handler

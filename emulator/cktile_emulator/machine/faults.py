@@ -52,6 +52,7 @@ class Fault(IntEnum):
     UNWRITTEN_READ = 42, ("address",)
 
     DOUBTFUL_USE = 50, ("use", "first", "second"), "warning"
+    HAZARD = 51, ("required", "given", "dependence", "excuse"), "warning"
 
     OUTSIDE_BUFFER = 70, ("base", "offset", "size")
 

@@ -110,7 +110,7 @@ INTEGER = {
         signed(a, 16) * signed(b >> 16, 16) + signed(c), -(2**31), 2**31 - 1
     ),
     "v_subrev_co_u32 v6, vcc, v0, v2": lambda a, b, c, d: (b - a, b < a),
-    "v_cmp_lt_u32 vcc, v4, v6; v_subbrev_co_u32 v6, vcc, v0, v2, vcc": lambda a, b, c, d: (
+    "v_cmp_lt_u32 vcc, v4, v6; s_nop 1; v_subbrev_co_u32 v6, vcc, v0, v2, vcc": lambda a, b, c, d: (
         b - a - (c < d),
         b < a + (c < d),
     ),
@@ -260,7 +260,9 @@ LANES = {
     "ds_swizzle_b32 v6, v0 offset:swizzle(ROTATE,0,3)": lambda l: l // 32 * 32 + (l + 3) % 32,
     "v_mbcnt_lo_u32_b32 v2, -1, 0; v_mbcnt_hi_u32_b32 v2, -1, v2; v_lshlrev_b32 v2, 2, v2; "
     "ds_permute_b32 v6, v2, v0 offset:28": lambda l: (l - 7) % 64,
-    "v_readlane_b32 s20, v0, 40; v_writelane_b32 v6, s20, 3": lambda l: 40 if l == 3 else None,
+    "v_readlane_b32 s20, v0, 40; s_nop 1; v_writelane_b32 v6, s20, 3": lambda l: (
+        40 if l == 3 else None
+    ),
 }
 
 # 64-bit a, b and d are in s[10:11], s[12:13] and s[16:17]. Gives d, or d and SCC.

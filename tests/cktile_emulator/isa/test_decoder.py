@@ -83,7 +83,9 @@ def test_random_words_decode_or_are_refused():
     ("word", "message"),
     [
         (0xFC000000, "0xfc000000, which has no format"),
-        (0xBFFF0000, "unknown SOPP opcode 127"),
+        (0xBFFF0000, "0xbfff0000, which is no instruction"),
+        (0x7E00B100, "v_prng_b32 of gfx950, in code for gfx942"),
+        (0xBF9E0000, "s_endpgm_ordered_ps_done, which is not modelled"),
         (0xBE8000D1, "s_mov_b32 with the reserved operand 209"),
         (0xBE810100, "s_mov_b64 with 2 scalar registers from number 1"),
         (0xBE8000FF, "s_mov_b32 with its end cut off"),

@@ -136,7 +136,7 @@ def test_each_kind_of_struct(make):
 def test_a_host_address_of_no_known_array_is_never_followed():
     x, y = np.ones((2, 64), np.float32)
     kernel = ck.load_code_object(build("everyday", optimize=3))["scale"]
-    with pytest.raises(ck.CheckError, match="in no argument"):
+    with pytest.raises(ck.CheckError, match="in no allocation"):
         kernel.launch(as_ctypes(x, y), 3.0, block=64)
     assert (y == 1).all()
 
@@ -172,7 +172,7 @@ def test_bad_files_are_refused(tmp_path):
         (tmp_path, "no such file"),
         (b"", "neither an ELF file nor an offload bundle"),
         (elf[:1000], "cannot load"),
-        (elf[:48] + b"\x41" + elf[49:], "GPU number 0x41"),
+        (elf[:48] + b"\x41" + elf[49:], "it is for gfx1100"),
         ((elf[:48] + b"\x2f" + elf[49:]).replace(b"--gfx942", b"--gfx906"), "it is for gfx906"),
         (elf[:16] + b"\x01" + elf[17:], "not linked yet"),
         (bundle(gfx942=elf)[:-1], "cut short"),
@@ -190,7 +190,7 @@ def test_bad_files_are_refused(tmp_path):
             r"v_cubeid_f32 v0, v1, v2, v3 at address 0x\w+ \(k\+0x\w+\)",
         ),
         ("s_sendmsg 1", "s_sendmsg.*not modelled"),
-        (".long 0xbfff0000", r"address 0x\w+ \(k\+0x\w+\): it is the unknown SOPP opcode 127"),
+        (".long 0xbfff0000", r"address 0x\w+ \(k\+0x\w+\): it is the word 0xbfff0000"),
     ],
 )
 def test_an_unknown_instruction_is_refused_by_name_and_address(line, message):

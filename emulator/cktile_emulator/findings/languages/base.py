@@ -8,6 +8,8 @@ from cktile_common.base.source import Location, parting_frames
 from cktile_common.runtime.results import Cure, Finding
 from cktile_emulator.machine.program import Site
 
+_LONGEST_NOP = 16
+
 
 class Language:
     """A method per cure, which takes the values of a `Cure` of its name."""
@@ -68,6 +70,11 @@ class Language:
 
     def wait_before(self, counter: str, needed: int, site: Site, pending: Site) -> str:
         return f"{self.wait(counter, needed)} before {self.lines(pending, site)[1]}"
+
+    def pad(self, wait_states: int, site: Site) -> str:
+        counts = (min(left, _LONGEST_NOP) - 1 for left in range(wait_states, 0, -_LONGEST_NOP))
+        nops = " and ".join(f"s_nop {count}" for count in counts)
+        return f"{nops} more before {self.line(site)}. A compiler does not pad inline assembly"
 
     def own_elements(self, party: str) -> str:
         """`party` is "lane", "wave" or "block"."""

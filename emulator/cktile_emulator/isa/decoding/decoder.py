@@ -37,7 +37,7 @@ from cktile_emulator.isa.decoding.opcodes import (
     opcode_table,
 )
 from cktile_emulator.isa.decoding.opcodes.matrix import SCALE_PREFIX, SCALED
-from cktile_emulator.isa.decoding.opcodes.row import Opcode
+from cktile_emulator.isa.decoding.opcodes.row import DECODED_TARGETS, Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 
 LONGEST_BYTES = 16
@@ -47,7 +47,12 @@ _VCC = Operand("s", VCC, 2, "b64")
 
 
 class UndecodableError(InputError):
-    """These bytes are no instruction of the target."""
+    """These bytes are no instruction of the target, or one whose operands are not modelled."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+        """The instruction's, if it has one."""
 
 
 class _Decoding:
@@ -60,7 +65,7 @@ class _Decoding:
         self.operands: dict[str, Operand] = {}
 
     def refuse(self, reason: str) -> UndecodableError:
-        return UndecodableError(f"{self.name} with {reason}")
+        return UndecodableError(f"{self.name} with {reason}", self.name)
 
     def has(self, traits: Trait) -> bool:
         return self.opcode.has(traits)
@@ -197,6 +202,8 @@ class _Decoding:
         elif self.has(Trait.TRUTH_TABLE):
             fields["table"] = (fields["omod"] << 6) | (fields["abs"] << 3) | fields["neg"]
             fields["omod"] = fields["abs"] = fields["neg"] = 0
+        if self.has(Trait.SWAPS_LANES):
+            fields["bound_ctrl"], fields["fi"] = divmod(fields["op_sel"] & 3, 2)
         if not self.has(Trait.SELECTS_HALVES):
             fields["op_sel"] = 0
         self.vector_results(mask)
@@ -271,15 +278,15 @@ class _Decoding:
 
     def lds(self) -> None:
         if self.fields["gds"]:
-            raise self.refuse("the global data share, which this GPU lacks")
+            raise self.refuse("the global data share, which is not modelled")
         if self.has(Trait.NO_OPERANDS):
             return
         count, is_pair = self.opcode.data_dwords, self.has(Trait.PAIR)
         if self.has(Trait.LOADS | Trait.RETURNS):
             self.operands["dst"] = self.data("dst", 2 * count if is_pair else count)
-        if not self.has(Trait.ADDS_LANE):
+        if not self.has(Trait.ADDS_LANE | Trait.COUNTS_LANES):
             self.operands["address"] = self.vector(self.fields["address"], 1)
-        if not self.has(Trait.LOADS) and self.name != "ds_swizzle_b32":
+        if not self.has(Trait.LOADS | Trait.COUNTS_LANES) and self.name != "ds_swizzle_b32":
             self.operands["data"] = self.data("data", count)
         if self.has(Trait.TWO_DATA):
             self.operands["data1"] = self.data("data1", count)
@@ -290,7 +297,7 @@ class _Decoding:
         fields, loads = self.fields, self.has(Trait.LOADS)
         if self.has(Trait.NO_OPERANDS):
             return
-        if not fields["lds"]:
+        if not fields.get("lds"):
             self.operands["dst" if loads else "data"] = self.data("data", self.data_dwords)
         elif not loads:
             raise self.refuse("the LDS bit")
@@ -319,9 +326,6 @@ class _Decoding:
             self.operands["base"] = self.scalar(fields["base"], count) if has_base else OFF
             fields["offset"] = signed(fields["offset"], 13)
 
-    def typed_buffer(self) -> None:
-        raise self.refuse("a data format, which is not decoded")
-
 
 _OPERAND_RULES: dict[str, Callable[[_Decoding], None]] = {
     **dict.fromkeys(("SOP1", "SOP2", "SOPC"), _Decoding.scalar_alu),
@@ -334,7 +338,7 @@ _OPERAND_RULES: dict[str, Callable[[_Decoding], None]] = {
     "DS": _Decoding.lds,
     "FLAT": _Decoding.flat,
     "MUBUF": _Decoding.buffer,
-    "MTBUF": _Decoding.typed_buffer,
+    "MTBUF": _Decoding.buffer,
 }
 
 
@@ -342,6 +346,8 @@ def _start(code: bytes, target: Target) -> tuple[int, Format, Opcode]:
     bits = int.from_bytes(code[:8], "little")
     word = bits & 0xFFFFFFFF
     format = formats.FORMAT_BY_TOP_BITS[word >> 23]
+    if (word >> 26) == formats.IMAGE_PREFIX and not has_architected_scratch(target):
+        raise UndecodableError("an image instruction, which is not modelled", "image_*")
     if format is None:
         raise UndecodableError(f"the word {word:#010x}, which has no format of {target}")
     fields, table = format.layout.read(bits), format.name
@@ -351,7 +357,14 @@ def _start(code: bytes, target: Target) -> tuple[int, Format, Opcode]:
         table = FLAT_SEGMENTS[fields["segment"]]
     opcode = opcode_table(target).get((table, fields["op"]))
     if opcode is None:
-        raise UndecodableError(f"the unknown {table} opcode {fields['op']} (word {word:#010x})")
+        for other in DECODED_TARGETS:
+            if foreign := opcode_table(other).get((table, fields["op"])):
+                raise UndecodableError(
+                    f"{foreign.name} of {other}, in code for {target}", foreign.name
+                )
+        raise UndecodableError(f"the word {word:#010x}, which is no instruction that LLVM 22 knows")
+    if opcode.has(Trait.ONLY_NAMED):
+        raise UndecodableError(f"{opcode.name}, which is not modelled", opcode.name)
     return bits, format, opcode
 
 

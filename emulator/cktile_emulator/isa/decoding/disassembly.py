@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT
+from cktile_emulator.isa.decoding.buffer_formats import format_text
 from cktile_emulator.isa.decoding.formats import HARDWARE_REGISTER, wait_counts
 from cktile_emulator.isa.decoding.instruction import (
     EXEC,
@@ -138,7 +139,9 @@ def _cache_bits(instruction: Instruction) -> Iterator[str]:
 def _vector_modifiers(instruction: Instruction) -> Iterator[str]:
     fields, encoding = instruction.fields, instruction.encoding
     places = list(range(len(instruction.sources)))
-    if encoding == "VOP3":
+    if instruction.has(Trait.SWAPS_LANES):
+        yield from _numbers(fields, "bound_ctrl", "fi")
+    elif encoding == "VOP3":
         if fields.get("table"):
             yield f"bitop3:{fields['table']:{'#x' if fields['table'] > 10 else 'd'}}"
         selects_byte = instruction.has(Trait.STOCHASTIC | Trait.SELECTS_RESULT_BYTE)
@@ -183,7 +186,8 @@ def _modifiers(instruction: Instruction) -> Iterator[str]:
         if "soffset" in instruction.operands and fields["has_offset"]:
             yield f"offset:{fields['offset']:#x}"
         yield from _flags(fields, "glc")
-    elif encoding in ("DS", "MUBUF", "FLAT"):
+    elif encoding in ("DS", "MUBUF", "MTBUF", "FLAT"):
+        yield format_text(fields["format"]) if encoding == "MTBUF" else ""
         yield from _flags(fields, "idxen", "offen")
         yield from _numbers(fields, "offset", "offset0", "offset1")
         yield from _cache_bits(instruction)

@@ -13,6 +13,7 @@ from cktile_emulator.isa.decoding.instruction import (
     VCCZ,
     Instruction,
     Operand,
+    per_encoding,
 )
 from cktile_emulator.isa.decoding.opcodes.row import RESULT
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
@@ -22,11 +23,11 @@ Registers = int
 
 FIRST_BIT = {"s": 0, "v": FIRST_VGPR, "a": 2 * FIRST_VGPR}
 SCALARS = (1 << FIRST_VGPR) - 1
-VECTORS = ~SCALARS
+VECTORS, V_REGISTERS = ~SCALARS, SCALARS << FIRST_BIT["v"]
 VCC_BITS, M0_BIT, EXEC_BITS = 3 << VCC, 1 << M0, 3 << EXEC
 _FLAGS = {VCCZ: VCC_BITS, EXECZ: EXEC_BITS}
 _RESULT_ROLES = ("dst", "mask_out")
-_READS_M0 = Trait.RELATIVE_SOURCE | Trait.RELATIVE_RESULT | Trait.ADDS_LANE
+_READS_M0 = Trait.RELATIVE_SOURCE | Trait.RELATIVE_RESULT | Trait.ADDS_LANE | Trait.COUNTS_LANES
 
 
 def registers_in(operands: Iterable[Operand]) -> Registers:
@@ -58,6 +59,7 @@ def returns_in_place(instruction: Instruction) -> bool:
     return flag is not None and bool(instruction.fields[flag]) and instruction.has(Trait.ATOMIC)
 
 
+@per_encoding
 def written_by(instruction: Instruction) -> Registers:
     found = named(instruction, *_RESULT_ROLES)
     if returns_in_place(instruction):
@@ -68,6 +70,7 @@ def written_by(instruction: Instruction) -> Registers:
     return found | (EXEC_BITS if instruction.has(Trait.WRITES_EXEC) else 0)
 
 
+@per_encoding
 def read_by(instruction: Instruction) -> Registers:
     """EXEC counts only where it is an operand."""
     operands = instruction.operands

@@ -90,9 +90,18 @@ FORMATS = tuple(
             "offset@0:12 offen@12 idxen@13 sc0@14 sc1@15 lds@16 nt@17 op@18:7 address@32:8 "
             "data@40:8 base@48:5 acc@55 soffset@56:8",
         ),
-        ("MTBUF", "111010", 8, "op@15:4"),
+        (
+            "MTBUF",
+            "111010",
+            8,
+            "offset@0:12 offen@12 idxen@13 sc0@14 op@15:4 format@19:7 address@32:8 data@40:8 "
+            "base@48:5 sc1@53 nt@54 acc@55 soffset@56:8",
+        ),
     )
 )
+
+IMAGE_PREFIX = 0b111100
+"""The top bits of gfx90a's texture instructions."""
 
 _TOP_BITS = 9
 FORMAT_BY_TOP_BITS = tuple(

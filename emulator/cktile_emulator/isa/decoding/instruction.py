@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from cktile_common.hardware.targets import Target
 from cktile_emulator.isa.decoding.formats import signed
@@ -19,6 +21,10 @@ SHARED_BASE, SHARED_LIMIT, PRIVATE_BASE, PRIVATE_LIMIT = 235, 236, 237, 238
 VCCZ, EXECZ, SCC = 251, 252, 253
 SDWA_FOLLOWS, DPP_FOLLOWS, LITERAL_FOLLOWS = 249, 250, 255
 FIRST_VGPR = 256
+ENDS_FLOW = ("s_endpgm", "s_endpgm_saved", "s_branch", "s_setpc_b64", "s_trap")
+CALLS = ("s_swappc_b64", "s_call_b64")
+
+T = TypeVar("T")
 
 INLINE_INTEGERS = {128 + value: value for value in range(65)} | {192 + n: -n for n in range(1, 17)}
 INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0), 240))
@@ -80,7 +86,7 @@ class Operand(NamedTuple):
 OFF = Operand("off")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Instruction:
     address: int
     size: int
@@ -93,6 +99,12 @@ class Instruction:
     operands: dict[str, Operand]
     """By role, in the order of the assembly syntax."""
     fields: dict[str, int]
+    known: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """What `per_encoding` functions have found. Instructions with the same bytes may share it."""
+
+    def moved_to(self, address: int) -> Instruction:
+        parts = self.name, self.opcode, self.encoding, self.operands, self.fields, self.known
+        return Instruction(address, self.size, self.target, *parts)
 
     def has(self, traits: Trait) -> bool:
         return self.opcode.has(traits)
@@ -108,3 +120,23 @@ class Instruction:
     @property
     def branch_target(self) -> int:
         return self.end + 4 * signed(self.fields["imm"], 16)
+
+    @property
+    def successors(self) -> tuple[int, ...]:
+        """Where a wave may go next, computed jumps aside."""
+        following = () if self.name in ENDS_FLOW else (self.address + self.size,)
+        return (self.branch_target, *following) if self.has(Trait.BRANCHES) else following
+
+
+def per_encoding(function: Callable[[Instruction], T]) -> Callable[[Instruction], T]:
+    """Remembers the results of a function that does not look at an instruction's address."""
+
+    @functools.wraps(function)
+    def remembering(instruction: Instruction) -> T:
+        try:
+            return instruction.known[function]  # type: ignore[no-any-return]
+        except KeyError:
+            result = instruction.known[function] = function(instruction)
+            return result
+
+    return remembering

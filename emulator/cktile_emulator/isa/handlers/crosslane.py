@@ -10,6 +10,8 @@ from collections.abc import Callable
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.isa.decoding.instruction import M0, SGPR_COUNT
 from cktile_emulator.isa.handlers.places import read_scalar, write_scalar
+from cktile_emulator.isa.semantics.typed import INDEXING_BIT
+from cktile_emulator.machine.counters import require_register
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import each_lane, first_lane, has_lane, lane_of, store_lanes
 from cktile_emulator.machine.state import REGISTER, Wave
@@ -96,21 +98,25 @@ def write_lane(wave: Wave, instruction: Instruction) -> None:
 
 
 @handler
-def move_indexed(wave: Wave, instruction: Instruction) -> None:
-    """Operands: registers for the result and the source, whether the source may be indexed, and
-    the first and last registers of the kernel. Past them, reads see the first, and writes are lost.
+def move_indexed(wave: Wave, instruction: Instruction, *, to_copy: bool) -> None:
+    """Between an operand that M0 may index and its copy, in all lanes.
+
+    Operands: the first registers of the copy and the operand, their number, the bit of M0 that
+    enables indexing, and the start and end of the kernel's v registers. Past the end, reads see
+    the first, and writes are lost.
     """
-    result, source, source_is_indexed, first, last = instruction.words(5)
+    copy, operand, count, enable, start, end = instruction.words(6)
     m0 = load(u32, wave.scalar(M0))
-    result, offset = (
-        result + (m0 & 255) * ((m0 >> 15) & 1),
-        (m0 & 255) * ((m0 >> 12) & source_is_indexed),
-    )
-    source = select((offset != 0) & (source + offset > last), first, source + offset)
-    with if_(result <= last):
-        _with_taints(
-            wave, lambda file: store_lanes(file(result), load(REGISTER, file(source)), wave.exec)
-        )
+    index = (m0 & 255) * ((m0 >> enable) & (wave.mode >> INDEXING_BIT) & 1)
+    with for_range(count) as part:
+        chosen, spare = operand + index + part, copy + part
+        if to_copy:
+            source = select(chosen < end, chosen, start)
+            require_register(wave, source)
+            _with_taints(wave, lambda file: store(file(spare), load(REGISTER, file(source))))
+        else:
+            with if_(chosen < end):
+                _with_taints(wave, lambda file: store(file(chosen), load(REGISTER, file(spare))))
 
 
 @handler

@@ -5,6 +5,7 @@ from __future__ import annotations
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.isa.decoding.instruction import SCALAR_CODES
 from cktile_emulator.isa.handlers.places import read_scalar, write_scalar
+from cktile_emulator.isa.semantics.typed import SKIPPING_BIT
 from cktile_emulator.machine.counters import POISON
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
@@ -39,6 +40,20 @@ def branch(wave: Wave, instruction: Instruction, *, if_zero: bool) -> Vec:
 
 
 @handler
+def set_skipping(wave: Wave, instruction: Instruction) -> None:
+    """Operands: a value, and the number of the bit in it that says whether to skip."""
+    value, place = (read_scalar(wave, instruction, index) for index in range(2))
+    bit = (value >> (place & 31)) & 1
+    wave.mode = (wave.mode & ~(1 << SKIPPING_BIT)) | (bit << SKIPPING_BIT)
+
+
+@handler
+def branch_if_skipping(wave: Wave, instruction: Instruction) -> Vec:
+    """Operands: label."""
+    return select(((wave.mode >> SKIPPING_BIT) & 1) != 0, instruction.jump(0), instruction.next)
+
+
+@handler
 def branch_indirect(wave: Wave, instruction: Instruction) -> None:
     """Operands: label, 64-bit address. Falls through if there is no such destination.
 
@@ -55,6 +70,12 @@ def give_way(wave: Wave, instruction: Instruction) -> Vec:
     """Ends the wave's slice, which also brings the block's count of steps up to date."""
     wave.pc = instruction.next
     return stop(wave, WaveState.READY)
+
+
+@handler
+def read_clock(wave: Wave, instruction: Instruction) -> None:
+    """Operands: 64-bit result. Time is the number of steps that the block has taken."""
+    write_scalar(wave, instruction, 0, wave.worker.steps)
 
 
 @handler

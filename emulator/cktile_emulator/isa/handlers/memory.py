@@ -78,17 +78,16 @@ def buffer_address(wave: Wave, instruction: Instruction, *, indexed: bool) -> No
     write_scalar(wave, instruction, 9, unmodelled.to(u32))
 
 
-def mark_loading(wave: Wave, number: Vec) -> None:
+def _mark_loading(wave: Wave, number: Vec) -> None:
     """The running instruction fills this scalar register, which needs lgkmcnt(0) before its use."""
     store(wave.scalar(FIRST_PENDING_SLOT + number), wave.site + 1)
 
 
 @handler
-def read_clock(wave: Wave, instruction: Instruction) -> None:
-    """Operands: the number of a pair of registers. Time is the steps that the block has taken."""
-    store(wave.scalar(instruction[0]), wave.worker.steps)
-    for half in range(2):
-        mark_loading(wave, instruction[0] + half)
+def expect_scalars(wave: Wave, instruction: Instruction) -> None:
+    """Operands: the numbers of scalar registers that the instruction has just filled."""
+    with instruction.rows(1) as (number,):
+        _mark_loading(wave, number)
 
 
 @handler
@@ -112,7 +111,7 @@ def scalar_load(
     with for_range(count) as index:
         address, register = start + index.to(u64) * u32.size, wave.scalar(first + index)
         store(register, u32(0))
-        mark_loading(wave, first + index)
+        _mark_loading(wave, first + index)
         with if_(index < room // u32.size):
             # Compilers widen the load of an array's last bytes to a whole dword.
             left = region.start + region.size - address

@@ -17,6 +17,7 @@ SCC_SLOT = SCALAR_CODES
 FIRST_SPARE_SLOT = SCC_SLOT + 1
 FIRST_PENDING_SLOT = 2 * SCALAR_CODES
 """From here on, a slot for each scalar register: 1 plus the site that is loading it, or 0."""
+FIRST_HAZARD_SLOT = FIRST_PENDING_SLOT + SCALAR_CODES
 
 
 class Place(NamedTuple):

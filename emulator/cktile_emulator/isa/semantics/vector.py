@@ -179,6 +179,22 @@ def _unfused_half(a: Vec, b: Vec, c: Vec) -> Vec:
     return half_to_float(floats.flush_bits(float_to_half(a * b))) + c
 
 
+def _stochastic_half(x: Vec, random: Vec, *, dtype: DType) -> Vec:
+    """As for 8 bits: the top of `random` is added below the last bit that is kept."""
+    size = abs(x)
+    if dtype is bf16:
+        below = floats.raw(size) >> 16
+    else:
+        below = casts.narrow(size, dtype, rounding="toward_zero")
+    low = casts.widen(below, dtype).to(f64)
+    # The step after the largest number is as long as the one before it.
+    even = below & ~1
+    step = casts.widen(even + 1, dtype).to(f64) - casts.widen(even, dtype).to(f64)
+    goes_up = (size.to(f64) - low) / step + random.to(f64) * 2.0**-32 >= 1
+    rounded = (below + goes_up.to(u32)) | ((floats.raw(x) >> 16) & 0x8000)
+    return select(size < float("inf"), rounded, casts.narrow(x, dtype))
+
+
 def _to_float8(x: Vec, random: Vec | None, saturate: Vec, dtype: DType) -> Vec:
     cast: Callable[..., Vec] = partial(casts.narrow, x)
     if random is not None:
@@ -290,6 +306,9 @@ VECTOR_OPS: dict[str, VectorOp] = {
     "fma_f16": _rounding(lambda a, b, c: doubled(a) * doubled(b) + doubled(c)),
     "mad_f16": _rounding(_unfused_half, floats="flushed"),
     "mad_f32": _rounding(lambda a, b, c: floats.flushed(a * b) + c, floats="flushed"),
+    "mad_legacy_f32": _rounding(
+        lambda a, b, c: select((a == 0) | (b == 0), 0, floats.flushed(a * b)) + c, floats="flushed"
+    ),
     "mul_legacy": _rounding(lambda a, b: select((a == 0) | (b == 0), 0, a * b)),
     "minimum3": VectorOp(partial(_propagating, largest=False), ("ieee",)),
     "maximum3": VectorOp(partial(_propagating, largest=True), ("ieee",)),
@@ -329,6 +348,8 @@ VECTOR_OPS: dict[str, VectorOp] = {
     "cvt_pk_i16_i32": VectorOp(partial(_pair, saturated, type="i16")),
     "cvt_pk_f16_f32": _rounding(partial(_pair, float_to_half)),
     "cvt_pk_bf16_f32": VectorOp(partial(_pair, casts.narrow, dtype=bf16)),
+    "cvt_sr_f16_f32": _approximate(partial(_stochastic_half, dtype=fp16)),
+    "cvt_sr_bf16_f32": _approximate(partial(_stochastic_half, dtype=bf16)),
     "cvt_pkrtz": VectorOp(partial(_pair, casts.narrow, dtype=fp16, rounding="toward_zero")),
     **{f"cvt_norm_{t}_f16": VectorOp(partial(_normalised, type=t)) for t in ("i16", "u16")},
     **{

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cktile_common.base.errors import InputError
+from cktile_common.base.errors import InputError, KernelError
 from cktile_common.code_object import CodeObject, KernelCode
 from cktile_common.hardware.mfma import Evidence
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.runtime.launch import Grid
-from cktile_emulator.isa.decoding import Instruction
-from cktile_emulator.isa.decoding.instruction import FIRST_VGPR, SGPR_COUNT
+from cktile_emulator.isa.decoding import Instruction, UndecodableError
+from cktile_emulator.isa.decoding.instruction import CALLS, ENDS_FLOW, FIRST_VGPR, SGPR_COUNT
 from cktile_emulator.isa.decoding.opcodes import (
     has_architected_scratch,
 )
@@ -27,10 +27,14 @@ from cktile_emulator.isa.handlers.places import (
     scalar_places,
 )
 from cktile_emulator.isa.translation.atomic_protocols import scoped_accesses, swap_seeds
-from cktile_emulator.isa.translation.listing import CALLS, ENDS_FLOW, CodeSite, reachable_code
+from cktile_emulator.isa.translation.hazards import HazardChecker
+from cktile_emulator.isa.translation.listing import CodeSite, reachable_code
 from cktile_emulator.isa.translation.memory import MemoryWriter
+from cktile_emulator.isa.translation.modes import may_index, may_skip, translate_indexed
 from cktile_emulator.isa.translation.scalar import changed_mode_bits, translate_scalar
-from cktile_emulator.isa.translation.vector import translate_indexed, translate_vector
+from cktile_emulator.isa.translation.scalar_memory import translate_scalar_memory
+from cktile_emulator.isa.translation.typed_buffers import translate_typed
+from cktile_emulator.isa.translation.vector import translate_vector
 from cktile_emulator.isa.translation.waits import WaitChecker
 from cktile_emulator.isa.translation.writer import (
     VCC_PLACES,
@@ -100,7 +104,13 @@ class _KernelWriter:
         self.memory.scoped_accesses.update(scoped_accesses(decoded))
         self.waits = WaitChecker(self.writer, decoded)
         self.labels: dict[int, Label] = collections.defaultdict(Label)
-        self.destinations, self.indexing = Label(), False
+        self.hazards = HazardChecker(self.writer, {item.address: item for item in decoded})
+        self.may_skip, self.may_index = may_skip(self.listing), may_index(self.listing)
+        self.destinations = Label()
+        self.refused: set[str] = set()
+        """The names of the instructions that cannot be executed."""
+        self.first_refusal: KernelError | None = None
+        """Of those that need no call to be reached."""
 
     def _user_sgprs(self) -> Iterator[int]:
         descriptor = self.kernel.descriptor
@@ -155,41 +165,64 @@ class _KernelWriter:
             writer.emit(flow.branch_indirect(), self.destinations, *offset)
             writer.fail("it jumps to an address that is no function, label or return address")
 
-    def _translate(self, item: Instruction) -> None:
-        name = item.name
-        self.waits.check(item)
+    def _execute(self, item: Instruction, may_skip: bool = False) -> None:
+        name, writer = item.name, self.writer
+        is_indexed = item.address in self.may_index and item.opcode.is_vector_alu
+        self.waits.check(item, may_skip=may_skip, is_indexed=is_indexed)
+        self.hazards.watch(item)
+        self.hazards.count(item)
         if name in _CONDITIONS or name in (*CALLS, "s_getpc_b64", "s_setpc_b64"):
+            self.hazards.settle()
             self._jump(item)
-        elif item.encoding.startswith("SOP"):
-            translate_scalar(self.writer, item)
-            self.indexing = name == "s_set_gpr_idx_on" or (
-                self.indexing and name != "s_set_gpr_idx_off"
-            )
+        elif is_indexed:
+            translate_indexed(writer, item, translate_vector)
         elif item.opcode.is_vector_alu:
-            (translate_indexed if self.indexing else translate_vector)(self.writer, item)
+            translate_vector(writer, item)
+        elif item.encoding.startswith("SOP"):
+            translate_scalar(writer, item)
+        elif item.encoding == "SMEM":
+            translate_scalar_memory(self.memory, item)
+        elif item.has(Trait.FORMATTED):
+            translate_typed(self.memory, item)
         else:
             self.memory.translate(item)
+
+    def _translate(self, item: Instruction) -> None:
+        if item.address not in self.may_skip or item.encoding.startswith(("SOP", "SMEM")):
+            return self._execute(item)
+        after = Label()
+        self.writer.emit(flow.branch_if_skipping(), after)
+        try:
+            self._execute(item, may_skip=True)
+        finally:
+            self.writer.assembler.place(after)
+
+    def _refuse(self, address: int, name: str, reason: str) -> None:
+        self.refused.add(name)
+        if address in self.listing.own and self.first_refusal is None:
+            self.first_refusal = refusal(self.writer.site, reason)
+        self.writer.refuse(reason)  # It may be in a function that is never called.
 
     def write_instructions(self) -> None:
         writer, listing = self.writer, self.listing
         ordered = sorted(listing.instructions)
         for address, following in zip(ordered, [*ordered[1:], None], strict=True):
             item = listing.instructions[address]
-            writer.assembler.place(self.labels[address])
-            writer.begin(CodeSite(self.code, address, None if isinstance(item, str) else item))
             if address in listing.joins:
+                self.hazards.settle()
                 self.waits.forget()
+            writer.assembler.place(self.labels[address])
+            if isinstance(item, UndecodableError):
+                writer.begin(CodeSite(self.code, address, None))
+                self._refuse(address, item.name or str(item), f"it is {item}")
+                continue
+            writer.begin(CodeSite(self.code, address, item))
             try:
-                if isinstance(item, str):
-                    raise UnsupportedError(f"it is {item}")
                 self._translate(item)
             except UnsupportedError as error:
-                reason = str(error) or "this instruction is not modelled"
-                if address in listing.own:
-                    raise refusal(writer.site, reason) from None
-                writer.refuse(reason)  # It may be in a function that is never called.
-                continue
-            if item.name not in ENDS_FLOW and item.end != following:
+                self._refuse(address, item.name, str(error) or "this instruction is not modelled")
+            if item.end != following and item.name not in ENDS_FLOW:
+                self.hazards.settle()
                 writer.branch(self.labels[item.end])  # A jump lands in the middle of this one.
         writer.assembler.place(self.destinations)
         rows = [
@@ -218,6 +251,8 @@ def translate(
     state.writer.watches_floats = nan_origin
     state.write_entry(block)
     state.write_instructions()
+    if state.first_refusal:
+        raise state.first_refusal
     decoded = state.listing.decoded
     program = Program(
         kernel.name,
@@ -236,3 +271,10 @@ def translate(
     )
     uses_image = any(item.name == "s_getpc_b64" for item in state.listing.decoded)
     return Translation(program, dict(sorted(state.writer.evidence.items())), uses_image)
+
+
+def unsupported_in(code: CodeObject, kernel: KernelCode) -> tuple[str, ...]:
+    """The names of the instructions that it can reach and we cannot execute."""
+    state = _KernelWriter(code, kernel, Addresses(0, 0, 0), kernel.descriptor.lds_bytes)
+    state.write_instructions()
+    return tuple(sorted(state.refused))

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import bisect
 import functools
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from cktile_common.base.errors import InputError
 from cktile_common.base.source import Location
 from cktile_common.code_object import CodeObject
+from cktile_common.hardware.targets import Target
 from cktile_emulator.isa.decoding import Instruction, UndecodableError, decode, disassemble
 from cktile_emulator.isa.decoding.decoder import LONGEST_BYTES
 from cktile_emulator.isa.decoding.formats import signed
+from cktile_emulator.isa.decoding.instruction import CALLS
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.machine.program import Site
 
 MAX_INSTRUCTIONS = 1 << 20
-ENDS_FLOW = ("s_endpgm", "s_endpgm_saved", "s_branch", "s_setpc_b64", "s_trap")
-CALLS = ("s_swappc_b64", "s_call_b64")
+_COMPUTED_JUMPS = ("s_swappc_b64", "s_setpc_b64")
+_MOST_REMEMBERED = 1 << 17
+_decoded: dict[tuple[str, bytes], Instruction] = {}
+"""By target and bytes. Kernels repeat themselves, and each other."""
 
 
 def describe_address(code: CodeObject, address: int) -> str:
@@ -50,8 +55,8 @@ class CodeSite(Site):
 
 @dataclass
 class Listing:
-    instructions: dict[int, Instruction | str] = field(default_factory=dict)
-    """By address. Text says what stands there in place of an instruction."""
+    instructions: dict[int, Instruction | UndecodableError] = field(default_factory=dict)
+    """By address. An error says what stands there in place of an instruction."""
     own: set[int] = field(default_factory=set)
     """Those reached without a call."""
     joins: set[int] = field(default_factory=set)
@@ -63,29 +68,58 @@ class Listing:
     def decoded(self) -> list[Instruction]:
         return [item for item in self.instructions.values() if isinstance(item, Instruction)]
 
+    def reached(self, starts: Iterable[Instruction], stops: Container[int]) -> set[int]:
+        """The addresses that a wave may come to after any of `starts`, up to one of `stops`."""
+        found: set[int] = set()
+        pending = [address for item in starts for address in item.successors]
+        while pending:
+            address = pending.pop()
+            item = self.instructions[address]
+            if address not in found and address not in stops and isinstance(item, Instruction):
+                found.add(address)
+                pending += item.successors
+                pending += self.destinations if item.name in _COMPUTED_JUMPS else ()
+        return found
+
     def __str__(self) -> str:
         rows = sorted(self.instructions.items())
         texts = (
-            (at, f"; {item}" if isinstance(item, str) else disassemble(item)) for at, item in rows
+            (at, f"; {item}" if isinstance(item, UndecodableError) else disassemble(item))
+            for at, item in rows
         )
         return "\n".join(f"{address:8x}  {text}" for address, text in texts)
 
 
-def _fetch(code: CodeObject, address: int) -> Instruction | str:
+def _decode(data: bytes, address: int, target: Target) -> Instruction:
+    for size in (4, 8, LONGEST_BYTES):
+        if known := _decoded.get((target.name, data[:size])):
+            return known.moved_to(address)
+    if len(_decoded) >= _MOST_REMEMBERED:
+        _decoded.clear()
+    item = decode(data, address, target)
+    _decoded[target.name, data[: item.size]] = item
+    return item
+
+
+def _fetch(code: CodeObject, address: int) -> Instruction | UndecodableError:
     for segment in code.segments:
         offset = address - segment.address
         if segment.executable and 0 <= offset < len(segment.data) and address % 4 == 0:
             try:
-                return decode(segment.data[offset : offset + LONGEST_BYTES], address, code.target)
+                return _decode(segment.data[offset : offset + LONGEST_BYTES], address, code.target)
             except UndecodableError as error:
-                return str(error)
-    return "a place outside its code"
+                return error
+    return UndecodableError("a place outside its code")
 
 
 def _relative_address(code: CodeObject, getpc: Instruction) -> int | None:
     """Where `s_getpc_b64` and the addition after it point: at data, a function or a far label."""
     add = _fetch(code, getpc.end)
-    if isinstance(add, str) or add.name != "s_add_u32" or add.sources[1].kind != "literal":
+    if (
+        isinstance(add, UndecodableError)
+        or add.name != "s_add_u32"
+        or add.sources[1].kind != "literal"
+    ):
         return None
     return getpc.end + signed(add.sources[1].number, 32)
 
@@ -103,21 +137,19 @@ def reachable_code(code: CodeObject, entry: int) -> Listing:
             if len(listing.instructions) >= MAX_INSTRUCTIONS:
                 raise InputError(f"a kernel may have at most {MAX_INSTRUCTIONS} instructions")
             item = listing.instructions[address] = _fetch(code, address)
-            if isinstance(item, str):
+            if isinstance(item, UndecodableError):
                 continue
             if item.has(Trait.BRANCHES):
-                pending.append(item.branch_target)
                 listing.joins.add(item.branch_target)
             if item.name == "s_getpc_b64" and (target := _relative_address(code, item)):
                 pointed_at.add(target)
             if item.name in CALLS:
                 listing.destinations.add(item.end)
-            if item.name not in ENDS_FLOW:
-                pending.append(item.end)
+            pending += item.successors
 
     follow([entry])
     listing.own = set(listing.instructions)
-    if any(item.name in ("s_swappc_b64", "s_setpc_b64") for item in listing.decoded):
+    if any(item.name in _COMPUTED_JUMPS for item in listing.decoded):
         executable = [range(s.address, s.address + s.size) for s in code.segments if s.executable]
         while fresh := {
             a for a in pointed_at - listing.destinations if any(a in r for r in executable)

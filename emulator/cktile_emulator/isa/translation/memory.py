@@ -1,4 +1,4 @@
-"""Scalar, LDS, buffer, global, scratch and flat memory instructions."""
+"""LDS, buffer, global, scratch and flat memory instructions."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.isa.decoding import Instruction
+from cktile_emulator.isa.decoding.effects import returns_in_place
 from cktile_emulator.isa.decoding.lane_patterns import swizzle_pattern
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
-from cktile_emulator.isa.handlers import crosslane, flow, memory
-from cktile_emulator.isa.handlers.places import Value, constant_places
+from cktile_emulator.isa.handlers import crosslane, memory
+from cktile_emulator.isa.handlers.places import EXEC_PLACES, Value, constant_places
 from cktile_emulator.isa.semantics.atomics import UPDATES
 from cktile_emulator.isa.translation.scalar import M0_PLACES
 from cktile_emulator.isa.translation.vector import lane_table, pull_lanes
@@ -28,7 +29,7 @@ _ACCESS_COST = 40
 
 
 @dataclass(frozen=True)
-class _Transfer:
+class Transfer:
     """What an instruction does at its address."""
 
     size: int
@@ -42,11 +43,11 @@ class _Transfer:
     is_scoped: bool = False
     """Atomic and volatile loads and stores carry scope bits, which mean nothing to LDS."""
 
-    def as_atomic(self) -> _Transfer:
+    def as_atomic(self) -> Transfer:
         if self.size not in (4, 8):
             return self
         data, update = self.data or ZEROS * len(self.result), "swap" if self.data else "read"
-        return _Transfer(self.size, self.result, data, update=update)
+        return Transfer(self.size, self.result, data, update=update)
 
 
 class MemoryWriter:
@@ -58,8 +59,8 @@ class MemoryWriter:
         """The addresses of the loads that feed compare-and-swap loops."""
         self.scoped_accesses: set[int] = set()
 
-    def _access(
-        self, transfer: _Transfer, space: Space, address: Sequence[int], counted: bool = True
+    def access(
+        self, transfer: Transfer, space: Space, address: Sequence[int], counted: bool = True
     ) -> None:
         if transfer.is_scoped and space is Space.GLOBAL:
             transfer = transfer.as_atomic()
@@ -80,68 +81,91 @@ class MemoryWriter:
                 needs_old=update not in ("swap", "read"),
             )
         elif transfer.lds_offset is not None:
-            base = self.writer.vector("v_and_b32", None, M0_PLACES, self._m0_mask)
-            data, ranges = [register(base), transfer.lds_offset], self.lds_range
+            data, ranges = [register(self._address_in_m0()), transfer.lds_offset], self.lds_range
             function = accesses.load_to_lds(space=space, size=size, signed=transfer.signed)
         elif result:
             function = accesses.load_data(space=space, size=size, signed=transfer.signed)
         else:
             function = accesses.store_data(space=space, size=size)
-        flags = Flag.EXPLICIT_WAIT | (Flag.NONE if counted else Flag.UNCOUNTED)
+        flags = Flag.EXPLICIT_WAIT if counted else Flag.UNCOUNTED
         self.writer.emit(function, flags, *address, *result, *data, *ranges, cost=_ACCESS_COST)
 
-    @property
-    def _m0_mask(self) -> int:
-        return (1 << (self.writer.target.lds_bytes - 1).bit_length()) - 1
+    def _address_in_m0(self) -> Value:
+        mask = (1 << (self.writer.target.lds_bytes - 1).bit_length()) - 1
+        return self.writer.vector("v_and_b32", None, M0_PLACES, mask)
 
-    def _transfer(self, instruction: Instruction, operands: dict[str, Value]) -> _Transfer:
+    def _lane_addresses(self) -> Value:
+        lanes = lane_table(self.writer, range(WAVE_SIZE))
+        return self.writer.vector("v_lshl_add_u32", None, lanes, 2, self._address_in_m0())
+
+    def _count_lanes(self, instruction: Instruction, result: Value) -> None:
+        """One atomic for the whole wave, whose old value every active lane gets."""
+        writer, old, shared = self.writer, self.writer.spare_vector(), self.writer.spare_scalar()
+        count = writer.quiet_scalar("s_bcnt1_i32_b64", EXEC_PLACES)
+        lowest = writer.quiet_scalar(
+            "s_lshl_b64", 1, writer.quiet_scalar("s_ff1_i32_b64", EXEC_PLACES)
+        )
+        with writer.only_lanes(writer.quiet_scalar("s_and_b64", lowest, EXEC_PLACES)):
+            update = Transfer(4, old, writer.in_vector(count), update=instruction.opcode.meaning)
+            address = register(self._address_in_m0()), instruction.fields["offset"]
+            self.access(update, Space.LDS, address)
+        writer.emit(crosslane.read_lane(first=True), register(old), *shared)
+        writer.vector("v_mov_b32", result, shared)
+        writer.emit(memory.count_as_load(is_lgkm=True), 0, register(result))
+
+    def _transfer(self, instruction: Instruction, operands: dict[str, Value]) -> Transfer:
         opcode = instruction.opcode
         size, signed = opcode.size, opcode.has(Trait.SIGNED)
         result, data = operands.get("dst", ()), operands.get("data", ())
-        if opcode.has(Trait.FORMATTED | Trait.ADDS_LANE) or opcode.transposed_bits in (4, 6):
-            raise UnsupportedError
         if opcode.has(Trait.ATOMIC):
-            if not opcode.meaning or opcode.has(Trait.PAIR):
-                raise UnsupportedError
             if "data1" in operands:
                 data = (
                     operands["data1"] + data
                     if opcode.has(Trait.COMPARES)
                     else data + operands["data1"]
                 )
-            if instruction.encoding == "MUBUF" and instruction.fields["sc0"]:
+            if returns_in_place(instruction):
                 result = data[: size // 4]
-            return _Transfer(size, result, data, update=opcode.meaning)
+            return Transfer(size, result, data, update=opcode.meaning)
         if instruction.fields.get("lds"):
-            return _Transfer(size, signed=signed, lds_offset=instruction.fields["offset"])
+            return Transfer(size, signed=signed, lds_offset=instruction.fields["offset"])
         if instruction.address in self.swap_seeds:
-            return _Transfer(size, result, data).as_atomic()
+            return Transfer(size, result, data).as_atomic()
         if data and opcode.has(Trait.HIGH_HALF):
             data = self.writer.vector("v_lshrrev_b32", None, 16, data)
         is_scoped = instruction.address in self.scoped_accesses
-        return _Transfer(size, result, data, signed, is_scoped=is_scoped)
+        return Transfer(size, result, data, signed, is_scoped=is_scoped)
 
     def _lds(
-        self, instruction: Instruction, operands: dict[str, Value], transfer: _Transfer
+        self, instruction: Instruction, operands: dict[str, Value], transfer: Transfer
     ) -> None:
         fields, address = instruction.fields, operands["address"]
         if bits := instruction.opcode.transposed_bits:
             function = accesses.load_transposed(bits=bits)
+            if bits < 8:  # Sources disagree on 4 bits, and nobody has checked 6 on hardware.
+                self.writer.evidence[instruction.name] = "approximate"
             words = register(address), fields["offset"], *registers(operands["dst"])
             return self.writer.emit(
                 function, Flag.EXPLICIT_WAIT, *words, *self.lds_range, cost=_ACCESS_COST
             )
         if "offset" in fields:
-            return self._access(transfer, Space.LDS, (register(address), fields["offset"]))
+            return self.access(transfer, Space.LDS, (register(address), fields["offset"]))
         size, count = transfer.size, transfer.size // 4
         if address[0] in transfer.result[:count]:
             address = self.writer.vector("v_mov_b32", None, address)
-        for half, data in enumerate(("data", "data1")):
-            part = _Transfer(size, transfer.result[half * count :][:count], operands.get(data, ()))
+        halves = [operands.get(role, ()) for role in ("data", "data1")]
+        if (
+            transfer.result and transfer.data
+        ):  # The first result must not replace the second's data.
+            halves[1] = tuple(self.writer.vector("v_mov_b32", None, (p,))[0] for p in halves[1])
+        for half, data in enumerate(halves):
+            part = Transfer(
+                size, transfer.result[half * count :][:count], data, update=transfer.update
+            )
             offset = (
                 fields[f"offset{half}"] * size * (64 if instruction.has(Trait.STRIDE_64) else 1)
             )
-            self._access(part, Space.LDS, (register(address), offset), counted=not half)
+            self.access(part, Space.LDS, (register(address), offset), counted=not half)
 
     def _between_lanes(self, instruction: Instruction, operands: dict[str, Value]) -> None:
         writer, offset = self.writer, instruction.fields["offset"]
@@ -157,28 +181,36 @@ class MemoryWriter:
                 writer.emit(crosslane.push(), *registers(result + operands["data"] + lanes), cost=4)
         writer.emit(memory.count_as_load(is_lgkm=True), 1, register(result))
 
-    def _scratch(self, transfer: _Transfer, address: Value, base: Value, offset: int) -> None:
+    def _scratch(self, transfer: Transfer, address: Value, base: Value, offset: int) -> None:
         if base:
             address = self.writer.vector("v_add_u32", None, address, base)
-        self._access(transfer, Space.SCRATCH, (register(address), offset))
+        self.access(transfer, Space.SCRATCH, (register(address), offset))
 
-    def _buffer(
-        self, instruction: Instruction, operands: dict[str, Value], transfer: _Transfer
-    ) -> None:
-        writer, fields, descriptor = self.writer, instruction.fields, operands["base"]
+    def buffer_address(self, instruction: Instruction, operands: dict[str, Value]) -> Value:
+        """The five registers of a `Space.BUFFER` address."""
+        writer, fields = self.writer, instruction.fields
         address = operands.get("address", ZEROS)
         index, offset = address[:1], address[-1:] if fields["offen"] else ZEROS
+        words, unmodelled = writer.spare_vector(5), writer.spare_scalar()
+        writer.emit(
+            memory.buffer_address(indexed=bool(fields["idxen"])),
+            *(register(words), register(index), register(offset), fields["offset"]),
+            *(*operands["soffset"], *operands["base"], *unmodelled),
+        )
+        with writer.unless_zero(unmodelled):
+            writer.refuse("swizzled and lane-indexed buffers are not modelled")
+        return words
+
+    def _buffer(
+        self, instruction: Instruction, operands: dict[str, Value], transfer: Transfer
+    ) -> None:
+        writer, fields, descriptor = self.writer, instruction.fields, operands["base"]
+        offset = operands["address"][-1:] if fields["offen"] else ZEROS
 
         def through_descriptor() -> None:
-            words, unmodelled = registers(writer.spare_vector(5)), writer.spare_scalar()
-            writer.emit(
-                memory.buffer_address(indexed=bool(fields["idxen"])),
-                *(words[0], register(index), register(offset), fields["offset"]),
-                *(*operands["soffset"], *descriptor, *unmodelled),
+            self.access(
+                transfer, Space.BUFFER, registers(self.buffer_address(instruction, operands))
             )
-            with writer.unless_zero(unmodelled):
-                writer.refuse("swizzled and lane-indexed buffers are not modelled")
-            self._access(transfer, Space.BUFFER, words)
 
         def in_scratch() -> None:
             # The scalar offset counts the bytes of a whole wave.
@@ -195,7 +227,7 @@ class MemoryWriter:
         with writer.unless_zero(writer.quiet_scalar("s_xor_b32", is_scratch, memory.LANE_INDEXED)):
             through_descriptor()
 
-    def _flat(self, transfer: _Transfer, address: Value, offset: int) -> None:
+    def _flat(self, transfer: Transfer, address: Value, offset: int) -> None:
         """Each lane goes to the memory that its address names. It counts in both counters."""
         writer = self.writer
         low, high = registers(self._add_offset(address, constant_places(offset, 2)))
@@ -205,7 +237,7 @@ class MemoryWriter:
         for mask, space in zip(masks, (Space.LDS, Space.SCRATCH, Space.GLOBAL), strict=True):
             with writer.unless_zero(mask), writer.only_lanes(mask):
                 words = (low, high, 0) if space is Space.GLOBAL else (low, 0)
-                self._access(transfer, space, words, counted=False)
+                self.access(transfer, space, words, counted=False)
         if filled := registers(transfer.result):
             writer.emit(memory.count_as_load(is_lgkm=False), 0, *filled)
             with writer.unless_zero(masks[0]):
@@ -214,35 +246,29 @@ class MemoryWriter:
     def _add_offset(self, address: Value, offset: Value) -> Value:
         return self.writer.vector("v_lshl_add_u64", None, address, 0, offset)
 
-    def _scalar(self, instruction: Instruction, operands: dict[str, Value]) -> None:
-        writer = self.writer
-        if instruction.has(Trait.NO_OPERANDS):
-            return
-        if instruction.has(Trait.READS_CLOCK):
-            writer.emit(flow.give_way())
-            return writer.emit(memory.read_clock(), instruction.operands["dst"].number)
-        if not instruction.has(Trait.LOADS) or instruction.has(Trait.SCRATCH):
-            raise UnsupportedError
-        offsets = (
-            *operands.get("soffset", constant_places(0)),
-            *constant_places(instruction.fields["offset"]),
-        )
-        base = operands["base"]
-        is_seed = instruction.address in self.swap_seeds
-        function = memory.scalar_load(through_descriptor=len(base) == 4, is_atomic=is_seed)
-        first = instruction.operands["dst"].number
-        writer.emit(function, first, len(operands["dst"]), *offsets, *base, cost=4)
+    def fill_half(
+        self, instruction: Instruction, result: Value, loaded: Value, rest: Value
+    ) -> None:
+        """Puts the low half of `loaded` where a 16-bit load does. The other half is of `rest`."""
+        offset = 16 if instruction.has(Trait.HIGH_HALF) else 0
+        moved = self.writer.vector("v_lshlrev_b32", None, offset, loaded)
+        self.writer.vector("v_bfi_b32", result, 0xFFFF << offset, moved, rest)
+
+    def operands_of(self, instruction: Instruction) -> dict[str, Value]:
+        present = {role: item for role, item in instruction.operands.items() if item.kind != "off"}
+        return {role: self.writer.places(operand) for role, operand in present.items()}
 
     def translate(self, instruction: Instruction) -> None:
         writer, offset = self.writer, instruction.fields.get("offset", 0)
-        present = {role: item for role, item in instruction.operands.items() if item.kind != "off"}
-        operands = {role: writer.places(operand) for role, operand in present.items()}
-        if instruction.encoding == "SMEM":
-            return self._scalar(instruction, operands)
+        operands = self.operands_of(instruction)
         if not operands:  # Memory is coherent here, so a cache instruction only counts.
             return writer.emit(memory.count_as_load(is_lgkm=instruction.encoding == "DS"), 1)
         if instruction.has(Trait.BETWEEN_LANES):
             return self._between_lanes(instruction, operands)
+        if instruction.has(Trait.COUNTS_LANES):
+            return self._count_lanes(instruction, operands["dst"])
+        if instruction.has(Trait.ADDS_LANE):
+            operands["address"] = self._lane_addresses()
         transfer, address = self._transfer(instruction, operands), operands.get("address", ZEROS)
         fills_half = bool(transfer.result) and instruction.has(Trait.LOW_HALF | Trait.HIGH_HALF)
         # With ECC, a load of 16 bits clears the other half of its register.
@@ -262,8 +288,6 @@ class MemoryWriter:
         else:
             if "base" in operands:
                 address = self._add_offset(operands["base"], address + ZEROS)
-            self._access(transfer, Space.GLOBAL, (*registers(address), offset))
+            self.access(transfer, Space.GLOBAL, (*registers(address), offset))
         if fills_half:
-            offset = 16 if instruction.has(Trait.HIGH_HALF) else 0
-            loaded = writer.vector("v_lshlrev_b32", None, offset, transfer.result)
-            writer.vector("v_bfi_b32", transfer.result, 0xFFFF << offset, loaded, other_half)
+            self.fill_half(instruction, transfer.result, transfer.result, other_half)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from cktile_emulator.isa.decoding import Instruction
 from cktile_emulator.isa.decoding.formats import HARDWARE_REGISTER, signed, wait_counts
-from cktile_emulator.isa.decoding.instruction import M0
+from cktile_emulator.isa.decoding.instruction import M0, per_encoding
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
-from cktile_emulator.isa.handlers import crosslane, memory
+from cktile_emulator.isa.handlers import crosslane, flow, memory
 from cktile_emulator.isa.handlers.places import (
     EXEC_PLACES,
     MODE_PLACES,
@@ -15,6 +15,7 @@ from cktile_emulator.isa.handlers.places import (
     constant_places,
     scalar_places,
 )
+from cktile_emulator.isa.semantics.typed import INDEXING_BIT
 from cktile_emulator.isa.translation.writer import Source, UnsupportedError, Writer
 from cktile_emulator.machine import control, counters
 
@@ -29,6 +30,7 @@ _READABLE: dict[int, Source] = {
 }
 
 
+@per_encoding
 def changed_mode_bits(instruction: Instruction) -> int:
     if not instruction.has(Trait.SETS_REGISTER):
         return 0
@@ -87,7 +89,9 @@ def _program_control(writer: Writer, instruction: Instruction) -> None:
         writer.fail("the kernel trapped, as it does on a failed assert() or on abort()")
     elif name == "s_set_gpr_idx_mode":
         _insert(writer, M0_PLACES, imm, 0xF000)
-    elif not instruction.has(Trait.NO_EFFECT) and name != "s_set_gpr_idx_off":
+    elif name == "s_set_gpr_idx_off":
+        _insert(writer, MODE_PLACES, 0, 1 << INDEXING_BIT)
+    elif not instruction.has(Trait.NO_EFFECT):
         raise UnsupportedError
 
 
@@ -118,5 +122,8 @@ def translate_scalar(writer: Writer, instruction: Instruction) -> None:
         _insert(writer, M0_PLACES, sources[0], 0xFF)
         if name == "s_set_gpr_idx_on":
             _insert(writer, M0_PLACES, instruction.fields["src1"], 0xF000)
+            _insert(writer, MODE_PLACES, 1, 1 << INDEXING_BIT)
+    elif name == "s_setvskip":
+        writer.emit(flow.set_skipping(), *sources[0], *sources[1])
     else:
         writer.scalar(name, result, *sources)

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from cktile_common.hardware.targets import WAVE_SIZE
+from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
 from cktile_emulator.isa.decoding import Instruction, Operand
 from cktile_emulator.isa.decoding.lane_patterns import dpp_pattern
 from cktile_emulator.isa.decoding.opcodes.row import RESULT, Opcode
@@ -15,7 +15,12 @@ from cktile_emulator.isa.handlers import crosslane
 from cktile_emulator.isa.handlers.places import EXEC_PLACES, Value, constant_places
 from cktile_emulator.isa.translation.matrix import translate_matrix
 from cktile_emulator.isa.translation.scaled_conversions import translate_scaled_conversion
-from cktile_emulator.isa.translation.writer import VCC_PLACES, UnsupportedError, Writer, register
+from cktile_emulator.isa.translation.writer import (
+    VCC_PLACES,
+    Source,
+    Writer,
+    register,
+)
 
 _SDWA_FIELDS = ((0, 8), (8, 8), (16, 8), (24, 8), (0, 16), (16, 16), (0, 32))
 """The offset and width of each selection."""
@@ -102,6 +107,8 @@ def _result_field(instruction: Instruction) -> tuple[int, int, int]:
             if opcode.has(Trait.STOCHASTIC)
             else (16 * (selection >> 3), 16, _PRESERVE)
         )
+    if opcode.has(Trait.STOCHASTIC):
+        return 16 * (selection >> 3), 16, _PRESERVE
     if opcode.format == "VOP3" and opcode.result.endswith("16"):
         if selection >> 3 or not opcode.has(Trait.CLEARS_HIGH_HALF):
             return 16 * (selection >> 3), 16, _PRESERVE
@@ -215,33 +222,26 @@ def _packed_halves(writer: Writer, instruction: Instruction, target: Value) -> N
     writer.vector(name, target, *sources, clamp=bool(instruction.fields["clamp"]))
 
 
-def _swap(writer: Writer, name: str, first: Value, second: Value) -> None:
-    if name == "v_swap_b32":
+def _swap(writer: Writer, instruction: Instruction, first: Value, second: Value) -> None:
+    if not instruction.has(Trait.SWAPS_LANES):
         saved = writer.vector("v_mov_b32", None, first)
         writer.vector("v_mov_b32", first, second)
         writer.vector("v_mov_b32", second, saved)
         return
-    distance = 16 if name == "v_permlane16_swap_b32" else 32
+    distance = 16 if instruction.name == "v_permlane16_swap_b32" else 32
     upper = sum(1 << lane for lane in range(WAVE_SIZE) if lane & distance)
-    crossed = writer.spare_vector(2)
-    pull_lanes(
-        writer,
-        crossed,
-        first + second,
-        lane_table(writer, [lane ^ distance for lane in range(WAVE_SIZE)]),
-    )
-    writer.vector("v_cndmask_b32", first, first, crossed[1:], mask_in=upper)
-    writer.vector("v_cndmask_b32", second, crossed[:1], second, mask_in=upper)
-
-
-def translate_indexed(writer: Writer, instruction: Instruction) -> None:
-    """A vector instruction after `s_set_gpr_idx_on`. Compilers put only moves there."""
-    if instruction.name != "v_mov_b32" or instruction.encoding not in ("VOP1", "VOP3"):
-        raise UnsupportedError("register indexing is modelled only for v_mov_b32")
-    target, source = map(writer.places, instruction.operands.values())
-    numbers = register(target), register(writer.in_vector(source))
-    bounds = writer.first["v"], writer.first["a"] - 1
-    writer.emit(crosslane.move_indexed(), *numbers, int(instruction.sources[0].is_vector), *bounds)
+    crossed, fields = writer.spare_vector(2), instruction.fields
+    # A lane whose partner is inactive keeps its value, unless it is to fetch it or to take zero.
+    with writer.only_lanes(ALL_LANES) if fields.get("fi") else nullcontext():
+        partners = lane_table(writer, [lane ^ distance for lane in range(WAVE_SIZE)])
+        found: Source = pull_lanes(writer, crossed, first + second, partners)
+    found = ALL_LANES if fields.get("bound_ctrl") else found
+    for target, new, lanes in (
+        (first, crossed[1:], upper),
+        (second, crossed[:1], ALL_LANES ^ upper),
+    ):
+        taken = writer.quiet_scalar("s_and_b64", found, lanes)
+        writer.vector("v_cndmask_b32", target, target, new, mask_in=taken)
 
 
 def translate_vector(writer: Writer, instruction: Instruction) -> None:
@@ -263,7 +263,7 @@ def translate_vector(writer: Writer, instruction: Instruction) -> None:
     target, source, *lane = map(writer.places, instruction.operands.values())
     if instruction.has(Trait.SWAPS):
         register(source)
-        _swap(writer, name, target, source)
+        _swap(writer, instruction, target, source)
     elif name == "v_writelane_b32":
         writer.emit(crosslane.write_lane(), register(target), *source, *lane[0])
     else:

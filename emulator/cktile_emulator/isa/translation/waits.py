@@ -7,7 +7,14 @@ import operator
 from collections.abc import Iterable
 
 from cktile_emulator.isa.decoding import Instruction
-from cktile_emulator.isa.decoding.effects import VECTORS, Registers, numbers_in, read_by, written_by
+from cktile_emulator.isa.decoding.effects import (
+    V_REGISTERS,
+    VECTORS,
+    Registers,
+    numbers_in,
+    read_by,
+    written_by,
+)
 from cktile_emulator.isa.decoding.formats import wait_counts
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import memory
@@ -37,7 +44,8 @@ class WaitChecker:
         files = self._writer.first.items()
         return [first + number for kind, first in files for number in numbers_in(registers, kind)]
 
-    def check(self, instruction: Instruction) -> None:
+    def check(self, instruction: Instruction, *, may_skip: bool, is_indexed: bool) -> None:
+        """The v registers of an indexed instruction are checked when they are picked."""
         writer, loaded = self._writer, _loaded(instruction)
         if instruction.name == "s_waitcnt":
             counts = wait_counts(instruction.fields["imm"])
@@ -46,12 +54,12 @@ class WaitChecker:
         # Loads on one counter land in order, so one may follow another into the same register.
         is_ordered = bool(loaded) and instruction.encoding != "SMEM"
         used = read_by(instruction) | (0 if is_ordered else written_by(instruction))
-        if touched := used & self._suspects:
+        if touched := used & self._suspects & (~V_REGISTERS if is_indexed else -1):
             if vectors := self._numbers(touched):
                 writer.emit(counters.require_registers(), *vectors)
             if scalars := numbers_in(touched, "s"):
                 writer.emit(memory.require_scalars(), *scalars)
-            self._suspects &= ~touched
+            self._suspects &= -1 if may_skip else ~touched
         if is_ordered and not instruction.has(Trait.ANY_SPACE):
             if vectors := self._numbers(loaded & self._suspects):
                 writer.emit(memory.require_order(is_lgkm=instruction.encoding == "DS"), *vectors)

@@ -39,7 +39,7 @@ class Row:
 
     def has(self, traits: Trait) -> bool:
         """Whether it has any of these."""
-        return bool(self.traits & traits)
+        return bool(self.traits._value_ & traits._value_)  # Flag's own `&` is many times slower.
 
     @property
     def data_dwords(self) -> int:

@@ -286,4 +286,5 @@ SOPP = (
     Row(27, "s_endpgm_saved", traits=T.NO_IMMEDIATE),
     Row(28, "s_set_gpr_idx_off", traits=T.NO_IMMEDIATE),
     Row(29, "s_set_gpr_idx_mode"),
+    Row(30, "s_endpgm_ordered_ps_done", traits=T.ONLY_NAMED),
 )

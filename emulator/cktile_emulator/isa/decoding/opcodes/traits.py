@@ -37,6 +37,10 @@ class Trait(Flag):
     """A flat access: each lane's address says which memory is meant."""
     BETWEEN_LANES = auto()
     """It uses the LDS's crossbar, and not its memory."""
+    COUNTS_LANES = auto()
+    """It adds or subtracts the number of active lanes, at the address in M0."""
+    HALVES = auto()
+    """A formatted access whose components take 16 bits each in their registers."""
     READS_CLOCK = auto()
     NO_OPERANDS = auto()
     """It only acts on a cache, or takes a place in a queue."""
@@ -81,6 +85,8 @@ class Trait(Flag):
     TO_ACCUMULATOR = auto()
     ONE_LANE = auto()
     SWAPS = auto()
+    SWAPS_LANES = auto()
+    TRANSCENDENTAL = auto()
     SATURATES = auto()
     """`clamp` saturates its integer result."""
     MATRIX = auto()
@@ -97,6 +103,9 @@ class Trait(Flag):
     SELECTS = auto()
     MAY_MASK = auto()
     """A byte of its result depends on only some of its sources' bytes, as in `x & 0xFF`."""
+
+    ONLY_NAMED = auto()
+    """Its row serves only to name it in a refusal."""
 
     # Spelling
     NO_IMMEDIATE = auto()
