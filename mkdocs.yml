@@ -25,6 +25,8 @@ nav:
       - explorer.md
   - Running:
       - emulator.md
+      - memory.md
+      - schedules.md
       - hip.md
       - compiled-code.md
       - cuda.md
@@ -46,6 +48,7 @@ nav:
       - internals/architecture.md
       - internals/native.md
       - internals/machine.md
+      - internals/device.md
       - internals/executor.md
       - internals/emitter.md
       - internals/oracles.md

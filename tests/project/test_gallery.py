@@ -13,7 +13,7 @@ from tests.support.paths import ROOT
 KINDS = [
     *("lds-race", "global-race", "missing-wait", "divergent-barrier", "uninitialized"),
     *("out-of-bounds", "overflow", "inactive-lane", "misaligned", "unwritten-output"),
-    *("step-limit", "assertion", "non-finite", "index"),
+    *("step-limit", "assertion", "non-finite", "index", "deadlock"),
 ]
 WARNINGS = ("index", "misaligned", "unwritten-output")
 

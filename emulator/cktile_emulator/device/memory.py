@@ -24,7 +24,7 @@ REMEMBERED_FREES = 1 << 14
 """A use of memory that was freed longer ago is `out-of-bounds`, not `use-after-free`."""
 _WIDE_MARGIN, _NARROW_MARGIN = 1 << 32, 1 << 20
 _END_OF_WIDE_MARGINS = ALLOCATIONS[len(ALLOCATIONS) // 2]
-"""The first 1,500 or so allocations lie so far apart that no 32-bit offset reaches another."""
+"""The first 2,400 or so allocations lie so far apart that no 32-bit offset reaches another."""
 _LAST_ADDRESS = (1 << 64) - 1
 
 
