@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement test-miscompiles clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement test-miscompiles test-matrices clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -43,6 +43,11 @@ test-agreement: $(VENV)/.dev
 
 test-miscompiles: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_hip.codegen.sweep
+
+# Every matrix instruction and scaled conversion, where `make test` compiles a sample.
+test-matrices: $(VENV)/.dev
+	CKTILE_ALL_MATRICES=1 $(BIN)/pytest -n auto tests/cktile_hip/nvidia/test_on_the_host.py \
+		tests/cktile_emulator/isa/test_matrix.py tests/cktile_emulator/isa/test_scaled_conversions.py
 
 clean:
 	rm -rf $(VENV) build dist site

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,6 +50,21 @@ def _with_exponents(array: NDArray[Any], low: int, high: int) -> NDArray[Any]:
     return np.ldexp(array.astype("f8"), exponents).astype(array.dtype)
 
 
+def _on_gfx950() -> Iterator[Figure]:
+    on = emulator("gfx950", checks=True)
+    for tile in (32, 32, 16), (16, 16, 128):
+        name = f"gfx950 fp8, warp tile {'x'.join(map(str, tile))}, checks on"
+        a, b = operands(ck.fp8_ocp)
+        yield against_blas(name, verified(a, b, on, warp_tile=tile), SIZE**3, 10)
+    scale_a, scale_b = np.random.default_rng(4).integers(124, 130, (2, SIZE, SIZE // 32), np.uint8)
+    wide_a, wide_b = (2.0 ** (x - 127.0).repeat(32, axis=1) for x in (scale_a, scale_b))
+    for name, dtype in ("MXFP4", ck.fp4), ("MXFP8", ck.fp8_ocp):
+        a, b = operands(dtype)
+        call = functools.partial(ck.ops.gemm, a, b, scale_a=scale_a, scale_b=scale_b.T, on=on)
+        require_close(call(), (a.astype("f8") * wide_a) @ (b.astype("f8") * wide_b.T), 0.01)
+        yield against_blas(f"gfx950 {name}, checks on", call, SIZE**3, 10)
+
+
 def figures() -> Iterator[Figure]:
     for dtype, k in ((ck.fp16, 8), (ck.bf16, 8), (ck.fp8_fnuz, 16)):
         for tile in ((32, 32, k), (16, 16, 2 * k)):
@@ -66,6 +82,7 @@ def figures() -> Iterator[Figure]:
 
     yield _unchecked("gfx90a fp16", operands(), 20, "gfx90a")
     yield _unchecked("gfx950 fp16", operands(), None, "gfx950")
+    yield from _on_gfx950()
     for dtype in (ck.int8, ck.fp32):
         yield _unchecked(str(dtype), operands(dtype), None)
     for dtype, low, high in ((ck.fp16, -20, 12), (ck.bf16, -120, 55)):

@@ -35,6 +35,6 @@ from cktile_common.tile.reshaping import (
 )
 from cktile_common.tile.threads import get_partition_index
 from cktile_common.tile.tile import Tile, clear_tile, full, make_static_distributed_tensor, set_tile
-from cktile_common.tile.warp_gemm import WarpGemmDispatcher
+from cktile_common.tile.warp_gemm_dispatch import WarpGemmDispatcher
 
 WarpGemmMfmaDispatcher = WarpGemmDispatcher

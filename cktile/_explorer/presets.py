@@ -14,11 +14,8 @@ from cktile_common.hardware.targets import DEFAULT_TARGET, TARGETS
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.tile.block_gemm import BlockGemmARegBSmemCRegV2, BlockGemmASmemBSmemCRegV1
-from cktile_common.tile.warp_gemm import (
-    WARP_TILES,
-    WarpGemm,
-    WarpGemmDispatcher,
-)
+from cktile_common.tile.warp_gemm import WarpGemm
+from cktile_common.tile.warp_gemm_dispatch import WARP_TILES, WarpGemmDispatcher
 
 GPUS = sorted((t for t in TARGETS.values() if t.compilable), key=lambda t: t is not DEFAULT_TARGET)
 _TYPES = (

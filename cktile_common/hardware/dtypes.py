@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -80,6 +81,15 @@ class DType(Castable):
     def is_sub_byte(self) -> bool:
         """Whether several elements share a byte when they are packed."""
         return 1 < self.bits < 8
+
+    @property
+    def packed_size(self) -> int:
+        """The fewest elements that fill whole bytes when they are packed: CK's `PackedSize`."""
+        return 8 // math.gcd(self.bits, 8) if self.is_sub_byte else 1
+
+    def packed_bytes(self, count: Any) -> Any:
+        """The whole bytes in `count` elements, packed if the type can be."""
+        return count * self.bits // 8 if self.is_sub_byte else count * self.itemsize
 
     def __repr__(self) -> str:
         return self.name

@@ -25,6 +25,8 @@ def convert(x: Any, dtype: DType) -> Any:
             return _saturate(source.astype(np.float64), dtype)[()]
         if dtype.is_float and dtype.bits < 32 and source.dtype != dtype.dtype:
             source = _round_to_odd(_to_fp64(source))
+            if dtype is dt.e8m0:  # It keeps only the exponent, where ml_dtypes would round.
+                source = np.asarray(source.view(np.uint32) >> 23).astype(np.uint8).view(dtype.dtype)
         return source.astype(dtype.dtype)[()]
 
 

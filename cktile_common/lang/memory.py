@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from cktile_common.lang.control import if_
 from cktile_common.lang.elementwise import Operand
 from cktile_common.lang.functions import where
 from cktile_common.lang.ordering import check_ordering
+from cktile_common.lang.packed_access import byte_offset, load_packed, store_packed
 from cktile_common.lang.trace import current_trace
 from cktile_common.lang.value import Value, as_scalar, as_value, static_int
 from cktile_common.lang.variable import Variable, var
@@ -41,6 +43,7 @@ class _Memory:
     """The accesses that pointers and buffers share. Offsets and counts are in elements."""
 
     dtype: DType
+    is_packed: bool
     load: Callable[..., Value]
     store: Callable[..., None]
 
@@ -129,6 +132,11 @@ class _Memory:
     def _load_raw(
         self, into: Variable, offset: Any, start: int, count: int | None, valid: Any, tile: TileNote
     ) -> None:
+        if self.is_packed:
+            raise KernelError(
+                f"a raw load cannot unpack {self.dtype}. Load the bytes through .view(ck.uint8), "
+                "and use ck.unpack after the wait"
+            )
         if not isinstance(into, Variable) or into.dtype is not self.dtype:
             raise KernelError(f"a raw load needs a ck.var of {self.dtype} to land in, not {into!r}")
         start, count = into.span(start, len(into) - start if count is None else count)
@@ -152,14 +160,17 @@ class Pointer(_Memory):
     """In bytes: an int64 in global memory, an int32 in LDS."""
     buffers: tuple[int, ...] | None = None
     """The LDS allocations that it may stem from; None if that is not known."""
+    is_packed: bool = False
+    """Whether elements of 4 or 6 bits share bytes. Those of an array argument have one each."""
 
     @property
     def address_space(self) -> Literal["global", "lds"]:
         return "global" if self.address.dtype is dt.int64 else "lds"
 
     def __add__(self, offset: Any) -> Pointer:
-        step = _index(offset, self.address.dtype) * self.dtype.itemsize
-        return Pointer(self.dtype, self.address + step, self.buffers)
+        index = _index(offset, self.address.dtype)
+        step = byte_offset(self.dtype, index) if self.is_packed else index * self.dtype.itemsize
+        return Pointer(self.dtype, self.address + step, self.buffers, self.is_packed)
 
     __radd__ = __add__
 
@@ -167,15 +178,21 @@ class Pointer(_Memory):
         return self + -_index(offset, self.address.dtype)
 
     def view(self, dtype: DTypeLike) -> Pointer:
-        """The same address, read as another type."""
-        return dataclasses.replace(self, dtype=as_dtype(dtype))
+        """The same address, read as another type. One of 4 or 6 bits is taken to be packed."""
+        element = as_dtype(dtype)
+        is_packed = self.is_packed if element is self.dtype else element.is_sub_byte
+        return dataclasses.replace(self, dtype=element, is_packed=is_packed)
 
     def load(self, offset: Operand = 0, count: int = 1, *, tile: TileNote = None) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
+        if self.is_packed:
+            return load_packed(self.dtype, offset, count, True, self.view(dt.uint8).load)
         return (self + offset)._load(0, count, True, tile)
 
     def store(self, offset: Operand, x: Operand, *, tile: TileNote = None) -> None:
         """Write a scalar or a vector, converted to this pointer's type."""
+        if self.is_packed:
+            return store_packed(self.dtype, offset, x, True, self.view(dt.uint8).store)
         (self + offset)._store(0, x, True, tile)
 
     def atomic(
@@ -278,23 +295,25 @@ class Pointer(_Memory):
         return Value(op) if op.type else None
 
     def __ck_flatten__(self) -> tuple[tuple[Any, ...], Any]:
-        return (self.address,), self.dtype
+        return (self.address,), (self.dtype, self.is_packed)
 
     @classmethod
     def __ck_unflatten__(cls, static: Any, children: tuple[Any, ...]) -> Pointer:
-        return cls(static, children[0])
+        dtype, is_packed = static
+        return cls(dtype, children[0], is_packed=is_packed)
 
     def __repr__(self) -> str:
-        return f"<{self.address_space} pointer to {self.dtype}>"
+        return f"<{self.address_space} pointer to {'packed ' * self.is_packed}{self.dtype}>"
 
 
 def select_pointer(condition: Any, a: Pointer, b: Pointer) -> Pointer:
     """`a` where the condition holds, else `b`."""
-    if (a.dtype, a.address_space) != (b.dtype, b.address_space):
+    if (a.dtype, a.address_space, a.is_packed) != (b.dtype, b.address_space, b.is_packed):
         raise KernelError(f"cannot choose at run time between {a!r} and {b!r}")
     known = a.buffers is not None and b.buffers is not None
     buffers = tuple(sorted({*a._origins(), *b._origins()})) if known else None
-    return Pointer(a.dtype, where(as_condition(condition), a.address, b.address), buffers)
+    address = where(as_condition(condition), a.address, b.address)
+    return Pointer(a.dtype, address, buffers, a.is_packed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,16 +337,32 @@ class Buffer(_Memory):
     def dtype(self) -> DType:  # type: ignore[override]
         return self.pointer.dtype
 
+    @property
+    def is_packed(self) -> bool:  # type: ignore[override]
+        return self.pointer.is_packed
+
+    @property
+    def _bytes(self) -> Buffer:
+        """The same memory, of packed elements, as uint8."""
+        bits = _index(self.count, dt.int64) * self.dtype.bits
+        return Buffer(self.pointer.view(dt.uint8), (bits + 7) >> 3)
+
     def load(
         self, offset: Operand = 0, count: int = 1, *, valid: Operand = True, tile: TileNote = None
     ) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
+        if self.is_packed:
+            read = functools.partial(self._bytes.load, valid=valid)
+            return load_packed(self.dtype, offset, count, valid, read)
         return self._load(offset, count, valid, tile)
 
     def store(
         self, offset: Operand, x: Operand, *, valid: Operand = True, tile: TileNote = None
     ) -> None:
         """Write a scalar or a vector, converted to this buffer's type."""
+        if self.is_packed:
+            write = functools.partial(self._bytes.store, valid=valid)
+            return store_packed(self.dtype, offset, x, valid, write)
         self._store(offset, x, valid, tile)
 
     def atomic(
@@ -410,7 +445,12 @@ class Buffer(_Memory):
         `into` is one address per wave; lane l writes 4 * l bytes on (16 * l for 12 or 16 bytes).
         """
         into._require_lds("a direct-to-LDS load")
-        size = static_int(count, "the number of elements") * self.dtype.itemsize
+        count = static_int(count, "the number of elements")
+        if self.is_packed:
+            byte_offset(self.dtype, count)  # The copy must end with a byte, too.
+            start, size = byte_offset(self.dtype, offset, valid), self.dtype.packed_bytes(count)
+            return self._bytes.load_to_lds(into, start, size, valid=valid)
+        size = count * self.dtype.itemsize
         attrs = {"bytes": size, "buffers": into._origins(), "tile": tile}
         self._emit("load_lds", offset, valid, tail=(into.address.op,), **attrs)  # type: ignore[arg-type]
 
@@ -441,10 +481,15 @@ class Buffer(_Memory):
 
 
 def shared(dtype: DTypeLike, count: int, name: str | None = None) -> Pointer:
-    """`count` uninitialised elements of LDS, aligned to 16 bytes. `name` appears in reports."""
+    """`count` uninitialised elements of LDS, aligned to 16 bytes. `name` appears in reports.
+
+    Elements of 4 or 6 bits are packed.
+    """
     trace, element = current_trace(), as_dtype(dtype)
     if static_int(count, "the size of an LDS allocation") < 0:
         raise KernelError(f"an LDS allocation cannot have {count} elements")
+    if element.is_sub_byte:
+        return shared(dt.uint8, -(-count * element.bits // 8), name).view(element)
     index = len(trace.shared)
     offset = -(-trace.shared[-1].end // _LDS_ALIGNMENT) * _LDS_ALIGNMENT if index else 0
     stored = dt.uint8 if element is dt.bool_ else element

@@ -21,11 +21,6 @@ from cktile_common.runtime.arguments import as_array
 _EVERY_BYTE = 0x01010101
 
 
-def packed_size(dtype: DType) -> int:
-    """The fewest elements that fill whole bytes."""
-    return 8 // math.gcd(dtype.bits, 8)
-
-
 def _regrouped(fields: Value, bits: int, new_bits: int) -> Value:
     """The same string of bits, cut anew. Each field lies in a uint8 of its own.
 
@@ -80,10 +75,10 @@ def pack(x: Operand, axis: int = -1) -> Any:
     given = as_value(x) if is_traced else _last(as_array(x, "what is packed"), axis)
     dtype = _sub_byte(as_dtype(given.dtype), error)
     count = len(given) if is_traced else np.shape(given)[-1]
-    if count % packed_size(dtype):
+    if count % dtype.packed_size:
         raise error(
             f"{count} elements of {dtype} do not fill whole bytes. Pad them to a multiple of "
-            f"{packed_size(dtype)}"
+            f"{dtype.packed_size}"
         )
     codes = bit_cast(dt.uint8, given) if is_traced else np.asarray(given).view(np.uint8)
     if is_traced:

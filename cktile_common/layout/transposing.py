@@ -51,19 +51,33 @@ def _exchanged(
     )
 
 
+def _in_runs(encoding: TileDistributionEncoding, width: int) -> TileDistributionEncoding:
+    """The same layout, with a lane's longer run along the columns split into reads of `width`."""
+    *others, columns = encoding.lengths
+    last = Factor(len(others), len(columns) - 1)
+    if encoding.ys[-1:] != (last,) or columns[-1] == width or columns[-1] % width:
+        return encoding
+    return TileDistributionEncoding.from_factors(
+        [*others, (*columns[:-1], columns[-1] // width, width)],
+        encoding.ps,
+        (*encoding.ys, Factor(last.major, last.minor + 1)),
+    )
+
+
 def _convert(
     encoding: TileDistributionEncoding, dtype: Any, *, from_read: bool
 ) -> TileDistributionEncoding:
     dtype = as_dtype(dtype)
-    if dtype.itemsize > 2 or len(encoding.hs_lengthss) != 2:
+    if dtype.itemsize > 2 or dtype.is_sub_byte or len(encoding.hs_lengthss) != 2:
         raise KernelError(
             "a transposing load needs a 2D tile of 8- or 16-bit elements, not "
             f"{encoding.x_lengths} of {dtype}"
         )
     width = TRANSPOSED_BYTES // dtype.itemsize
+    given = encoding if from_read else _in_runs(encoding, width)
     for lanes in (64, 32, 16):
         read, held = _patterns(lanes, width)
-        found = _exchanged(encoding, *((read, held) if from_read else (held, read)))
+        found = _exchanged(given, *((read, held) if from_read else (held, read)))
         if found is not None:
             return found
     if from_read:
@@ -75,7 +89,8 @@ def _convert(
         )
     raise KernelError(
         f"no transposing load of {dtype} gives {encoding}. The rows must end in a factor of 16, 32 "
-        f"or 64 that the lane ends in, and the columns in one of {width} that the registers end in"
+        f"or 64 that the lane ends in, and the columns in a multiple of {width} that the "
+        "registers end in"
     )
 
 
@@ -89,5 +104,9 @@ def make_transposed_load_output_encoding(
 def make_transposed_load_input_encoding(
     encoding: TileDistributionEncoding, dtype: DTypeLike
 ) -> TileDistributionEncoding:
-    """The encoding that a window needs for `load_tile_transpose(window)` to have `encoding`."""
+    """The encoding that a window needs for `load_tile_transpose(window)` to have `encoding`.
+
+    A lane's run of more than 8 bytes takes several reads. The tile then has one factor more, and
+    holds each element in the same register.
+    """
     return _convert(encoding, dtype, from_read=False)

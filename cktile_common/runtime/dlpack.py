@@ -23,6 +23,7 @@ _DTYPES = {
     (11, 8): dt.fp8_fnuz,
     (12, 8): dt.bf8_ocp,
     (13, 8): dt.bf8_fnuz,
+    (14, 8): dt.e8m0,
 }
 
 

@@ -16,7 +16,7 @@ from cktile_common.layout.encoding_algebra import make_embed_tile_distribution_e
 from cktile_common.tile.load_store import load_tile
 from cktile_common.tile.make_window import make_tile_window
 from cktile_common.tile.tile import Tile, make_static_distributed_tensor, operand_value
-from cktile_common.tile.warp_gemm import WarpGemm, gemm_operands
+from cktile_common.tile.warp_gemm import WarpGemm, gemm_operands, scale_value
 from cktile_common.tile.window import TileWindow
 
 
@@ -76,6 +76,16 @@ class BlockGemm:
     def c_distribution(self) -> TileDistribution:
         return self._embed("MN", self.warp_gemm.c_distribution)
 
+    @cached_property
+    def scale_a_distribution(self) -> TileDistribution:
+        """Of the (M, K/32) scales of a scaled warp GEMM's A."""
+        return self._embed("MK", self.warp_gemm.scale_a_distribution)
+
+    @cached_property
+    def scale_b_distribution(self) -> TileDistribution:
+        """Of the (N, K/32) scales of a scaled warp GEMM's B."""
+        return self._embed("NK", self.warp_gemm.scale_b_distribution)
+
     def _embed(self, dims: str, inner: TileDistribution) -> TileDistribution:
         """A (repeat, warp) grid of warp tiles. Warps along a missing dimension hold replicas."""
         (m, n, k), (m_warps, n_warps) = self.repeats, self.block_warps
@@ -98,8 +108,13 @@ class BlockGemm:
     def make_b_block_tile(self) -> Tile:
         return make_static_distributed_tensor(self.warp_gemm.b_dtype, self.b_distribution)
 
-    def __call__(self, *operands: Any) -> Tile:
-        """`block_gemm(c, a, b)` adds to c in place; `block_gemm(a, b)` starts from zero."""
+    def __call__(
+        self, *operands: Any, scale_a: Tile | None = None, scale_b: Tile | None = None
+    ) -> Tile:
+        """`block_gemm(c, a, b)` adds to c in place; `block_gemm(a, b)` starts from zero.
+
+        With a scaled warp GEMM it takes the scales as tiles, of e8m0 or uint8.
+        """
         warp_gemm = self.warp_gemm
         c, a, b = gemm_operands(operands, self.c_distribution, warp_gemm.c_dtype)
         a_value = self._input("A", a, self.a_distribution, warp_gemm.a_dtype)
@@ -109,8 +124,15 @@ class BlockGemm:
         ms, ns, ks = self.repeats
         a_parts, b_parts = _split(a_value, ms, ks), _split(b_value, ns, ks)
         c_parts = _split(c_value, ms, ns)
+        warp_gemm.check_scales(scale_a, scale_b)
+        if warp_gemm.is_scaled:
+            a_scales = _split(scale_value(scale_a, self.scale_a_distribution, "scale_a"), ms, ks)
+            b_scales = _split(scale_value(scale_b, self.scale_b_distribution, "scale_b"), ns, ks)
         for k, m, n in itertools.product(range(ks), range(ms), range(ns)):
-            c_parts[m, n] = warp_gemm.accumulate(c_parts[m, n], a_parts[m, k], b_parts[n, k])
+            scales = (a_scales[m, k], b_scales[n, k]) if warp_gemm.is_scaled else ()
+            c_parts[m, n] = warp_gemm.accumulate(
+                c_parts[m, n], a_parts[m, k], b_parts[n, k], scales
+            )
         return c.assign(Tile(self.c_distribution, lang.concat(*c_parts.values())))
 
     def _input(self, name: str, given: Any, layout: TileDistribution, dtype: DType) -> lang.Value:

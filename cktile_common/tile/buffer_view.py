@@ -61,6 +61,8 @@ class BufferView:
         if self.is_global:
             buffer, at = self._ranged(offset)
             return buffer.load(at, count, valid=valid, tile=note)
+        if valid is True and self.pointer.is_packed:  # Its elements have no address of their own.
+            return self.pointer.load(joined(offset), count)
         if valid is True:
             return self._at(offset).load(0, count, tile=note)
         result = lang.var(0, lang.ext_vector(self.dtype, count))
@@ -157,6 +159,6 @@ class BufferView:
         return lang.Buffer(self.pointer - self.front, self.size), joined(offset + self.front)
 
     def _at(self, offset: Index) -> lang.Pointer:
-        if isinstance(offset, Stepped):
+        if isinstance(offset, Stepped) and not self.pointer.is_packed:
             return self.pointer + offset.shared + offset.step
-        return self.pointer + offset
+        return self.pointer + joined(offset)

@@ -98,7 +98,12 @@ def _lane_pitch(lds: Any, source: Accesses) -> int:
         raise KernelError("an async load reads global memory, but this window is over LDS")
     if lds.dtype is not dtype:
         raise KernelError(f"an async load cannot convert {dtype} to the LDS window's {lds.dtype}")
-    size = width * dtype.itemsize
+    if dtype.is_sub_byte and not (source.view.data.is_packed and dtype.bits == 4):
+        raise KernelError(
+            "of the types smaller than a byte, an async load copies only packed 4-bit ones, not "
+            f"{source.view.data!r}. Copy the bytes of ck.pack through windows of uint8"
+        )
+    size = dtype.packed_bytes(width)
     if size not in target.direct_to_lds_bytes:
         sizes = " or ".join(map(str, target.direct_to_lds_bytes))
         raise KernelError(
@@ -106,7 +111,7 @@ def _lane_pitch(lds: Any, source: Accesses) -> int:
             f"{width} x {dtype} = {size} bytes. Give the view that vector_length, and the "
             "distribution a last factor of that length"
         )
-    return (16 if size == 12 else size) // dtype.itemsize
+    return width * 16 // 12 if size == 12 else width
 
 
 def _require_lane_order(lds: TileWindow, index: Any, pitch: int) -> None:

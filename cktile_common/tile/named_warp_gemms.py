@@ -9,7 +9,7 @@ from typing import Any
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware.dtypes import as_dtype
 from cktile_common.layout.cpp.warp_gemms import WarpGemmFacts
-from cktile_common.tile.warp_gemm import WARP_TILES, WarpGemmDispatcher
+from cktile_common.tile.warp_gemm_dispatch import WARP_TILES, WarpGemmDispatcher
 
 _ACCUMULATORS = {
     **dict.fromkeys(("fp16", "bf16", "fp32", "fp8", "bf8"), "fp32"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,23 +10,14 @@ from typing import Any
 from cktile_common import lang
 from cktile_common.base.errors import KernelError
 from cktile_common.base.pictured import Pictured
-from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype, fp32, fp64
-from cktile_common.hardware.mfma import MfmaInstruction, mfma_instructions
-from cktile_common.hardware.targets import WAVE_SIZE, Target, TargetLike, as_target
+from cktile_common.hardware.dtypes import DType, e8m0, fp64, uint8
+from cktile_common.hardware.matrix import SCALE_BLOCK, MfmaInstruction
+from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.layout.distribution import TileDistribution
-from cktile_common.layout.encoding import TileDistributionEncoding, static_ints
+from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.layout.encoding_algebra import transpose_encoding
-from cktile_common.tile.tile import Tile, full, operand_value
-
-WarpTile = tuple[int, int, int]
-
-WARP_TILES: dict[int, tuple[WarpTile, ...]] = {
-    8: ((32, 32, 16), (32, 32, 32), (16, 16, 32), (16, 16, 64)),
-    16: ((32, 32, 8), (32, 32, 16), (16, 16, 16), (16, 16, 32), (4, 64, 16), (64, 4, 16)),
-    32: ((32, 32, 2), (32, 32, 4), (32, 32, 8), (16, 16, 4), (16, 16, 8), (16, 16, 16)),
-    64: ((16, 16, 4), (16, 16, 16)),
-}
-"""The shapes on offer, by the bits of an input element. The first is one instruction."""
+from cktile_common.tile.sparsity import compress
+from cktile_common.tile.tile import Tile, as_tile, full, operand_value
 
 _from_names = TileDistributionEncoding.from_names
 
@@ -47,6 +38,8 @@ class WarpGemm(Pictured):
     transpose_c: bool
     swizzle_factor: int
     """How many runs of 4 accumulator slots lie side by side in a lane; 1 without a swizzle."""
+    k_runs: int = 1
+    """In how many separate runs a lane holds its k, where the instruction leaves that free."""
 
     @property
     def c_dtype(self) -> DType:
@@ -58,15 +51,34 @@ class WarpGemm(Pictured):
 
     @property
     def kKPerThread(self) -> int:
-        return self.num_access * self.instruction.ab_per_lane
+        return self.num_access * self.instruction.b.count
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.instruction.is_scaled
+
+    @property
+    def k_order_is_fixed(self) -> bool:
+        """If not, lanes may hold the k in any order that A and B share."""
+        return bool(self.instruction.extras) or self.instruction.a.run != self.instruction.b.run
 
     @cached_property
     def a_distribution(self) -> TileDistribution:
-        return TileDistribution(self._input_encoding(self.kM, "M", first=not self.transpose_c))
+        return self._input_distribution("M", self.kKPerThread, self._runs("M"))
 
     @cached_property
     def b_distribution(self) -> TileDistribution:
-        return TileDistribution(self._input_encoding(self.kN, "N", first=self.transpose_c))
+        return self._input_distribution("N", self.kKPerThread, self._runs("N"))
+
+    @cached_property
+    def scale_a_distribution(self) -> TileDistribution:
+        """Of an (M, K/32) tile with a scale for each 32 k of A."""
+        return self._scale_distribution("M")
+
+    @cached_property
+    def scale_b_distribution(self) -> TileDistribution:
+        """Of an (N, K/32) tile with a scale for each 32 k of B."""
+        return self._scale_distribution("N")
 
     @cached_property
     def c_distribution(self) -> TileDistribution:
@@ -80,8 +92,24 @@ class WarpGemm(Pictured):
         )
         return TileDistribution(transpose_encoding(encoding) if self.transpose_c else encoding)
 
-    def _input_encoding(self, rows: int, x: str, first: bool) -> TileDistributionEncoding:
-        """A's or B's layout; `first` says whether it is the instruction's first operand."""
+    def _is_first(self, x: str) -> bool:
+        """Whether the operand with this dimension is the instruction's A."""
+        return (x == "M") != self.transpose_c
+
+    def _runs(self, x: str) -> int:
+        if not self.k_order_is_fixed:
+            return self.k_runs
+        operand = self.instruction.a if self._is_first(x) else self.instruction.b
+        return operand.count // operand.run
+
+    def _scale_distribution(self, x: str) -> TileDistribution:
+        if not self.is_scaled:
+            raise KernelError(f"{self} takes no scales. Dispatch it with scaled=True")
+        return self._input_distribution(x, self.kKPerThread // SCALE_BLOCK, runs=1)
+
+    def _input_distribution(self, x: str, count: int, runs: int) -> TileDistribution:
+        """Along M or N, where a lane holds `count` elements of one row, in `runs` runs."""
+        rows, first = self.kM if x == "M" else self.kN, self._is_first(x)
         side, blocks, swizzle = self.instruction.m, self.instruction.blocks, self.swizzle_factor
         replicas: dict[str, int] = {}
         if blocks > 1 and rows == side:
@@ -93,13 +121,25 @@ class WarpGemm(Pictured):
         else:
             lengths, lane = [rows], f"K0 {x}0"
         row_factors = {f"{x}{i}": length for i, length in enumerate(lengths)}
-        k_factors = dict(K0=self.kK // self.kKPerThread, K1=self.kKPerThread)
-        return _from_names(r=replicas, x=[row_factors, k_factors], p=[lane], y="K1")
+        k_factors, slots = dict(K0=self.kK // self.kKPerThread, K1=count // runs), "K1"
+        if runs > 1:
+            k_factors, slots = dict(KRun=runs, **k_factors), "KRun K1"
+        return TileDistribution(
+            _from_names(r=replicas, x=[row_factors, k_factors], p=[lane], y=slots)
+        )
 
-    def accumulate(self, c: lang.Value, a: lang.Value, b: lang.Value) -> lang.Value:
-        """c + a * b^T on bare thread buffers."""
-        instruction = self.instruction
-        first, second = (b, a) if self.transpose_c else (a, b)
+    def accumulate(
+        self, c: lang.Value, a: lang.Value, b: lang.Value, scales: Sequence[lang.Value] = ()
+    ) -> lang.Value:
+        """c + a * b^T on bare thread buffers. A scaled one needs the scales of a and of b."""
+        instruction, order = self.instruction, -1 if self.transpose_c else 1
+        first, second = (a, b)[::order]
+        if instruction.is_sparse:
+            kept, indices = compress(a)
+            return lang.mfma(instruction.name, kept, b, c, indices=indices)
+        if self.is_scaled:
+            scale_a, scale_b = scales[::order]
+            return lang.mfma(instruction.name, first, second, c, scale_a=scale_a, scale_b=scale_b)
         # These change nothing, except where fp32 instructions stand in for 8-bit ones.
         first, second = instruction.a_dtype(first), instruction.b_dtype(second)
         run = instruction.ab_per_lane
@@ -109,13 +149,28 @@ class WarpGemm(Pictured):
             )
         return c
 
-    def __call__(self, *tiles: Tile) -> Tile:
+    def check_scales(self, scale_a: Any, scale_b: Any) -> None:
+        given = [scale is not None for scale in (scale_a, scale_b)]
+        if self.is_scaled and not all(given):
+            raise KernelError(f"{self} needs both scale_a= and scale_b=")
+        if any(given) and not self.is_scaled:
+            raise KernelError(f"{self} takes no scales. Dispatch it with scaled=True")
+
+    def __call__(
+        self, *tiles: Tile, scale_a: Tile | None = None, scale_b: Tile | None = None
+    ) -> Tile:
         """`warp_gemm(c, a, b)` adds to c in place; `warp_gemm(a, b)` starts from zero."""
         c, a, b = gemm_operands(tiles, self.c_distribution, self.c_dtype)
         c_value = operand_value(c, self.c_distribution, self.c_dtype, "C of this warp GEMM")
         a_value = operand_value(a, self.a_distribution, self.a_dtype, "A of this warp GEMM")
         b_value = operand_value(b, self.b_distribution, self.b_dtype, "B of this warp GEMM")
-        return c.assign(Tile(self.c_distribution, self.accumulate(c_value, a_value, b_value)))
+        self.check_scales(scale_a, scale_b)
+        scales = []
+        if self.is_scaled:
+            scales.append(scale_value(scale_a, self.scale_a_distribution, "scale_a"))
+            scales.append(scale_value(scale_b, self.scale_b_distribution, "scale_b"))
+        total = self.accumulate(c_value, a_value, b_value, scales)
+        return c.assign(Tile(self.c_distribution, total))
 
     def __repr__(self) -> str:
         options = (
@@ -129,94 +184,16 @@ class WarpGemm(Pictured):
         )
 
 
+def scale_value(tile: Any, layout: TileDistribution, role: str) -> lang.Value:
+    """The buffer of a tile of e8m0 scales, or of their bytes."""
+    dtype = as_tile(tile, role).dtype
+    if dtype not in (e8m0, uint8):
+        raise KernelError(f"{role} must hold e8m0, or its bytes as uint8, not {dtype}")
+    return operand_value(tile, layout, dtype, role)
+
+
 def gemm_operands(given: tuple[Any, ...], c: TileDistribution, dtype: DType) -> tuple[Any, ...]:
     """(c, a, b), with a zero c if only a and b were given."""
     if len(given) not in (2, 3):
         raise KernelError(f"a GEMM is called with (c, a, b) or (a, b), not {len(given)} arguments")
     return given if len(given) == 3 else (full(c, 0, dtype), *given)
-
-
-def WarpGemmDispatcher(
-    a_dtype: DTypeLike,
-    b_dtype: DTypeLike,
-    c_dtype: DTypeLike,
-    m_per_wave: int,
-    n_per_wave: int,
-    k_per_wave: int,
-    transpose_c: bool = False,
-    swizzle_a: bool = False,
-    *,
-    swizzle_factor: int = 2,
-    target: TargetLike = None,
-) -> WarpGemm:
-    """The warp GEMM of these types and this shape, for the target being traced.
-
-    With `transpose_c` a lane holds part of one row of C, ready to be the next GEMM's A. With
-    `swizzle_a` a lane's C slots come in runs of `4 * swizzle_factor` instead of 4.
-    """
-    target = as_target(target)
-    a, b, c = (as_dtype(dtype, target) for dtype in (a_dtype, b_dtype, c_dtype))
-    shape = static_ints((m_per_wave, n_per_wave, k_per_wave), "a warp GEMM's shape")
-    expected = _instructions(a, b, target)[0].c_dtype
-    if c is not expected:
-        raise KernelError(f"products of {a} and {b} accumulate in {expected}, not {c}")
-    check_warp_tile(shape, a)
-    if swizzle_a and (shape[:2] != (32, 32) or swizzle_factor not in (2, 4)):
-        raise KernelError(
-            "swizzle_a needs a 32x32 warp GEMM and a swizzle_factor of 2 or 4, "
-            f"not {_text(shape)} and {swizzle_factor}"
-        )
-    return _dispatch(a, b, shape, bool(transpose_c), swizzle_factor if swizzle_a else 1, target)
-
-
-def check_warp_tile(shape: tuple[int, ...], dtype: DType) -> None:
-    if shape not in WARP_TILES[dtype.bits]:
-        known = ", ".join(map(_text, WARP_TILES[dtype.bits]))
-        raise KernelError(
-            f"there is no {_text(shape)} warp GEMM for {dtype}; the shapes are {known}"
-        )
-
-
-def _text(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape))
-
-
-def _instructions(a: DType, b: DType, target: Target) -> list[MfmaInstruction]:
-    for dtype in (a, b):
-        if dtype.is_float8 and dtype not in (target.fp8, target.bf8):
-            raise KernelError(
-                f"{target} multiplies {target.fp8} and {target.bf8} ({target.fp8.dtype} and "
-                f"{target.bf8.dtype}), not {dtype} ({dtype.dtype}): the same byte means different "
-                "numbers in FNUZ and OCP. Convert the values, or choose another target"
-            )
-    widened = a.is_float8 and b.is_float8 and not target.has_float8
-    types = (fp32, fp32) if widened else (a, b)
-    usable = [
-        each
-        for each in mfma_instructions(target).values()
-        if not (each.is_xf32 or each.extras or each.blgp == "format")
-    ]
-    found = [each for each in usable if (each.a_dtype, each.b_dtype) == types]
-    if not found:
-        alike = dict.fromkeys(str(each.a_dtype) for each in usable if not each.a_dtype.is_float8)
-        raise KernelError(
-            f"{target} has no matrix instruction for {a} times {b}. Make both one of "
-            f"{', '.join(alike)}, or each one of fp8 and bf8"
-        )
-    return found
-
-
-@functools.cache
-def _dispatch(
-    a: DType, b: DType, shape: WarpTile, transpose_c: bool, swizzle: int, target: Target
-) -> WarpGemm:
-    m, n, k = shape
-    side = min(m, n)
-    # CK keeps the K = 8 instruction for an untransposed swizzle, even where a longer one exists.
-    longest = 8 if swizzle > 1 and not transpose_c and a.bits == 16 else k
-    fitting = [
-        each
-        for each in _instructions(*((b, a) if transpose_c else (a, b)), target)
-        if (each.m, each.blocks) == (side, max(m, n) // side) and longest % each.k == 0
-    ]
-    return WarpGemm(a, b, m, n, k, max(fitting, key=lambda each: each.k), transpose_c, swizzle)

@@ -21,11 +21,19 @@ CAPTURES = os.environ.get("CKTILE_MFMA_CAPTURES")
 needs_captures = pytest.mark.skipif(
     not CAPTURES, reason="needs the GPU captures: set CKTILE_MFMA_CAPTURES"
 )
+EVERYTHING = bool(os.environ.get("CKTILE_ALL_MATRICES"))
+"""Set by `make test-matrices`. Otherwise tests that compile each instruction take a sample."""
 CAPTURE_FILES = {
     "mi300x_dot_products": ("gfx942", 204),
     "mi300x_underflow": ("gfx942", 6),
     "mi350x_dot_products": ("gfx950", 23),
 }
+
+
+def is_sampled(name):
+    """Every op and dense instruction is, and a few of the sparse and f8f6f4 ones."""
+    some = "16x16x32_bf16", "32x32x64_i8", "32x32x32_fp8_bf8", "scale_f32_16x16x128_f8f6f4"
+    return EVERYTHING or name.endswith(some) or not ("smfmac" in name or "f8f6f4" in name)
 
 
 @dataclass

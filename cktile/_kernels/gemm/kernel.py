@@ -8,6 +8,7 @@ from typing import Any
 import cktile as ck
 
 Pair = tuple[int, int]
+SCALE_BLOCK = 32
 
 
 @dataclass(frozen=True)
@@ -39,29 +40,62 @@ class GemmPlan:
 
 
 def gemm(a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, *, plan: GemmPlan) -> None:
+    multiply(a, b, c, plan)
+
+
+def scaled_gemm(
+    a: ck.Tensor,
+    b: ck.Tensor,
+    c: ck.Tensor,
+    scale_a: ck.Tensor,
+    scale_b: ck.Tensor,
+    *,
+    plan: GemmPlan,
+) -> None:
+    """Each 32 k of a row of A, and of a column of B, have a scale."""
+    multiply(a, b, c, plan, (scale_a, scale_b))
+
+
+@ck.device
+def multiply(
+    a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, plan: GemmPlan, scales: tuple[ck.Tensor, ...] = ()
+) -> None:
     kM, kN, kK = plan.block_tile
     # Transposed, a lane's accumulators run along a row of C, so they can be stored as vectors.
-    warp_gemm = ck.WarpGemmDispatcher(a.dtype, b.dtype, plan.acc_dtype, *plan.warp_tile, True)
+    warp_gemm = ck.WarpGemmDispatcher(
+        a.dtype, b.dtype, plan.acc_dtype, *plan.warp_tile, True, scaled=bool(scales)
+    )
     block_gemm = ck.BlockGemmASmemBSmemCRegV1(warp_gemm, plan.block_tile, plan.block_warps)
     tiles_per_row = ck.int32(ck.integer_divide_ceil(c.lengths[1], kN))
     i_m = ck.get_block_id() // tiles_per_row * kM
     i_n = ck.get_block_id() % tiles_per_row * kN
 
-    pack = min(warp_gemm.kKPerThread, ck.get_target().max_access_bytes // a.dtype.itemsize)
-    a_lds = swizzled_lds_window(a.dtype, kM, kK, pack, "a_lds")
-    b_lds = swizzled_lds_window(b.dtype, kN, kK, pack, "b_lds")
+    a_pack, b_pack = (pack_of(t.dtype, warp_gemm.kKPerThread) for t in (a, b))
+    a_lds = swizzled_lds_window(a.dtype, kM, kK, a_pack, "a_lds")
+    b_lds = swizzled_lds_window(b.dtype, kN, kK, b_pack, "b_lds")
 
-    load_a = operand_loader(a, plan.a, 1, i_m, (kM, kK), pack, plan.block_size)
-    load_b = operand_loader(b, plan.b, 0, i_n, (kN, kK), pack, plan.block_size)
+    load_a = operand_loader(a, plan.a, 1, i_m, (kM, kK), a_pack, plan.block_size)
+    load_b = operand_loader(b, plan.b, 0, i_n, (kN, kK), b_pack, plan.block_size)
+
+    def load_scales(k: Any) -> dict[str, ck.Tile]:
+        """Each lane fetches the few that it hands to the matrix core."""
+        if not scales:
+            return {}
+        first = k // SCALE_BLOCK
+        return {
+            "scale_a": load_by_pointer(scales[0], 1, (i_m, first), block_gemm.scale_a_distribution),
+            "scale_b": load_by_pointer(scales[1], 0, (i_n, first), block_gemm.scale_b_distribution),
+        }
 
     acc = block_gemm.make_c_block_tile()
     ck.clear_tile(acc)
     for step in range(ck.int32(ck.integer_divide_ceil(a.lengths[1], kK))):
         a_tile, b_tile = load_a(step * kK), load_b(step * kK)
+        scale_tiles = load_scales(step * kK)
         ck.store_tile(a_lds, a_tile)
         ck.store_tile(b_lds, b_tile)
         ck.block_sync_lds()
-        block_gemm(acc, a_lds, b_lds)
+        block_gemm(acc, a_lds, b_lds, **scale_tiles)
         ck.block_sync_lds()
 
     c_tile = ck.cast_tile(c.dtype, acc)
@@ -71,6 +105,13 @@ def gemm(a: ck.Tensor, b: ck.Tensor, c: ck.Tensor, *, plan: GemmPlan) -> None:
         )
     else:
         store_by_pointer(c, (i_m, i_n), c_tile)
+
+
+def pack_of(dtype: Any, k_per_thread: int) -> int:
+    """How many consecutive k a lane reads from LDS, where small elements share bytes."""
+    if dtype.is_sub_byte:
+        return k_per_thread
+    return int(min(k_per_thread, ck.get_target().max_access_bytes // dtype.itemsize))
 
 
 def swizzled_lds_window(dtype: Any, rows: int, k: int, pack: int, name: str) -> Any:
@@ -102,11 +143,12 @@ def operand_loader(
     K is dimension `k_dim` of `t`.
     """
     share = math.prod(lengths) // threads
+    least = t.dtype.packed_size  # A thread writes whole bytes to LDS.
     if access.dim == k_dim:
-        chunk = (1, math.gcd(share, lengths[1], access.vector))
+        chunk = (1, math.gcd(share, lengths[1], max(access.vector, least)))
     else:
         # Vectors from a few consecutive k, which a transpose in registers turns into packs.
-        vector = math.gcd(share, lengths[0], access.vector)
+        vector = math.gcd(share // least, lengths[0], access.vector)
         chunk = (vector, math.gcd(share // vector, pack))
     dstr = copy_distribution(lengths, chunk, threads)
     if not access.windowed:

@@ -20,7 +20,7 @@ from cktile_common.base.errors import InputError
 from cktile_common.hardware.dtypes import DType, as_dtype
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, MAX_BLOCK_SIZE, WAVE_SIZE
 from cktile_common.runtime.arguments import Array, address_of, as_array, element_strides
-from cktile_common.tile.warp_gemm import check_warp_tile
+from cktile_common.tile.warp_gemm_dispatch import check_warp_tile
 
 _LAYOUT = "[batch, head, token, dim]"
 

@@ -7,13 +7,26 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cktile._kernels.gemm.kernel import Access, GemmPlan, Pair
 from cktile_common.base.errors import InputError, KernelError
-from cktile_common.hardware.dtypes import DType, as_dtype, bf16, fp16, fp32, int8, int32
+from cktile_common.hardware.dtypes import (
+    DType,
+    as_dtype,
+    bf16,
+    e8m0,
+    fp16,
+    fp32,
+    int8,
+    int32,
+    uint8,
+)
+from cktile_common.hardware.matrix import FORMATS, SCALE_BIAS, SCALE_BLOCK
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, TARGETS, WAVE_SIZE
 from cktile_common.layout.encoding import static_ints
-from cktile_common.runtime.arguments import Array, address_of, element_strides
-from cktile_common.tile.warp_gemm import WARP_TILES, check_warp_tile
+from cktile_common.runtime.arguments import Array, address_of, as_array, element_strides
+from cktile_common.tile.warp_gemm_dispatch import F8F6F4_TILES, WARP_TILES, WarpTile, check_shape
 
 MAX_TILE_SIDE = 1024
 MAX_ACCUMULATORS = 512
@@ -28,12 +41,50 @@ _TOLERATED_PADDING = 1.15
 
 def accumulator_of(a: DType, b: DType) -> DType:
     """The type in which products are summed. Refuses pairs that no matrix core multiplies."""
-    if (a.is_float8 and b.is_float8) or (a is b and a in (fp16, bf16, fp32, int8)):
+    if _is_small_float(a) and _is_small_float(b):
+        return fp32
+    if a is b and a in (fp16, bf16, fp32, int8):
         return int32 if a is int8 else fp32
     raise InputError(
         f"cannot multiply {a} by {b}. Convert both to one of fp16, bf16, fp32 and int8, or each "
-        "to one of fp8 and bf8"
+        "to one of fp8, bf8, fp6, bf6 and fp4"
+        + ". If these bytes are packed elements, use ck.unpack"
+        * (uint8 in (a, b))
     )
+
+
+def _is_small_float(dtype: DType) -> bool:
+    return dtype.is_float8 or dtype in FORMATS
+
+
+def block_scales(a: Array, b: Array, scale_a: Any, scale_b: Any) -> tuple[Array, ...]:
+    """Both scales, checked, with ones for one that is left out. Nothing if both are."""
+    if scale_a is None and scale_b is None:
+        return ()
+    if not _is_small_float(dtype := as_dtype(a.dtype)):
+        raise InputError(f"scales go with floats of 8, 6 or 4 bits, not with {dtype}")
+    blocks = -(-a.shape[1] // SCALE_BLOCK)
+    return (
+        _scale("scale_a", scale_a, (a.shape[0], blocks)),
+        _scale("scale_b", scale_b, (blocks, b.shape[1])),
+    )
+
+
+def _scale(name: str, given: Any, shape: Pair) -> Array:
+    if given is None:
+        return np.broadcast_to(np.uint8(SCALE_BIAS), shape)
+    array = as_array(given, name)
+    if (dtype := as_dtype(array.dtype)) not in (e8m0, uint8):
+        raise InputError(
+            f"{name} must be e8m0, or its bytes as uint8, not {dtype}. ck.e8m0(x) keeps the "
+            "exponents of x"
+        )
+    if array.shape != shape:
+        raise InputError(
+            f"{name} must have the shape {shape}, with a scale for each {SCALE_BLOCK} k, not "
+            f"{array.shape}" + ". Pass its transpose" * (array.shape == shape[::-1])
+        )
+    return array
 
 
 def product_shape(a: Array, b: Array) -> Pair:
@@ -44,19 +95,22 @@ def product_shape(a: Array, b: Array) -> Pair:
     return a.shape[0], b.shape[1]
 
 
-def plan_gemm(a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any) -> GemmPlan:
-    dtype = as_dtype(a.dtype)
+def plan_gemm(
+    a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any, is_scaled: bool = False
+) -> GemmPlan:
+    dtype, b_dtype = as_dtype(a.dtype), as_dtype(b.dtype)
+    shapes = _warp_tiles(dtype, b_dtype, is_scaled)
     warp = (
-        _default_warp(dtype, block_tile) if warp_tile is None else _triple(warp_tile, "warp_tile")
+        _default_warp(shapes, block_tile) if warp_tile is None else _triple(warp_tile, "warp_tile")
     )
-    check_warp_tile(warp, dtype)
+    check_shape(warp, shapes, f"{'scaled ' * is_scaled}warp GEMM for {dtype}")
     if block_tile is None:
         depths = [size // dtype.itemsize for size in _K_BYTES]
         kM, kN, kK = map(_fit, (*c.shape, a.shape[1]), (_TILE_SIDES, _TILE_SIDES, depths), warp)
     else:
         kM, kN, kK = _triple(block_tile, "block_tile")
     tile = kM, kN, kK
-    if (staged := (kM + kN) * kK * dtype.itemsize) > _LARGEST_LDS:
+    if (staged := dtype.packed_bytes(kM * kK) + b_dtype.packed_bytes(kN * kK)) > _LARGEST_LDS:
         raise InputError(
             f"block_tile {tile} stages {staged} bytes in LDS, and no target has more than "
             f"{_LARGEST_LDS}. Use a smaller tile"
@@ -65,16 +119,21 @@ def plan_gemm(a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any) -> 
         tile,
         _block_warps(tile, warp),
         warp,
-        accumulator_of(dtype, as_dtype(b.dtype)),
+        accumulator_of(dtype, b_dtype),
         _access(a, (kM, kK), dims=(1, 0)),
         _access(b, (kK, kN), dims=(0, 1)),
         _access(c, (kM, kN), dims=(1,)),
     )
 
 
-def _default_warp(dtype: DType, block_tile: Any) -> tuple[int, int, int]:
+def _warp_tiles(a: DType, b: DType, is_scaled: bool) -> tuple[WarpTile, ...]:
+    if is_scaled or a.is_sub_byte or b.is_sub_byte:
+        return F8F6F4_TILES
+    return WARP_TILES[a.bits] + (F8F6F4_TILES if a in FORMATS else ())
+
+
+def _default_warp(shapes: Sequence[WarpTile], block_tile: Any) -> WarpTile:
     """The first warp tile that divides the block tile."""
-    shapes = WARP_TILES[dtype.bits]
     tile = shapes[0] if block_tile is None else _triple(block_tile, "block_tile")
     return next((warp for warp in shapes if not any(map(operator.mod, tile, warp))), shapes[0])
 

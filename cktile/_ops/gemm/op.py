@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from cktile._kernels.gemm import kernel as gemm_kernel
 from cktile._launch.backends import BackendLike
 from cktile._launch.kernel import shipped_kernel
-from cktile._ops.gemm.host import accumulator_of, plan_gemm, product_shape
+from cktile._ops.gemm.host import accumulator_of, block_scales, plan_gemm, product_shape
 from cktile._ops.op import Op, Prepared, target_of
 from cktile_common.base.errors import InputError
 from cktile_common.hardware.dtypes import DTypeLike, as_dtype
 from cktile_common.runtime.arguments import ArrayLike, as_array
 
 _KERNEL = shipped_kernel(gemm_kernel.gemm, block_size=lambda plan: plan.block_size)
+_SCALED_KERNEL = shipped_kernel(gemm_kernel.scaled_gemm, block_size=lambda plan: plan.block_size)
 Tiling = Sequence[int] | None
 
 
@@ -26,6 +27,8 @@ def gemm(
     a: ArrayLike,
     b: ArrayLike,
     *,
+    scale_a: ArrayLike | None = None,
+    scale_b: ArrayLike | None = None,
     out_dtype: DTypeLike | None = None,
     block_tile: Tiling = None,
     warp_tile: Tiling = None,
@@ -35,17 +38,20 @@ def gemm(
 
     `out_dtype` defaults to the inputs' type if that has 16 bits or more, else to the accumulator's.
     Each element starts from zero and takes its `warp_tile`s in rising k.
+    On gfx950, floats of 8, 6 or 4 bits may have scales, (M, K/32) and (K/32, N), of e8m0 or uint8.
     The result of a bound call is `run.outputs["c"]`.
     """
     a, b = as_array(a, "a"), as_array(b, "b")
     shape, dtype = product_shape(a, b), as_dtype(a.dtype)
     accumulator = accumulator_of(dtype, as_dtype(b.dtype))
+    scales = block_scales(a, b, scale_a, scale_b)
     if out_dtype is None:
         out_dtype = dtype if dtype.bits >= 16 else accumulator
     try:
         c = np.zeros(shape, as_dtype(out_dtype, target_of(on)).dtype)
     except (MemoryError, ValueError):
         raise InputError(f"there is not enough memory for a product of shape {shape}") from None
-    plan = plan_gemm(a, b, c, block_tile, warp_tile)
+    plan = plan_gemm(a, b, c, block_tile, warp_tile, bool(scales))
     rows, columns = (-(-n // side) for n, side in zip(shape, plan.block_tile, strict=False))
-    return Prepared(_KERNEL.bind(a, b, c, grid=rows * columns, plan=plan), c)
+    kernel = _SCALED_KERNEL if scales else _KERNEL
+    return Prepared(kernel.bind(a, b, c, *scales, grid=rows * columns, plan=plan), c)

@@ -38,6 +38,7 @@ from cktile._verify.crosscheck.stores import (
     float_atomics,
 )
 from cktile._verify.memory import BLANK
+from cktile._verify.recording.corrections import KNOWN_CORRECTIONS, missed_corrections
 from cktile._verify.recording.recording import Recording
 from cktile._verify.running import Probes, Side, run_instrumented
 from cktile_common.base.errors import Error
@@ -105,6 +106,15 @@ class Comparer:
         )
 
     def _cause(self, divergence: Divergence | None) -> str:
+        for older, newer in ((self._a.run, self._b.run), (self._b.run, self._a.run)):
+            # An AMD GPU has always followed its own rules.
+            known = KNOWN_CORRECTIONS if newer.identity.is_amd_gpu else newer.corrections
+            missed = missed_corrections(older.before.kernel, older.corrections, known)
+            if missed and not older.identity.is_amd_gpu:
+                return (
+                    f"that the recording predates the correction {'; and '.join(missed)}. Record "
+                    "it again with this release"
+                )
         a, b = self._a.side, self._b.side
         kernels = self._kernel, self._b.run.before.kernel
         is_compiler = bool(a and b and only_compiler_differs(a, b))

@@ -125,6 +125,7 @@ def save(recording: Recording, path: str | os.PathLike[str]) -> None:
         "unwritten": recording.unwritten,
         "optional": recording.optional,
         "ulps": dict(recording.ulps),
+        "corrections": recording.corrections,
     }
     parts = container.pack(header, writer.payload)
     with replacing(path) as file:
@@ -231,6 +232,7 @@ def _decode(header: Any, payload: bytes) -> Recording:
         tuple(_of_type(name, str) for name in header["unwritten"]),
         {name: _number(ulps, MAX_ULPS) for name, ulps in header["ulps"].items()},
         tuple(_of_type(name, str) for name in header["optional"]),
+        corrections=tuple(_of_type(name, str) for name in header.get("corrections", ())),
     )
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cktile._verify.crosscheck.differences import are_same
 from cktile._verify.crosscheck.stores import is_written
 from cktile._verify.memory import copy_of, on_host
+from cktile._verify.recording.corrections import KNOWN_CORRECTIONS
 from cktile._verify.running import Identity, Probes, Side, run_copy
 from cktile_common.base.errors import InputError
 from cktile_common.ir.provenance import written_parameters
@@ -38,6 +39,8 @@ class Recording:
     """The outputs that the kernel may leave unwritten on purpose."""
     findings: tuple[Finding, ...] = ()
     """They are not saved."""
+    corrections: tuple[str, ...] = KNOWN_CORRECTIONS
+    """The corrections to cktile's rules that the release which made it had."""
 
     @property
     def kernel(self) -> str:

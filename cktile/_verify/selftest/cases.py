@@ -18,6 +18,7 @@ from cktile._launch.kernel import Call
 from cktile._verify.crosscheck.editing import Editor
 from cktile_common.base.errors import InputError
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.mfma import mfma_instructions
 from cktile_common.hardware.targets import Target
 from cktile_common.ir.nodes import Op
 from cktile_common.ir.ops import OPS
@@ -77,6 +78,11 @@ def kernel_cases(target: Target) -> Iterator[Case]:
     def gemm(dtype: dt.DType) -> Launch:
         return ops.gemm.bind(*_normal(dtype, (70, 72), (72, 40))).launch_for(target)
 
+    def scaled_gemm() -> Launch:
+        scale_a, scale_b = _normal(dt.fp32, (70, 3), (3, 40))
+        scales = {"scale_a": dt.e8m0(scale_a), "scale_b": dt.e8m0(scale_b)}
+        return ops.gemm.bind(*_normal(dt.fp4, (70, 72), (72, 40)), **scales).launch_for(target)
+
     def attention(op: Any, dtype: dt.DType, dim: int, **options: Any) -> Launch:
         shape = (1, 2, 72, dim) if op is ops.fmha_fwd else (1, 9, 2, dim)
         launch: Launch = op.bind(*_normal(dtype, shape, shape, shape), **options).launch_for(target)
@@ -84,6 +90,8 @@ def kernel_cases(target: Target) -> Iterator[Case]:
 
     for dtype in (dt.fp16, dt.bf16, dt.fp32, dt.int8, *[target.fp8] * target.has_float8):
         yield Case("kernel", f"gemm_{dtype}", functools.partial(gemm, dtype))
+    if any(each.is_scaled for each in mfma_instructions(target).values()):
+        yield Case("kernel", "gemm_mxfp4", scaled_gemm)
     fmha = functools.partial(attention, ops.fmha_fwd)
     for name, build in {
         "fmha_fp16": lambda: fmha(dt.fp16, 64, return_lse=True),

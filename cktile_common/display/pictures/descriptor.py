@@ -60,7 +60,10 @@ def draw_offsets(
     offsets, valid = map(as_rows, locate(desc, np.indices(lengths)))
     dtype, target = as_dtype(dtype, target), as_target(target)
     if color == "bank":
-        values, count = offsets * dtype.itemsize // BANK_BYTES % target.lds_banks, target.lds_banks
+        values, count = (
+            dtype.packed_bytes(offsets) // BANK_BYTES % target.lds_banks,
+            target.lds_banks,
+        )
         note = f"Each element's LDS bank, for {dtype} on {target}."
     else:
         values, count = offsets, int(offsets.max(initial=0, where=valid)) + 1

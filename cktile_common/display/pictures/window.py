@@ -90,7 +90,7 @@ def draw_accesses(
             "register", registers
         )
 
-    lengths, size = distribution.get_lengths(), traits.scalar_per_vector * dtype.itemsize
+    lengths, size = distribution.get_lengths(), max(dtype.packed_bytes(traits.scalar_per_vector), 1)
     marks = tuple(string.ascii_lowercase[: len(colors)]) if len(colors) <= 8 else ()
     grids = [Grid("", shades, colors, lanes, describe, marks, tile_steps(lengths, lanes.shape))]
     title = (
@@ -102,7 +102,7 @@ def draw_accesses(
     if desc.is_static():
         index = distribution.thread_offsets[warp] + traits.access(access or 0).step
         offsets, valid = locate(desc, index.T)
-        addresses = offsets * dtype.itemsize
+        addresses = dtype.packed_bytes(offsets)
         if lds is None:
             notes.append(f"Access {access or 0} {_segment_note(addresses[valid], size, segment)}")
         else:

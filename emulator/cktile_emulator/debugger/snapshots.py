@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cktile_common import lang
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.dtypes import DType, uint8
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.lang.trees import Tree, Undefined
 from cktile_common.layout.distribution import TileDistribution
@@ -295,7 +295,8 @@ def _rebuild(tree: Tree, stop: Stop, leaf: Leaf) -> Any:
     if isinstance(whole, lang.Variable):
         return parts[0]
     if isinstance(whole, lang.Pointer):
-        return PointerSnapshot(stop, whole.dtype, parts[0], whole.address_space == "lds")
+        dtype = uint8 if whole.is_packed else whole.dtype  # Packed elements show as their bytes.
+        return PointerSnapshot(stop, dtype, parts[0], whole.address_space == "lds")
     try:
         return tree.rebuild(parts)
     except Exception:  # A class's own __ck_unflatten__ may work only while tracing.

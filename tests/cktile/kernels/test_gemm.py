@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cktile as ck
-from cktile_common.tile.warp_gemm import WARP_TILES
+from cktile_common.tile.warp_gemm_dispatch import WARP_TILES
 from tests.support.tile_kernels import assert_same_bits, random_values
 from tests.support.tile_tables import DATA
 

@@ -7,6 +7,7 @@ import pytest
 import cktile as ck
 from tests.support.paths import ROOT
 from tests.support.shipped import SHIPPED
+from tests.support.targets import targets_of
 
 EXAMPLES = sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
 TARGETS = ("gfx90a", "gfx942", "gfx950")
@@ -14,8 +15,8 @@ TARGETS = ("gfx90a", "gfx942", "gfx950")
 pytestmark = pytest.mark.filterwarnings("error::cktile.CheckWarning")
 
 
-def assert_clean(call):
-    for target in TARGETS:
+def assert_clean(call, targets=TARGETS):
+    for target in targets:
         findings = call.run(ck.Emulator(target, on_error="collect")).findings
         assert not findings, f"on {target}: {findings}"
 
@@ -37,4 +38,4 @@ def test_an_example_is_clean(name, tmp_path, monkeypatch):
     calls = list(example.calls())
     assert calls
     for call in calls:
-        assert_clean(call)
+        assert_clean(call, targets_of(example))

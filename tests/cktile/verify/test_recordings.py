@@ -109,6 +109,39 @@ def test_a_mismatch_with_a_recording_says_what_it_cannot_do(tmp_path, capsys):
     assert main(["replay", str(path), "--on", "emulator:gfx90a"]) == 2
 
 
+@pytest.mark.parametrize(
+    ("target", "name", "size", "correction"),
+    [
+        ("gfx942", "v_mfma_f32_16x16x16_bf16", 2.0**-100, "mfma-underflow"),
+        ("gfx950", "v_mfma_f32_16x16x32_fp8_fp8", 1.0, "gfx950-fp8-mfma"),
+        ("gfx942", "v_mfma_f32_16x16x16_f16", 1.0, None),
+    ],
+)
+def test_replay_names_a_correction_that_a_recording_predates(
+    tmp_path, capsys, target, name, size, correction
+):
+    @ck.kernel(block_size=64)
+    def one(out: ck.Tensor):
+        out[ck.get_lane_id()] = ck.mfma(name, size, -size, 0.0)[0]
+
+    recording, path = one.bind(np.ones(64, "f4")).record(f"emulator:{target}"), tmp_path / "x.ckrun"
+    recording.outputs["out"][:] *= -1  # For the underflow, that is what the first release gave.
+    recording.save(path)
+    header, payload = read(path)
+
+    def cause(header):
+        assert main(["replay", write(path, header, payload)]) == 1
+        return capsys.readouterr().out.partition("predates the correction ")[2]
+
+    assert not cause(header)
+    del header["corrections"]  # The first release wrote none.
+    assert not cause(header | {"device": header["device"] | {"is_amd_gpu": True}})
+    found = cause(header)
+    assert found.startswith(f"{correction}, which changes {name}") if correction else not found
+    ck.load_recording(path).save(path)
+    assert read(path)[0]["corrections"] == []
+
+
 def test_a_recording_of_other_inputs_is_refused_and_old_outputs_do_not_matter():
     recording, x = mix_call().record(), values(3, 128)
     assert ck.crosscheck(mix.bind(x, x * 7, grid=3), recording, "emulator").exact

@@ -10,10 +10,11 @@ from cktile_common.ir.printer import format_kernel
 from cktile_common.oracle.random_programs import edge_cases, edge_program, random_program, shrink
 from cktile_common.oracle.reference import Reference
 from tests.support.agreement import differences, tensors_after
+from tests.support.matrices import is_sampled
 from tests.support.seeds import seeds
 
 TARGETS = ("gfx942", "gfx950", "gfx90a")
-EDGE_CASES = [("gfx942", case) for case in edge_cases("gfx942")]
+EDGE_CASES = [("gfx942", case) for case in edge_cases("gfx942") if is_sampled(case)]
 EDGE_CASES += [
     ("gfx950", case)
     for case in (
@@ -22,6 +23,7 @@ EDGE_CASES += [
         "buffer_atomic",
         "buffer_load_lds",
         "lds_load_transpose",
+        "v_mfma_scale_f32_16x16x128_f8f6f4",
     )
 ]
 EDGE_CASES.remove(("gfx942", "lds_load_transpose"))

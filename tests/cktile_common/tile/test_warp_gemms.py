@@ -4,7 +4,7 @@ import pytest
 import cktile as ck
 from cktile_common.hardware.mfma import mfma_instructions
 from cktile_common.hardware.targets import as_target
-from cktile_common.tile.warp_gemm import WARP_TILES
+from cktile_common.tile.warp_gemm_dispatch import WARP_TILES
 from tests.support.tile_kernels import assert_same_bits, random_values, tile_result
 from tests.support.tile_tables import arrays, distribution, name_of, table
 

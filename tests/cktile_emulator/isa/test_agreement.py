@@ -17,8 +17,9 @@ from cktile_common.oracle.random_programs import (
 )
 from cktile_hip.amd.compilers import code_object
 from tests.cktile_emulator.isa.agreement import disagreements
+from tests.support.matrices import is_sampled
 from tests.support.paths import ROOT
-from tests.support.targets import COMPILABLE
+from tests.support.targets import COMPILABLE, targets_of
 
 EXAMPLES = sorted(path.stem for path in (ROOT / "examples").glob("*.py"))
 
@@ -40,7 +41,9 @@ def test_a_random_program_on_the_other_targets(target):
 
 
 @pytest.mark.parametrize(
-    ("target", "case"), [(t, case) for t in COMPILABLE for case in edge_cases(t)], ids=str
+    ("target", "case"),
+    [(t, case) for t in COMPILABLE for case in edge_cases(t) if is_sampled(case)],
+    ids=str,
 )
 def test_every_op_on_edge_values(target, case):
     launch = edge_program(case, target)
@@ -55,7 +58,8 @@ def test_every_op_on_edge_values(target, case):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_examples(name):
-    calls = list(importlib.import_module(f"examples.{name}").calls())
+    example = importlib.import_module(f"examples.{name}")
+    calls, targets = list(example.calls()), targets_of(example)
     assert calls
     for call in calls:
-        assert not disagreements(call.launch_for("gfx942"))
+        assert not disagreements(call.launch_for("gfx942" if "gfx942" in targets else targets[0]))

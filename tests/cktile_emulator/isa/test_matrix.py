@@ -1,7 +1,5 @@
 """The matrix instructions in compiled code."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -11,15 +9,15 @@ from cktile_common.hardware.targets import GFX942, GFX950
 from tests.cktile_emulator.isa.building import build_source, check_against_objdump, needs_objdump
 from tests.support.matrices import (
     CAPTURE_FILES,
+    EVERYTHING,
     VECTORS,
     capture_cases,
+    is_sampled,
     needs_captures,
     random_case,
     vector_case,
 )
 
-EVERYTHING = bool(os.environ.get("CKTILE_ALL_MATRICES"))
-"""Set by `make test-matrices`. Otherwise each width of operand is compiled once on each side."""
 SOME = "fp4_bf6", "bf6_fp8", "32x32x64_f8f6f4.fp8_fp4", "gfx950.v_mfma_f32_32x32x16_fp8_bf8"
 GFX950_VECTORS = [
     path
@@ -30,7 +28,7 @@ SPARSE = [
     (target, found)
     for target in (GFX942, GFX950)
     for found in mfma_instructions(target).values()
-    if found.is_sparse and (EVERYTHING or found.name.endswith(("16x16x32_bf16", "32x32x64_i8")))
+    if found.is_sparse and is_sampled(found.name)
 ]
 
 

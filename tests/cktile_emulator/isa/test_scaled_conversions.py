@@ -4,7 +4,6 @@ The types and counts here are read from the builtins' names, not from the emulat
 """
 
 import functools
-import os
 
 import ml_dtypes
 import numpy as np
@@ -15,12 +14,13 @@ import cktile as ck
 from cktile_common.hardware.packing import pack_codes, unpack_codes
 from cktile_emulator.isa.decoding.opcodes.scaled_conversions import CONVERSIONS
 from tests.cktile_emulator.isa.building import build_source, check_against_objdump, needs_objdump
+from tests.support.matrices import EVERYTHING
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 WIDE = {"f32": ck.fp32, "f16": ck.fp16, "bf16": ck.bf16}
 SMALL = {"fp8": ck.fp8_ocp, "bf8": ck.bf8_ocp, "fp6": ck.fp6, "bf6": ck.bf6, "fp4": ck.fp4}
 NAMES = [name.removeprefix("v_cvt_scalef32_") for name in CONVERSIONS]
-TESTED = NAMES if os.environ.get("CKTILE_ALL_MATRICES") else NAMES[::2]
+TESTED = NAMES if EVERYTHING else NAMES[::2]
 THREADS, WORDS, OLD = 1024, 32, 0xA5C3E781
 FP16_OVFL, SUBNORMAL_BITS = 1 << 23, 0xF0
 

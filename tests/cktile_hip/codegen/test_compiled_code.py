@@ -10,7 +10,7 @@ from cktile_common.code_object import read_code_object
 from cktile_emulator.isa.decoding import decode
 from cktile_hip.amd.resources import resources_of
 from tests.support.paths import ROOT
-from tests.support.targets import each_target
+from tests.support.targets import each_target, targets_of
 
 FOLDER = ROOT / "examples"
 EXAMPLES = sorted(
@@ -23,7 +23,7 @@ def instructions(image):
     (function,) = found.functions
     code, offset, decoded = found.read(function.address, function.size), 0, []
     while offset < len(code):
-        decoded.append(decode(code[offset : offset + 8], function.address + offset, found.target))
+        decoded.append(decode(code[offset : offset + 16], function.address + offset, found.target))
         offset += decoded[-1].size
     return decoded
 
@@ -39,7 +39,11 @@ def test_every_example_compiles(name, target):
     calls = [example.call()] if name.startswith("broken.") else list(example.calls())
     assert calls
     for call in calls:
-        assert read_code_object(call.code_object(target)).target is target
+        if target.name in targets_of(example):
+            assert read_code_object(call.code_object(target)).target is target
+        else:
+            with pytest.raises(ck.KernelError, match=f"{target} has no"):
+                call.code_object(target)
 
 
 def _gemm(dtype=np.float16):

@@ -1,7 +1,6 @@
 """The CUDA prelude's aligned and sparse matrix arithmetic, compiled for this CPU."""
 
 import ctypes
-import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -17,8 +16,10 @@ from cktile_hip.codegen.spelling import mfma_name, type_name
 from cktile_hip.nvidia.source import CUDA
 from tests.support.matrices import (
     CAPTURE_FILES,
+    EVERYTHING,
     VECTORS,
     capture_cases,
+    is_sampled,
     needs_captures,
     random_case,
     vector_case,
@@ -27,7 +28,6 @@ from tests.support.paths import ROOT
 
 CLANG = shutil.which("clang++-22")
 pytestmark = pytest.mark.skipif(CLANG is None, reason="needs clang++-22 (clang-22)")
-EVERYTHING = bool(os.environ.get("CKTILE_ALL_MATRICES"))
 
 
 def entry_point(number, case):
@@ -73,12 +73,11 @@ def test_captures(tmp_path):
 
 
 def test_sparse_and_saturating_instructions_agree_with_the_emulator(tmp_path):
-    some = "16x16x32_bf16", "32x32x64_i8", "16x16x128_fp8_bf8"
     cases = [
         random_case(target, found, 8)
         for target in (GFX942, GFX950)
         for found in mfma_instructions(target).values()
-        if found.is_sparse and (EVERYTHING or found.name.endswith(some))
+        if found.is_sparse and is_sampled(found.name)
     ]
     for name in "v_mfma_scale_f32_16x16x128_f8f6f4", "v_mfma_f32_16x16x16_bf16":
         cases.append(replace(random_case(GFX950, find_mfma(name, GFX950), 32), fp16_ovfl=True))
