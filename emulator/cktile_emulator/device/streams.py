@@ -72,7 +72,7 @@ class Streams:
         return Stream(next(self._numbers), blocking, label)
 
     def destroy(self, stream: Stream) -> None:
-        """HIP finishes a stream's work before it destroys it."""
+        """Its work is taken to be finished, which errs towards silence."""
         self.synchronize(stream)
 
     def _catch_up(self, stream: Stream) -> Clock:

@@ -26,6 +26,13 @@ _MOST_BUCKET_BITS = 20
 _NAMED_SCHEDULES = {"in-order": Schedule.IN_ORDER, "reverse": Schedule.REVERSE}
 
 
+def _pollings(worker: HostWorker) -> list[Any]:
+    """Of a block's waves that wait. One that was cut off in mid-cycle may stand at a barrier."""
+    waves = [wave.record for wave in worker.waves if wave.record.polling.stops]
+    ready = [wave for wave in waves if wave.state == WaveState.READY]
+    return [wave.polling for wave in ready or waves]
+
+
 class Crew:
     def __init__(
         self, program: Program, dispatch: Any, options: Options, presets: Mapping[int, int]
@@ -93,12 +100,7 @@ class Crew:
         """Who waits for what, once it is deadlocked."""
         blocks = [worker for worker in self._workers.values() if worker.record.running]
         blocks.sort(key=lambda worker: worker.record.position)
-        pollings = (
-            wave.record.polling
-            for worker in blocks
-            for wave in worker.waves
-            if wave.record.state == WaveState.READY and wave.record.polling.has_word
-        )
+        pollings = [polling for worker in blocks for polling in _pollings(worker)]
         waiters = [
             Waiter(state.Origin.host.from_buffer_copy(p.origin), p.word, p.size, p.value, p.is_lds)
             for p in pollings

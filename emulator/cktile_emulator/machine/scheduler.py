@@ -203,7 +203,8 @@ def _choose_block(scheduler: Scheduler) -> int:
 
 def _give_up(scheduler: Scheduler, worker: Worker, wave: Wave) -> int:
     if not worker.failed:
-        if scheduler.idle_rounds and not scheduler.has_progress:
+        still_polls = scheduler.unpolled_steps < min(SLICE_STEPS, worker.max_steps // 4)
+        if scheduler.idle_rounds and not scheduler.has_progress and still_polls:
             return _abandon(scheduler)
         report_step_limit(wave.address)
     worker.failed = 1
@@ -220,11 +221,13 @@ def _take_turn(scheduler: Scheduler, worker: Worker) -> int:
     before = worker.steps
     if before >= worker.step_limit:
         return _give_up(scheduler, worker, wave)
-    wave.polling.is_waiting = 0
+    wave.polling.is_waiting, repeats = 0, wave.polling.repeats
     is_unlinked = run_wave(wave.address, min(worker.slice_left, worker.step_limit - before))
     spent = worker.steps - before
     scheduler.steps += spent
-    scheduler.idle_steps = 0 if scheduler.has_progress else scheduler.idle_steps + spent
+    scheduler.idle_steps += spent
+    has_polled = wave.polling.repeats > repeats
+    scheduler.unpolled_steps = 0 if has_polled else scheduler.unpolled_steps + spent
     # The wave that used up the steps is the one to report, not one that has yet to start.
     if is_unlinked or wave.state == WaveState.AT_HOST or worker.steps >= worker.step_limit:
         worker.slice_left = max(worker.slice_left - spent, 1)
@@ -254,7 +257,9 @@ def _advance(scheduler: Scheduler, worker: Worker) -> int:
     elif ready & worker.yet_to_run:
         worker.current = next_wave(scheduler, ready & worker.yet_to_run)
         worker.yet_to_run &= ~(1 << worker.current)
-        worker.slice_left = worker.slice_steps
+        # However short a slice is, a wave that waits gets to the end of its cycle.
+        is_polling = worker.wave(worker.current).polling.stops
+        worker.slice_left = SLICE_STEPS if is_polling else worker.slice_steps
         return _take_turn(scheduler, worker)
     else:
         _end_turns(scheduler, worker, ready)

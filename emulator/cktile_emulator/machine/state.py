@@ -173,6 +173,9 @@ class Scheduler(Record):
     """Whether anything new has happened since all sleepers were last woken."""
     idle_rounds = Field()
     idle_steps = Field()
+    """Since anything new last happened."""
+    unpolled_steps = Field()
+    """Since a wave last repeated a cycle of accesses."""
     digest = Field()
     """Of the state of all blocks, after an earlier idle round."""
     is_proved = Field()

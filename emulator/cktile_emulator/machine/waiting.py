@@ -72,7 +72,7 @@ def note_access(wave: Wave, lanes: int, size: int, action: int, region_address: 
     is_atomic = action != Action.READ and action != Action.WRITE
     polling.has_atomic |= as_word(is_atomic)
     if polling.repeats == 0:
-        scheduler.has_progress = 1
+        scheduler.has_progress, scheduler.idle_steps = 1, 0
     elif is_atomic or not polling.has_word:
         polling.has_word, polling.is_lds = 1, as_word(region_address == 0)
         polling.word, polling.memory = device_base + first, host_base + first

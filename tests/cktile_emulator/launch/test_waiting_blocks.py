@@ -123,6 +123,31 @@ def test_a_wait_that_counts_its_tries_for_ever_is_given_up():
     assert "given up after 1,000,000 steps" in finding.message
 
 
+@ck.kernel(block_size=128)
+def patient(flag: ck.Tensor, most: ck.int32):
+    """Counts its tries, with barriers in the wait. After a time-out it loops for ever."""
+    seen, tries = ck.shared(ck.int32, 1), 0
+    while tries != most:
+        if ck.get_thread_id() == 0:
+            seen[0] = flag.data.atomic_add(0, 0)
+        ck.block_sync_lds()
+        tries += 1 + seen[0]
+        ck.block_sync_lds()
+    while tries > 0:
+        tries |= 1
+    flag[0] = tries
+
+
+@pytest.mark.parametrize("max_steps", range(200_000, 200_800, 100))
+def test_a_wait_is_named_wherever_its_steps_run_out(max_steps):
+    finding = only("deadlock", patient, ints(1), -1, on=on(max_steps=max_steps))
+    assert finding.buffer == "flag"
+
+
+def test_an_endless_loop_after_a_wait_is_no_deadlock():
+    only("step-limit", patient, ints(1), 500, on=on(max_steps=5_000_000))
+
+
 @ck.kernel(block_size=64)
 def wait_for_all(flags: ck.Tensor, blocks: ck.int32):
     if ck.get_block_id() == 0:
@@ -161,6 +186,13 @@ def test_a_block_yields_while_its_other_waves_wait_in_lds():
     clean(relay, ints(1), grid=2, atomically=True)
     clean(relay, ints(1), grid=2, atomically=False, on=on(checks=False))
     assert marks(only("deadlock", relay, ints(1), atomically=True))[:2] == ["global", "lds"]
+
+
+def test_waits_that_are_not_all_recognised_still_end():
+    """Block 1 is left out, so nothing raises the flag. Each block could spend all its steps."""
+    options = on(checks=False, max_steps=20_000_000, blocks=[0, *range(2, 9)])
+    run = relay.launch(ints(1), grid=9, atomically=False, on=options)
+    assert [finding.kind for finding in run.findings] == ["step-limit"]
 
 
 @ck.kernel(block_size=64)
