@@ -33,6 +33,7 @@ namespace std {
 using ::fpclassify, ::isfinite, ::isinf, ::isnan, ::isnormal, ::signbit;
 }
 
+#include <cassert>
 #include <cmath>
 #include <cstdlib>
 #include <new>
