@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     # Known before parsing, so that a script gets JSON for a mistyped option too.
-    report = Report(as_json="--json" in arguments)
+    report = Report(as_json="--json" in arguments and arguments[0] not in ("run", "cc"))
     try:
         status = cli.main(arguments or ["--help"], "cktile", standalone_mode=False, obj=report)
     except CheckError as error:

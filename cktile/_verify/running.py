@@ -16,7 +16,7 @@ from cktile_common.base.errors import CheckWarning
 from cktile_common.runtime.launch import Backend, Launch
 from cktile_common.runtime.results import Run
 from cktile_emulator.launch.backend import MachineBackend
-from cktile_hip.amd.backend import Hip
+from cktile_hip.amd.backend import SOFTWARE_MARK, Hip
 
 Probes = Mapping[str, Mapping[tuple[int, int], NDArray[Any]]]
 
@@ -35,7 +35,7 @@ class Identity:
     def of(cls, backend: Backend) -> Identity:
         # Any library can answer as the HIP runtime; a GPU also needs AMD's kernel driver.
         has_driver = any(map(os.path.exists, ("/dev/kfd", "/dev/dxg")))
-        is_real = isinstance(backend, Hip) and has_driver and "stand-in" not in backend.device
+        is_real = isinstance(backend, Hip) and has_driver and SOFTWARE_MARK not in backend.device
         return cls(backend.name, backend.device, backend.target.name, is_real)
 
     @property

@@ -56,16 +56,25 @@ def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
     return zstandard.ZstdDecompressor().stream_reader(packed).read(size), end
 
 
-def _entries(data: bytes, start: int) -> Iterator[tuple[str, int, int]]:
+def _entries(data: bytes, start: int, is_whole: bool = True) -> Iterator[tuple[str, int, int]]:
     (count,) = struct.unpack_from("<Q", data, start + len(_PLAIN))
     position = start + len(_PLAIN) + 8
     for _ in range(count):
         offset, size, name_length = struct.unpack_from("<QQQ", data, position)
         position += 24 + name_length
-        if max(start + offset + size, position) > len(data):
+        if max(start + offset + size if is_whole else 0, position) > len(data):
             raise InputError("the offload bundle is cut short")
         name = data[position - name_length : position].decode(errors="replace")
         yield name, start + offset, start + offset + size
+
+
+def bundle_size(start: bytes) -> int:
+    """From its first pages. A compressed one of version 1 does not say, and this is a bound."""
+    if start.startswith(_PLAIN):
+        return max((stop for _, _, stop in _entries(start, 0, is_whole=False)), default=0)
+    (version,) = struct.unpack_from("<H", start, 4)
+    _, total, size = struct.unpack_from(_COMPRESSED_HEADERS.get(version, "<6xH0sI"), start)
+    return int(total or size + _ALIGNMENT)
 
 
 def bundled_objects(data: bytes) -> Iterator[tuple[str, memoryview]]:

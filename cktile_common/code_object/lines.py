@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import io
 import itertools
@@ -72,6 +73,42 @@ def _inlined_spans(unit: Any, files: dict[int, str]) -> Iterator[_Span]:
                 yield _Span(start, stop, Location(files[file], line))
 
 
+class _Unit:
+    """One source file's tables. A program has many, and a finding lies in few."""
+
+    def __init__(self, unit: Any) -> None:
+        self._unit, top = unit, unit.get_top_DIE()
+        self.ranges = list(_address_ranges(top))
+        folder = top.attributes.get("DW_AT_comp_dir")
+        self.folder = os.fsdecode(folder.value) if folder else ""
+
+    @functools.cached_property
+    def _spans(self) -> tuple[list[_Span], list[_Span]]:
+        lines: list[_Span] = []
+        calls: list[_Span] = []
+        with _damage_ignored():
+            program = self._unit.dwarfinfo.line_program_for_CU(self._unit)
+            files = _file_names(program, self.folder)
+            lines += _line_spans(program, files)
+            calls += _inlined_spans(self._unit, files)
+        return sorted(lines, key=lambda span: span.start), calls
+
+    def call_chain(self, address: int) -> tuple[Location, ...]:
+        if self.ranges and not any(start <= address < stop for start, stop in self.ranges):
+            return ()
+        lines, calls = self._spans
+        index = bisect.bisect_right(lines, address, key=lambda span: span.start) - 1
+        if index < 0 or address >= lines[index].stop:
+            return ()
+        callers = [span.location for span in calls if span.start <= address < span.stop]
+        return lines[index].location, *(place for place in reversed(callers) if place.line)
+
+
+def _damage_ignored() -> contextlib.suppress:
+    """Absent or damaged debug data costs a finding its line, and must not hide the finding."""
+    return contextlib.suppress(Exception)
+
+
 class LineTable:
     """Reads the DWARF sections at the first look-up: most runs never need them."""
 
@@ -79,30 +116,20 @@ class LineTable:
         self._elf = elf
 
     @functools.cached_property
-    def _spans(self) -> tuple[list[_Span], list[_Span]]:
+    def _units(self) -> list[_Unit]:
         from elftools.elf.elffile import ELFFile
 
-        lines: list[_Span] = []
-        calls: list[_Span] = []
-        try:
+        units: list[_Unit] = []
+        with _damage_ignored():
             elf = ELFFile(io.BytesIO(self._elf))
             debug = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-            for unit in debug.iter_CUs():
-                folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-                program = debug.line_program_for_CU(unit)
-                files = _file_names(program, os.fsdecode(folder.value) if folder else "")
-                lines += _line_spans(program, files)
-                calls += _inlined_spans(unit, files)
-        except Exception:
-            # Absent or damaged debug data costs a finding its line, and must not hide the finding.
-            pass
-        return sorted(lines, key=lambda span: span.start), calls
+            units += map(_Unit, debug.iter_CUs())
+        return units
 
     def call_chain(self, address: int) -> tuple[Location, ...]:
         """Innermost first; empty where the object says nothing."""
-        lines, calls = self._spans
-        index = bisect.bisect_right(lines, address, key=lambda span: span.start) - 1
-        if index < 0 or address >= lines[index].stop:
-            return ()
-        callers = [span.location for span in calls if span.start <= address < span.stop]
-        return lines[index].location, *(place for place in reversed(callers) if place.line)
+        return next(filter(None, (unit.call_chain(address) for unit in self._units)), ())
+
+    def full_path(self, file: str) -> str:
+        """Of a file as `__FILE__` names it."""
+        return os.path.normpath(os.path.join(self._units[0].folder if self._units else "", file))

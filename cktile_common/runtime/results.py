@@ -40,6 +40,7 @@ FINDING_KINDS = (
     "step-limit",
     "stream-race",
     "uninitialized",
+    "unsupported",
     "unwritten-output",
     "use-after-free",
 )

@@ -23,10 +23,8 @@ from cktile_emulator.device.bindings import Binding
 from cktile_emulator.device.memory import Memory
 from cktile_emulator.device.modules import Module
 from cktile_emulator.isa.translation import Addresses, translate
-from cktile_emulator.isa.translation.writer import refusal
-from cktile_emulator.launch.driver import run_program
+from cktile_emulator.launch.driver import Host, run_program
 from cktile_emulator.launch.options import Options
-from cktile_emulator.launch.workers import HostWorker, WaveView
 
 Pack = Callable[[Callable[[int], int]], bytes]
 
@@ -65,16 +63,6 @@ class Result:
     counters: tuple[LineCounters, ...]
     evidence: dict[str, Evidence]
     footprints: tuple[tuple[Allocation, Footprint], ...] = ()
-
-
-class _Refuser:
-    """Compiled code calls the host only where it cannot go on."""
-
-    def visit(self, worker: HostWorker, wave: WaveView) -> None:
-        raise refusal(wave.site, wave.site.payload)
-
-    def all_parked(self, worker: HostWorker) -> None:
-        """It parks no wave."""
 
 
 def _dimensions(dispatch: Dispatch) -> int:
@@ -130,7 +118,7 @@ def _with_instruction(finding: Finding) -> Finding:
     return replace(finding, message=f"{finding.message} [{finding.accesses[0].operation}]")
 
 
-def execute(dispatch: Dispatch, memory: Memory, options: Options) -> Result:
+def execute(dispatch: Dispatch, memory: Memory, options: Options, host: Host) -> Result:
     code, kernel = dispatch.module.code, dispatch.kernel
     addresses = Addresses(dispatch.module.image.address, *_own_addresses())
     if dispatch.lds_bytes > code.target.lds_bytes:
@@ -160,7 +148,7 @@ def execute(dispatch: Dispatch, memory: Memory, options: Options) -> Result:
         space,
         dispatch.grid,
         options,
-        host=_Refuser(),
+        host=host,
         is_foreign=dispatch.is_foreign,
         count_lines=dispatch.count_lines,
         keeps_footprints=dispatch.keeps_footprints,

@@ -29,6 +29,7 @@ from cktile_emulator.device.spans import Rows, Span
 from cktile_emulator.device.streams import Operation, Stream, Streams
 from cktile_emulator.findings.host import bad_free, bad_range, stream_race
 from cktile_emulator.launch.compiled import Dispatch, Pack, Result, execute
+from cktile_emulator.launch.hostcalls import HostcallMemory, Hostcalls, Write, write_here
 from cktile_emulator.launch.options import Options
 from cktile_emulator.machine.state import Action
 
@@ -63,6 +64,7 @@ class Device:
         self.lock = threading.RLock()
         """Each method holds it. So must threads that use `memory` or `streams` themselves."""
         self._history = StreamHistory(self.streams)
+        self._hostcall_memory = HostcallMemory(self.memory)
         _devices.add(self)
 
     def close(self) -> None:
@@ -223,26 +225,32 @@ class Device:
         options: Options | None = None,
         is_foreign: bool = True,
         count_lines: bool = False,
+        write: Write = write_here,
     ) -> Result:
         """`arguments` are the explicit ones, packed; or a function that packs them, given one that
-        tells the address of each of `arrays`. Those are mapped while the launch lasts.
+        tells the address of each of `arrays`. Those are mapped while the launch lasts. `write` gets
+        what the kernel prints.
         """
         if module.image.is_freed:
             raise InputError(f"the module of {name} has been unloaded")
+        kernel, options = module.code.kernel(name), options or self.options
+        with self.lock:
+            host = Hostcalls(self._hostcall_memory, module.code, kernel)
         dispatch = Dispatch(
             module,
-            module.code.kernel(name),
+            kernel,
             grid,
             block,
             lds_bytes,
             arrays,
             arguments if callable(arguments) else lambda _: bytes(arguments),
-            hidden or {},
+            {**host.hidden, **(hidden or {})},
             is_foreign,
             count_lines,
             keeps_footprints=self.streams.can_overlap,
         )
         with self.lock:
-            result = execute(dispatch, self.memory, options or self.options)
+            result = execute(dispatch, self.memory, options, host)
             races = self._races(self.streams.enqueue(name, stream, at), result.footprints)
-        return dataclasses.replace(result, findings=(*races, *result.findings)) if races else result
+            findings = options.wanted(host.finish(result.findings, write))
+        return dataclasses.replace(result, findings=(*races, *findings))

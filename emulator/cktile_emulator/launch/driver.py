@@ -48,6 +48,9 @@ _THREAD_BYTES = 1 << 28
 class Host(Protocol):
     """What a front end does when its code runs `control.call_host`."""
 
+    def begin_pass(self) -> None:
+        """The grid is about to be run, perhaps after an earlier pass was undone."""
+
     def visit(self, worker: HostWorker, wave: WaveView) -> None:
         """Call `wave.go_on()`, or set its state to `PARKED`."""
 
@@ -162,6 +165,8 @@ class _Pass:
         return len(self.workers) > 1 and self.saw_every_access
 
     def run(self) -> None:
+        if self.host:
+            self.host.begin_pass()
         dispatch, crew, threads = self.dispatch, self._new_crew(), self.threads
         helpers: list[threading.Thread] = []
         steps = _STEPS_BEFORE_THREADS

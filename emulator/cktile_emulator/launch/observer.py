@@ -69,6 +69,9 @@ class Observer:
             return None
         return scopes[number] if self._debugger.wants(scopes[number], worker.record.block) else None
 
+    def begin_pass(self) -> None:
+        """It keeps what earlier passes showed."""
+
     def visit(self, worker: HostWorker, wave: WaveView) -> None:
         op, block = wave.site.payload, worker.record.block
         if self._printed and self._printed[-1].block[0] != block:

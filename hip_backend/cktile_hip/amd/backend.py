@@ -11,6 +11,8 @@ from cktile_common.runtime.launch import Launch
 from cktile_hip.amd.driver import HipDriver
 from cktile_hip.runtime.device import DeviceBackend, OnError
 
+SOFTWARE_MARK = "stand-in"
+"""In the name of a device that software plays, as it does under `cktile run`."""
 _MAX_THREADS_PER_AXIS = 2**32 - 1
 
 

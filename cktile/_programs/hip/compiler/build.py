@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import tempfile
 from pathlib import Path
 
+from cktile._programs.hip import isa_version
 from cktile._programs.hip.compiler.command_line import CommandLine, Source
 from cktile._programs.hip.compiler.tools import (
     HOST_TRIPLE,
@@ -17,21 +19,22 @@ from cktile._programs.hip.compiler.tools import (
     triton_backend,
 )
 from cktile._programs.hip.library import SONAMES, library_folder
+from cktile_common.base.cache import digest
 from cktile_common.base.errors import InputError
 from cktile_common.code_object.bundles import write_bundle
-from cktile_common.hardware.targets import WAVE_SIZE, as_target
+from cktile_common.hardware.targets import WAVE_SIZE, Target, as_target
 
 _OWN_HEADERS = Path(__file__).parents[1] / "include"
 _NEED_ROCM = ("-fgpu-rdc", "-S", "-emit-llvm")
 _ROCM_ONLY = re.compile(r"'((?:hip|roc|thrust|rccl|miopen)[\w/.]*)' file not found")
 
 
-def _control_constants(architecture: str, line: CommandLine) -> str:
+def _control_constants(target: Target, line: CommandLine) -> str:
     """What AMD's device libraries ask about their surroundings, as LLVM IR."""
-    major, minor, step = architecture[3:-2], architecture[-2], architecture[-1]
+    major, minor, step = isa_version(target)
     is_fast = line.has_flag("-ffast-math")
     constants = {
-        "ISA_version": ("i32", 1000 * int(major) + 100 * int(minor, 16) + int(step, 16)),
+        "ISA_version": ("i32", 1000 * major + 100 * minor + step),
         "ABI_version": ("i32", 400 if line.has_flag("-mcode-object-version=4") else 600),
         "wavefrontsize64": ("i8", WAVE_SIZE == 64),
         "wavefrontsize_log2": ("i32", WAVE_SIZE.bit_length() - 1),
@@ -51,11 +54,13 @@ class Build:
         self._line, self._scratch = line, scratch
         self._zig, self._triton, self._system_cxx = Zig.find(), triton_backend(), system_cxx()
 
-    def _hip_flags(self, architecture: str) -> list[str]:
+    def _hip_flags(self, source: Source, architecture: str) -> list[str]:
+        # Both sides must give a file's static variables the same suffix.
+        unit = digest(os.path.abspath(source.path), *self._line.flags)[:16]
         return [
             *self._zig.clang,
             *("-x", "hip", f"--offload-arch={architecture}", "-nogpuinc", "-nogpulib", "-fPIC"),
-            *("-fhip-new-launch-api", "-fuse-cuid=none", "-Wno-unused-command-line-argument"),
+            *("-fhip-new-launch-api", f"-cuid={unit}", "-Wno-unused-command-line-argument"),
             *("-isystem", str(_OWN_HEADERS), "-isystem", str(self._triton / "include")),
             *([] if self._system_cxx else self._zig.cxx_headers()),
             *("-include", "cktile/prelude.h", "-D__HIP_PLATFORM_AMD__=1"),
@@ -69,14 +74,17 @@ class Build:
         text, constants, compiled, linked = (
             self._scratch / name for name in ("oclc.ll", "oclc.bc", "device.o", "device.co")
         )
-        text.write_text(_control_constants(processor.name, self._line))
+        text.write_text(_control_constants(processor, self._line))
         to_bitcode = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-w", "-O0", "-emit-llvm", "-c"]
         run_step(what, [*self._zig.clang, *to_bitcode, str(text), "-o", str(constants)])
         # The driver cannot find its own linker. -S keeps it from trying, and then is overruled.
         device = ["--offload-device-only", "--no-gpu-bundle-output", "-S", "-Xclang", "-emit-obj"]
         for library in (self._triton / "lib/ocml.bc", self._triton / "lib/ockl.bc", constants):
             device += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
-        run_step(what, [*self._hip_flags(architecture), *device, source.path, "-o", str(compiled)])
+        run_step(
+            what,
+            [*self._hip_flags(source, architecture), *device, source.path, "-o", str(compiled)],
+        )
         link = ["-shared", "--no-undefined", str(compiled), "-o", str(linked)]
         run_step(f"linking {source.path} for {architecture}", [*self._zig.lld, *link])
         return linked.read_bytes()
@@ -86,7 +94,7 @@ class Build:
 
     def _host_command(self, source: Source) -> list[str]:
         if source.is_hip:
-            return [*self._hip_flags(self._line.targets[0]), "--offload-host-only"]
+            return [*self._hip_flags(source, self._line.targets[0]), "--offload-host-only"]
         flags = [flag for flag in self._line.flags if not flag.startswith("-std=c++")]
         headers = [] if self._system_cxx else self._zig.c_headers()
         hip = ["-isystem", str(self._triton / "include"), "-D__HIP_PLATFORM_AMD__=1"]

@@ -22,12 +22,15 @@ _SOURCE = Path(__file__).with_name("client.c")
 _VERSIONS = [f"hip_{major}.{minor}" for major in range(4, 11) for minor in range(10)]
 """The loader wants a program's versions defined, and then accepts unversioned symbols for them."""
 _EXT_LAUNCH_PARAMETERS = "P18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_"
+EXTENDED_LAUNCHES = (
+    *("hipExtModuleLaunchKernel", f"_Z24hipExtModuleLaunchKernel{_EXT_LAUNCH_PARAMETERS}j"),
+    *("hipHccModuleLaunchKernel", f"_Z24hipHccModuleLaunchKernel{_EXT_LAUNCH_PARAMETERS}"),
+)
 _UNBOUND = (
     *("hipChooseDevice", "hipChooseDeviceR0000", "hipGetDevicePropertiesR0000"),
     *("hipGetDeviceProperties", "hipGetCmdName", "hipRegisterTracerCallback", "hipGLGetDevices"),
     *("hipGraphicsGLRegisterBuffer", "hipGraphicsGLRegisterImage"),
-    *("hipExtModuleLaunchKernel", f"_Z24hipExtModuleLaunchKernel{_EXT_LAUNCH_PARAMETERS}j"),
-    *("hipHccModuleLaunchKernel", f"_Z24hipHccModuleLaunchKernel{_EXT_LAUNCH_PARAMETERS}"),
+    *EXTENDED_LAUNCHES,
     *("__hipRegisterManagedVar", "__hipRegisterSurface", "__hipRegisterTexture"),
 )
 """Exports of AMD's library that hip-python does not bind."""

@@ -45,7 +45,7 @@ struct registration {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct registration* registrations;
 static word registration_count;
-static int server = -1, device_memory = -1, lifeline = -1, has_no_server;
+static int server = -1, lifeline = -1, has_no_server;
 static __thread int is_in_callback;
 
 static void fail(const char* why) {
@@ -63,25 +63,29 @@ static void move_all(void* data, size_t size, int sends) {
   }
 }
 
-// Hands over this process's memory, and takes the device's and a pipe that dies with the server.
-static void exchange_files(void) {
-  int files[2] = {open("/proc/self/mem", O_RDWR | O_CLOEXEC)};
-  if (files[0] < 0) fail("cannot open /proc/self/mem");
+// Sends `file` or, if that is -1, receives one.
+static int move_file(int file) {
   char byte = 0;
-  union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof files)]; } control = {
-      .header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-  memcpy(CMSG_DATA(&control.header), files, sizeof(int));
+  union {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof file)];
+  } control = {{CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS}};
+  memcpy(CMSG_DATA(&control.header), &file, sizeof file);
   struct iovec data = {&byte, 1};
-  struct msghdr message = {0, 0, &data, 1, &control, CMSG_SPACE(sizeof(int))};
-  ssize_t moved = TEMP_FAILURE_RETRY(sendmsg(server, &message, MSG_NOSIGNAL));
-  close(files[0]);
-  message.msg_controllen = sizeof control;
-  if (moved == 1) moved = TEMP_FAILURE_RETRY(recvmsg(server, &message, MSG_CMSG_CLOEXEC));
-  if (moved != 1 || control.header.cmsg_len != CMSG_LEN(sizeof files)) {
-    fail("`cktile run` refused this process");
-  }
-  memcpy(files, CMSG_DATA(&control.header), sizeof files);
-  device_memory = files[0], lifeline = files[1];
+  struct msghdr message = {0, 0, &data, 1, &control, sizeof control};
+  ssize_t moved = TEMP_FAILURE_RETRY(file < 0 ? recvmsg(server, &message, MSG_CMSG_CLOEXEC)
+                                              : sendmsg(server, &message, MSG_NOSIGNAL));
+  if (moved != 1 || !message.msg_controllen) fail("`cktile run` does not serve this process");
+  memcpy(&file, CMSG_DATA(&control.header), sizeof file);
+  return file;
+}
+
+// Hands over this process's memory, and takes a pipe whose closing kills the process.
+static void exchange_files(void) {
+  int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+  if (memory < 0) fail("cannot open /proc/self/mem");
+  close(move_file(memory));
+  lifeline = move_file(-1);
   fcntl(lifeline, F_SETOWN, getpid());
   fcntl(lifeline, F_SETSIG, SIGKILL);
   fcntl(lifeline, F_SETFL, O_ASYNC);
@@ -90,7 +94,7 @@ static void exchange_files(void) {
 static void connect_to_server(void) {
   const char *name = getenv("CKTILE_RUN_SOCKET"), *secret = getenv("CKTILE_RUN_SECRET");
   struct sockaddr_un address = {AF_UNIX};
-  if (!name || !secret || strlen(secret) != SECRET_BYTES || strlen(name) >= sizeof address.sun_path) {
+  if (!name || !secret || strlen(secret) != SECRET_BYTES || strlen(name) > SECRET_BYTES) {
     fputs("cktile: there is no GPU here. Start this program with `cktile run -- PROGRAM`\n", stderr);
     has_no_server = 1;
     return;
@@ -122,8 +126,10 @@ static word run_errand(const struct errand* errand) {
   }
   free(text);
   if (errand->kind == MAP) {
-    int flags = MAP_SHARED | MAP_FIXED_NOREPLACE;
-    return (word)mmap((void*)x[0], x[1], PROT_READ | PROT_WRITE, flags, device_memory, x[2]);
+    int file = move_file(-1), flags = MAP_SHARED | MAP_FIXED_NOREPLACE;
+    void* mapped = mmap((void*)x[0], x[1], PROT_READ | PROT_WRITE, flags, file, x[2]);
+    close(file);
+    return (word)mapped;
   }
   if (errand->kind == UNMAP) return munmap((void*)x[0], x[1]);
   if (errand->kind == CALL) {
@@ -233,7 +239,7 @@ void* dlopen(const char* path, int flags) {
 
 // A forked child gets a device of its own.
 static void forget_server(void) {
-  if (server >= 0) close(server), close(device_memory), close(lifeline);
+  if (server >= 0) close(server), close(lifeline);
   server = -1;
   lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

@@ -2,12 +2,36 @@
 
 from __future__ import annotations
 
+import dataclasses
+import re
+
 from cktile_common.base.source import Location, authors_frames
+from cktile_common.code_object.names import short_name
+from cktile_common.runtime.results import Finding
 from cktile_emulator.findings.languages.base import Language
 from cktile_emulator.machine.program import Site
 
+_SYMBOL = re.compile(r"\b_Z\w+")
+
+
+def _readable(text: str) -> str:
+    return _SYMBOL.sub(lambda symbol: short_name(symbol[0]), text)
+
 
 class Hip(Language):
+    def translate(self, finding: Finding) -> Finding:
+        finding = super().translate(finding)
+        return dataclasses.replace(
+            finding,
+            message=_readable(finding.message),
+            fix=_readable(finding.fix),
+            buffer=finding.buffer and _readable(finding.buffer),
+            accesses=tuple(
+                dataclasses.replace(access, operation=_readable(access.operation))
+                for access in finding.accesses
+            ),
+        )
+
     def frames(self, site: Site) -> tuple[Location, ...]:
         return authors_frames(site.locations)
 

@@ -39,6 +39,10 @@ def changed_mode_bits(instruction: Instruction) -> int:
     return mask if field["id"] == _MODE_REGISTER else 0
 
 
+_INTERRUPT = 1
+"""The message with which a hostcall rings the host."""
+
+
 def _insert(writer: Writer, target: Value, value: Source, mask: int) -> None:
     """Put the low bits of `value` into a field of `target`."""
     shifted = writer.quiet_scalar("s_lshl_b32", value, (mask & -mask).bit_length() - 1)
@@ -85,6 +89,8 @@ def _program_control(writer: Writer, instruction: Instruction) -> None:
         writer.emit(control.barrier(needs_live_lanes=False), 0)
     elif name in ("s_endpgm", "s_endpgm_saved"):
         writer.emit(control.end())
+    elif name == "s_sendmsg" and imm == _INTERRUPT:
+        writer.emit(control.call_host())
     elif name == "s_trap":
         writer.fail("the kernel trapped, as it does on a failed assert() or on abort()")
     elif name == "s_set_gpr_idx_mode":

@@ -33,9 +33,13 @@ namespace std {
 using ::fpclassify, ::isfinite, ::isinf, ::isnan, ::isnormal, ::signbit;
 }
 
+// Programs rely on clang's own prelude including these.
+#include <algorithm>
 #include <cassert>
 #include <cmath>
+#include <complex>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 
 // libstdc++ before version 14 lacks these.

@@ -4,6 +4,25 @@
 
 #include <hip/hip_runtime.h>
 
+// A cooperative launch passes a record in a hidden argument. Its barrier word counts the blocks that
+// have arrived in its low half, and the rounds in its high half.
+__device__ __forceinline__ void __cktile_grid_sync() {
+  constexpr unsigned argument = 88, word_in_record = 32, round = 1 << 16;
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  __builtin_amdgcn_s_barrier();
+  if (threadIdx.x + threadIdx.y + threadIdx.z == 0) {
+    char* record = *(char**)((const char*)__builtin_amdgcn_implicitarg_ptr() + argument);
+    unsigned* word = (unsigned*)(record + word_in_record);
+    const unsigned blocks = gridDim.x * gridDim.y * gridDim.z, before = atomicAdd(word, 1);
+    if (before % round == blocks - 1) atomicAdd(word, round - blocks);
+    while ((__hip_atomic_load(word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT) ^ before) < round) {
+      __builtin_amdgcn_s_sleep(1);
+    }
+  }
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+}
+
 namespace cooperative_groups {
 
 // Any group, as a function takes it that serves several kinds.
@@ -14,7 +33,7 @@ class thread_group {
   __device__ unsigned thread_rank() const { return rank_; }
   __device__ bool is_valid() const { return kind_ != kind::grid || __ockl_grid_is_valid(); }
   __device__ __forceinline__ void sync() const {
-    if (kind_ == kind::grid) return __ockl_grid_sync();
+    if (kind_ == kind::grid) return __cktile_grid_sync();
     if (kind_ == kind::block) return __syncthreads();
     // A tile lies within a wave, whose lanes are in step. Only the compiler needs holding back.
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
@@ -59,7 +78,7 @@ class grid_group : public thread_group {
   static __device__ dim3 group_dim() { return gridDim; }
   static __device__ dim3 dim_blocks() { return gridDim; }
   static __device__ dim3 block_index() { return blockIdx; }
-  __device__ __forceinline__ void sync() const { __ockl_grid_sync(); }
+  __device__ __forceinline__ void sync() const { __cktile_grid_sync(); }
 };
 
 template <unsigned Size, class Parent = void> class thread_block_tile : public thread_group {

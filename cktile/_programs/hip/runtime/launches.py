@@ -1,0 +1,244 @@
+"""Every way to launch a kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cktile._programs.hip.library import EXTENDED_LAUNCHES
+from cktile._programs.hip.runtime import streams
+from cktile._programs.hip.runtime.client import Errand
+from cktile._programs.hip.runtime.errors import HipError, Status, require
+from cktile._programs.hip.runtime.host_lines import CallSite
+from cktile._programs.hip.runtime.memory import registered_memory_lent
+from cktile._programs.hip.runtime.modules import blocks_per_cu, registered_function
+from cktile._programs.hip.runtime.process import Process, Work
+from cktile._programs.hip.runtime.registry import Function
+from cktile._programs.hip.runtime.table import Address, Dim3, Handle, Size, Unsigned, serves
+from cktile_common.base.errors import InputError, KernelError
+from cktile_common.code_object.metadata import MAX_ARGUMENT_BYTES
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE
+from cktile_common.runtime.launch import Grid
+from cktile_common.runtime.results import Finding
+from cktile_emulator.device.allocations import MemoryKind
+from cktile_emulator.device.streams import Stream
+from cktile_emulator.findings.host import host_access
+from cktile_emulator.findings.languages.hip import HIP
+
+_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
+_COOPERATIVE_ATTRIBUTE, _ATTRIBUTE_BYTES, _MOST_ATTRIBUTES = 2, 72, 64
+_GRID_RECORD = struct.Struct("<12xI8xQ8xI4x")
+"""For `grid.sync()`: the number of grids, of threads, then the barrier's word, then of blocks."""
+_FATAL_KINDS = ("assertion", "deadlock", "step-limit", "unsupported")
+
+
+@dataclass(frozen=True)
+class Launch:
+    function: Function
+    grid: Grid
+    block: Grid
+    lds_bytes: int
+    is_cooperative: bool = False
+
+
+def _check_shape(process: Process, launch: Launch) -> None:
+    """Programs seldom look at a launch's status, so each refusal has its reason printed."""
+    kernel, target, threads = launch.function.kernel, process.target, math.prod(launch.block)
+    shape = f"the grid is {launch.grid} and the block {launch.block}"
+    reach = max(blocks * size for blocks, size in zip(launch.grid, launch.block, strict=True))
+    is_possible = all(launch.grid) and 0 < threads <= MAX_BLOCK_SIZE and reach < (1 << 32)
+    require(is_possible, Status.InvalidConfiguration, shape)
+    lds_bytes = kernel.descriptor.lds_bytes + launch.lds_bytes
+    too_much = f"it needs {lds_bytes:,} bytes of LDS, and {target} has {target.lds_bytes:,}"
+    require(lds_bytes <= target.lds_bytes, reason=too_much)
+    bounds = f"the block has {threads} threads, and its __launch_bounds__ {kernel.max_block_size}"
+    require(threads <= kernel.max_block_size, Status.LaunchFailure, bounds)
+    if launch.is_cooperative:
+        most = target.compute_units * blocks_per_cu(
+            process, launch.function, threads, launch.lds_bytes
+        )
+        reason = f"{shape}, and only {most:,} such blocks run at once"
+        require(math.prod(launch.grid) <= most, Status.CooperativeLaunchTooLarge, reason)
+
+
+def _arguments(process: Process, function: Function, pointers: int, extra: int) -> bytes:
+    """From an array of pointers to the arguments, or from `extra`, which has them packed."""
+    client, declared = process.client, function.kernel.explicit_arguments
+    require(not (pointers and extra))
+    if extra:
+        first, address, second, size_address = client.get(extra, "4Q")
+        require((first, second) == (_BUFFER_POINTER, _BUFFER_SIZE))
+        return client.read(address, min(*client.get(size_address, "Q"), MAX_ARGUMENT_BYTES))
+    packed = memoryview(bytearray(max((each.offset + each.size for each in declared), default=0)))
+    for argument, address in zip(declared, client.get(pointers, f"{len(declared)}Q"), strict=True):
+        client.read_into(packed[argument.offset :][: argument.size], address)
+    return bytes(packed)
+
+
+@contextlib.contextmanager
+def _hidden_arguments(process: Process, launch: Launch) -> Iterator[dict[str, int]]:
+    if not launch.is_cooperative:
+        yield {}
+        return
+    blocks = math.prod(launch.grid)
+    record = process.device.allocate(_GRID_RECORD.size, MemoryKind.PINNED, "the grid's barrier")
+    _GRID_RECORD.pack_into(record.bytes.data, 0, 1, blocks * math.prod(launch.block), blocks)
+    try:
+        yield {"multigrid_sync_arg": record.address}
+    finally:
+        process.device.free(record.address)
+
+
+def _not_run(process: Process, reason: str, at: CallSite) -> list[Finding]:
+    """A kernel that could not run has not been checked, and that must not pass for clean."""
+    launch = tuple(host_access("launch", at()))
+    return [*process.device.options.wanted([Finding("unsupported", "error", reason, at(), launch)])]
+
+
+def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at: CallSite) -> None:
+    name, client = launch.function.kernel.name, process.client
+
+    def progress(done: int, total: int) -> None:
+        if done < total and client.is_gone:
+            raise ConnectionError
+        process.ledger.progress(name, done, total)
+
+    def write(file: int, text: bytes) -> None:
+        client.ask(Errand.PRINT, file, text=text)
+
+    with registered_memory_lent(process), _hidden_arguments(process, launch) as hidden:
+        try:
+            result = process.device.launch(
+                launch.function.module,
+                name,
+                launch.grid,
+                launch.block,
+                arguments,
+                lds_bytes=launch.lds_bytes,
+                stream=stream,
+                at=at,
+                hidden=hidden,
+                options=dataclasses.replace(process.device.options, progress=progress),
+                write=write,
+            )
+            findings = list(result.findings)
+        except (InputError, KernelError) as error:
+            findings = _not_run(process, getattr(error, "message", str(error)), at)
+            process.failure = Status.LaunchFailure
+    if any(finding.kind in _FATAL_KINDS for finding in findings):
+        process.failure = Status.LaunchFailure
+    process.ledger.launched(name, map(HIP.translate, findings))
+
+
+def launch_work(process: Process, launch: Launch, pointers: int, extra: int = 0) -> Work:
+    _check_shape(process, launch)
+    arguments, at = _arguments(process, launch.function, pointers, extra), process.at
+    return lambda stream: _run(process, launch, arguments, stream, at)
+
+
+def _submit(
+    process: Process, launch: Launch, stream: int, pointers: int, extra: int = 0,
+    start: int = 0, stop: int = 0,
+) -> None:  # fmt: skip
+    """`start` and `stop` are events, to be recorded around it."""
+    found = process.stream(stream, Status.InvalidValue)
+    work = launch_work(process, launch, pointers, extra)
+    if start:
+        streams.record(process, start, stream)
+    process.submit(found, work)
+    if stop:
+        streams.record(process, stop, stream)
+
+
+def _kernel(process: Process, host: int) -> Function:
+    try:
+        return registered_function(process, host)
+    except HipError as error:
+        if error.status in (Status.NoBinaryForGpu, Status.InvalidImage):
+            reason = f"the kernel cannot be loaded: {error.reason}"
+            name = process.registry.name_of(host) or ""
+            process.ledger.found(name, _not_run(process, reason, process.at))
+            raise HipError(error.status) from None
+        raise
+
+
+@serves("hipLaunchKernel")
+def launch_kernel(
+    process: Process, host: Address, grid: Dim3, block: Dim3, pointers: Address, lds: Size,
+    stream: Handle,
+) -> None:  # fmt: skip
+    _submit(process, Launch(_kernel(process, host), grid, block, lds), stream, pointers)
+
+
+@serves("hipExtLaunchKernel")
+def launch_between_events(
+    process: Process, host: Address, grid: Dim3, block: Dim3, pointers: Address, lds: Size,
+    stream: Handle, start: Handle, stop: Handle,
+) -> None:  # fmt: skip
+    launch = Launch(_kernel(process, host), grid, block, lds)
+    _submit(process, launch, stream, pointers, start=start, stop=stop)
+
+
+@serves("hipLaunchCooperativeKernel")
+def launch_cooperative(
+    process: Process, host: Address, grid: Dim3, block: Dim3, pointers: Address, lds: Unsigned,
+    stream: Handle,
+) -> None:  # fmt: skip
+    _submit(process, Launch(_kernel(process, host), grid, block, lds, True), stream, pointers)
+
+
+def _configured(process: Process, function: Function, configuration: int) -> tuple[Launch, int]:
+    """From a `hipLaunchConfig_t`. Of its attributes, only one can change a result."""
+    *sizes, lds, stream, attributes, count = process.client.get(configuration, "6IQQQI")
+    require(count <= _MOST_ATTRIBUTES)
+    pairs = (process.client.get(attributes + n * _ATTRIBUTE_BYTES, "i4xi") for n in range(count))
+    is_cooperative = any(kind == _COOPERATIVE_ATTRIBUTE and value for kind, value in pairs)
+    x, y, z, *block = sizes
+    return Launch(function, (x, y, z), (block[0], block[1], block[2]), lds, is_cooperative), stream
+
+
+@serves("hipLaunchKernelExC")
+def launch_configured(
+    process: Process, configuration: Address, host: Address, pointers: Address
+) -> None:
+    _submit(process, *_configured(process, _kernel(process, host), configuration), pointers)
+
+
+@serves("hipModuleLaunchKernel")
+def launch_function(
+    process: Process, function: Handle, x: Unsigned, y: Unsigned, z: Unsigned,
+    width: Unsigned, height: Unsigned, depth: Unsigned, lds: Unsigned, stream: Handle,
+    pointers: Address, extra: Address,
+) -> None:  # fmt: skip
+    launch = Launch(process.find(function, Function), (x, y, z), (width, height, depth), lds)
+    _submit(process, launch, stream, pointers, extra)
+
+
+@serves("hipModuleLaunchCooperativeKernel")
+def launch_cooperative_function(
+    process: Process, function: Handle, x: Unsigned, y: Unsigned, z: Unsigned,
+    width: Unsigned, height: Unsigned, depth: Unsigned, lds: Unsigned, stream: Handle,
+    pointers: Address,
+) -> None:  # fmt: skip
+    launch = Launch(process.find(function, Function), (x, y, z), (width, height, depth), lds, True)
+    _submit(process, launch, stream, pointers)
+
+
+@serves(*EXTENDED_LAUNCHES)
+def launch_threads(
+    process: Process, function: Handle, x: Unsigned, y: Unsigned, z: Unsigned,
+    width: Unsigned, height: Unsigned, depth: Unsigned, lds: Size, stream: Handle,
+    pointers: Address, extra: Address, start: Handle, stop: Handle,
+) -> None:  # fmt: skip
+    """Here x, y and z count threads, not blocks."""
+    width, height, depth = min(width, x), min(height, y), min(depth, z)
+    require(width and height and depth, Status.InvalidConfiguration, "a size is 0")
+    is_whole = not (x % width or y % height or z % depth)
+    require(is_whole, Status.NotSupported, "cktile does not run grids that end in part of a block")
+    grid = x // width, y // height, z // depth
+    launch = Launch(process.find(function, Function), grid, (width, height, depth), lds)
+    _submit(process, launch, stream, pointers, extra, start, stop)

@@ -1,0 +1,71 @@
+"""Answers the calls of one process until it ends."""
+
+from __future__ import annotations
+
+import socket
+
+from cktile._programs.hip.runtime import (  # noqa: F401  They fill the table.
+    copies,
+    devices,
+    graphs,
+    launches,
+    memory,
+    modules,
+    streams,
+)
+from cktile._programs.hip.runtime.client import Client, Request
+from cktile._programs.hip.runtime.errors import HipError, Status
+from cktile._programs.hip.runtime.process import Process
+from cktile._programs.hip.runtime.table import FUNCTIONS, Int, serves
+from cktile._programs.ledger import Ledger
+from cktile._programs.settings import Settings
+
+
+@serves("hipGetLastError", "hipExtGetLastError")
+def take_last_error(process: Process) -> int:
+    status, process.thread.last_error = process.thread.last_error, Status.Success
+    return status
+
+
+@serves("hipPeekAtLastError")
+def last_error(process: Process) -> int:
+    return process.thread.last_error
+
+
+@serves("hipGetErrorName")
+def error_name(process: Process, code: Int) -> int:
+    return process.client.keep_text(Status(code).hip_name)
+
+
+@serves("hipGetErrorString")
+def error_text(process: Process, code: Int) -> int:
+    return process.client.keep_text(Status(code).text)
+
+
+def _answer(process: Process, request: Request) -> int:
+    try:
+        process.begin(request)
+        function = FUNCTIONS.get(request.name.removesuffix("_spt"))
+        if function is None:
+            raise HipError(Status.NotSupported, "cktile does not have this function")
+        return function(process, iter(request.words)) or Status.Success
+    except HipError as error:
+        if error.reason:
+            where = f" at {process.at.line}" if process.at.line else ""
+            name = error.status.hip_name
+            process.ledger.note(f"{request.name}{where} returned {name}: {error.reason}")
+        process.thread.last_error = error.status
+        return error.status
+
+
+def serve(connection: socket.socket, process_id: int, settings: Settings, ledger: Ledger) -> None:
+    client = Client(connection)
+    process = Process(client, process_id, settings, ledger)
+    try:
+        while True:
+            client.answer(_answer(process, client.request()))
+    except ConnectionError:
+        if leaks := memory.describe_leaks(process):
+            ledger.closing_notes.append(leaks)
+    finally:
+        process.close()
