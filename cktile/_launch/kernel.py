@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.hints import hinting
+from cktile._launch.traces import Traces
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware.targets import DEFAULT_TARGET, Target, TargetLike, as_target
-from cktile_common.ir import nodes
 from cktile_common.ir.printer import format_kernel
 from cktile_common.lang.definition import Bound, Definition
 from cktile_common.lang.trace import MathMode
@@ -28,8 +28,10 @@ BlockSize = int | Callable[..., int]
 class Call:
     """A kernel with its arguments and grid. It is traced at its first use on each target."""
 
-    def __init__(self, build: Callable[[Target], Launch]) -> None:
-        self._build = build
+    def __init__(
+        self, build: Callable[[Target], Launch], rebind: Callable[..., Call] | None = None
+    ) -> None:
+        self._build, self._rebind = build, rebind
         self._launches: dict[Target, Launch] = {}
 
     def launch_for(self, target: TargetLike) -> Launch:
@@ -39,6 +41,16 @@ class Call:
             with hinting():
                 self._launches[target] = self._build(target)
         return self._launches[target]
+
+    def rebind(self, /, *arguments: Any, grid: GridLike | None = None, **named: Any) -> Call:
+        """A new call of the same trace and code, on other arguments. It is meant for loops.
+
+        It keeps the template arguments, and the grid unless one is given. Arrays of another type
+        or rank get a trace of their own. The call of an op takes that op's arguments.
+        """
+        if self._rebind is None:
+            raise KernelError("only a call that bind gave can be bound again")
+        return self._rebind(*arguments, **named, **({} if grid is None else {"grid": grid}))
 
     def run(self, on: BackendLike = None) -> Run:
         """Run on a backend, by default `ck.Emulator()`. Arrays are updated in place."""
@@ -80,12 +92,12 @@ class Kernel:
 
     def __init__(self, definition: Definition, keeps_traces: bool = False) -> None:
         self._definition = definition
-        self._kept: dict[Hashable, nodes.Kernel] | None = {} if keeps_traces else None
+        self._kept: dict[Hashable, Traces] | None = {} if keeps_traces else None
 
     def bind(self, /, *arguments: Any, grid: GridLike = 1, **template: Any) -> Call:
         """Give the kernel its arguments, without copying them, and its grid of blocks."""
         bound = self._definition.bind(arguments, template)
-        return Call(functools.partial(self._launch, bound, as_grid(grid)))
+        return self._call(self._traces_for(bound), bound, as_grid(grid))
 
     def launch(
         self, /, *arguments: Any, grid: GridLike = 1, on: BackendLike = None, **template: Any
@@ -93,18 +105,31 @@ class Kernel:
         """`bind`, then `run`."""
         return self.bind(*arguments, grid=grid, **template).run(on)
 
-    def _launch(self, bound: Bound, grid: Grid, target: Target) -> Launch:
-        definition, kept = self._definition, self._kept
-        arguments = definition.arguments_for(bound, target)
-        if kept is None:
-            return Launch(definition.trace(bound, target), grid, arguments)
-        key = target, definition.parameters_for(arguments), tuple(bound.template.items())
-        traced = kept.get(key)
-        if traced is None:
-            if len(kept) >= _KEPT_TRACES:
-                kept.clear()
-            traced = kept[key] = definition.trace(bound, target)
-        return Launch(traced, grid, arguments)
+    def _traces_for(self, bound: Bound) -> Traces:
+        if self._kept is None:
+            return Traces(self._definition)
+        key = tuple(bound.template.items())
+        if (traces := self._kept.get(key)) is None:
+            if len(self._kept) >= _KEPT_TRACES:
+                self._kept.clear()
+            traces = self._kept[key] = Traces(self._definition)
+        return traces
+
+    def _call(self, traces: Traces, bound: Bound, own_grid: Grid) -> Call:
+        template = bound.template
+
+        def rebind(*arguments: Any, grid: GridLike | None = None, **named: Any) -> Call:
+            if not template.keys().isdisjoint(named):
+                raise KernelError(
+                    f"rebind keeps the template arguments ({', '.join(template)}). To change "
+                    f"one, call {self._definition.name}.bind"
+                )
+            again = self._definition.bind(arguments, {**template, **named})
+            if len(again.template) != len(template):
+                raise KernelError(f"rebind cannot add the template arguments {', '.join(named)}")
+            return self._call(traces, again, own_grid if grid is None else as_grid(grid))
+
+        return Call(functools.partial(traces.launch, bound, own_grid), rebind)
 
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
         name = self._definition.name

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +46,10 @@ class Op(Generic[P, R]):
             """The call, not yet run. Its results are in `run.outputs`."""
             if "on" in options:
                 raise TypeError(f"{self._name}.bind() takes no `on`: give it to the call's run()")
-            return prepare(*arguments, **options).call
+            call = prepare(*arguments, **options).call
+            # The host's checks and choices are made anew. Shipped kernels keep their traces.
+            lasting = {name: value for name, value in options.items() if name != "out"}
+            return Call(call.launch_for, functools.partial(bind, **lasting))
 
         vars(bind)["__signature__"] = inspect.Signature(kept, return_annotation=Call)
         self.bind = bind

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.dtypes import as_dtype
 from cktile_common.runtime.arguments import Array, ArrayLike, DeviceArray, as_array
 
 IntegersLike = ArrayLike | Sequence[int] | Sequence[Sequence[int]]
@@ -79,10 +79,6 @@ def require_ratio(of_q: int, of_kv: int, what: str) -> None:
         raise InputError(f"q has {of_q} {what}, which must be a multiple of the {of_kv} of k and v")
 
 
-def new_output(shape: Sequence[int], dtype: DType) -> NDArray[Any]:
-    if not dtype.is_float:
+def require_float_output(array: Array) -> None:
+    if not (dtype := as_dtype(array.dtype)).is_float:
         raise InputError(f"out_dtype must be a floating-point type, not {dtype}")
-    try:
-        return np.zeros(shape, dtype.dtype)
-    except (MemoryError, ValueError):
-        raise InputError(f"there is not enough memory for an output of shape {shape}") from None

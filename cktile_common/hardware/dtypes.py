@@ -154,13 +154,15 @@ _BY_PYTHON: dict[type, DType] = {bool: bool_, int: int32, float: fp32}
 
 
 def as_dtype(spec: Any, target: Any = None) -> DType:
-    """The DType that `spec` names: ours, numpy's, ml_dtypes', or any of their names.
+    """The DType that `spec` names: ours, numpy's, ml_dtypes', torch's, or any of their names.
 
     `fp8` and `bf8` take the flavour of `target`, by default the one being traced for.
     """
     if isinstance(spec, DType):
         return spec
     name = spec.name if isinstance(spec, TargetFloat8) else spec
+    if type(spec).__module__ == "torch":  # Its types have numpy's and ml_dtypes' names.
+        name = str(spec).removeprefix("torch.")
     if isinstance(name, str):
         if name in ("fp8", "bf8"):
             from cktile_common.hardware.targets import (

@@ -20,7 +20,7 @@ from cktile_common.lang.device import Traceable
 from cktile_common.lang.host_casts import convert
 from cktile_common.lang.memory import Pointer
 from cktile_common.lang.tensor import Tensor
-from cktile_common.lang.trace import MathMode, Trace, tracing
+from cktile_common.lang.trace import MathMode, Promise, Trace, tracing
 from cktile_common.lang.value import Value, fits, is_number, literal_dtype
 from cktile_common.runtime.arguments import Argument, DeviceArray, as_array, element_strides
 
@@ -118,14 +118,21 @@ class Definition:
         return tuple(map(_parameter, self._runtime, arguments))
 
     def trace(
-        self, bound: Bound, target: Target, *, math: MathMode | None = None, optimized: bool = True
+        self,
+        bound: Bound,
+        target: Target,
+        *,
+        math: MathMode | None = None,
+        optimized: bool = True,
+        promises: list[Promise] | None = None,
     ) -> Kernel:
+        """`promises` is extended by those that the kernel makes about its arguments."""
         arguments = self.arguments_for(bound, target)
         parameters = self.parameters_for(arguments)
         block_size = self.block_size
         if callable(block_size):
             block_size = _checked_block_size(block_size(**bound.template))
-        trace = Trace(target, block_size, math or self.math, _known_slots(arguments))
+        trace = Trace(target, block_size, math or self.math, known_slots(arguments))
         with tracing(trace):
             slots = (
                 Value(trace.emit("parameter", (), Type(slot.dtype), slot=index))
@@ -135,6 +142,8 @@ class Definition:
             _call_traced(self._traceable.rewritten, values, bound.template)
         if len(trace.builder.open_regions) != 1:
             raise KernelError(f"{self.name} caught an exception from inside a run-time region")
+        if promises is not None:
+            promises += trace.promises
         body = trace.builder.finish()
         shared, scopes = tuple(trace.shared), tuple(trace.scopes)
         kernel = Kernel(self.name, target, block_size, parameters, shared, body, scopes)
@@ -142,6 +151,12 @@ class Definition:
             kernel = optimize(kernel)
         verify(kernel)
         return kernel
+
+
+def breaks_a_promise(kernel: Kernel, promises: Sequence[Promise], slots: Sequence[Any]) -> bool:
+    """Whether arguments with these `known_slots` do. Nothing is traced."""
+    with tracing(Trace(kernel.target, kernel.block_size, "portable", slots)):
+        return any(promise() for promise in promises)
 
 
 def _call_traced(function: Callable[..., Any], values: list[Any], template: Any) -> None:
@@ -160,11 +175,12 @@ def _parameter(name: str, argument: Argument) -> Parameter:
     dtype: DType = as_dtype(argument.dtype)
     if not isinstance(argument, np.ndarray | DeviceArray):
         return Parameter(name, dtype)
-    small = all(fits(number, dt.int32) for number in (*argument.shape, *element_strides(argument)))
+    numbers = 0, *argument.shape, *element_strides(argument)
+    small = fits(min(numbers), dt.int32) and fits(max(numbers), dt.int32)
     return Parameter(name, dtype, argument.ndim, dt.int32 if small else dt.int64)
 
 
-def _known_slots(arguments: Sequence[Argument]) -> list[int | None]:
+def known_slots(arguments: Sequence[Argument]) -> list[int | None]:
     known: list[int | None] = []
     for argument in arguments:
         if isinstance(argument, np.generic):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from cktile_common.lang.exits import Exits
 
 MathMode = Literal["portable", "hardware"]
+Promise = Callable[[], str | None]
+"""Says how the launch at hand breaks something that the kernel assumes, if it does."""
 _WRITES = ("write", *RAW_LOADS)
 
 
@@ -36,6 +38,8 @@ class Trace:
         self.shared: list[SharedBuffer] = []
         self.slot_values = slot_values
         """This launch's value of each integer slot; None for the others."""
+        self.promises: list[Promise] = []
+        """What must be checked again if the trace is used with other arguments."""
         self.alive = True
         """False after a jump, until tracing reaches a point where lanes can be again."""
         self.open_exits: list[Exits] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -68,29 +69,47 @@ class _Exported:
         self.__array_interface__ = {"version": 3, **interface}
 
 
-def _export(value: Any, name: str) -> Any:
+def _export_from_torch(torch: Any, tensor: Any) -> Any:
+    """torch exports only from the current device. -1 asks it not to order any streams."""
+    if tensor.device.type != "cuda":
+        return _capsule_of(tensor)
+    with torch.cuda.device(tensor.device):
+        return _capsule_of(tensor, stream=-1)
+
+
+def _capsule_of(value: Any, **options: Any) -> Any:
+    try:
+        return value.__dlpack__(max_version=(1, 1), **options)
+    except TypeError:
+        return value.__dlpack__(**options)
+
+
+def _export(value: Any, name: str) -> tuple[Any, bool]:
+    """The capsule, and whether it holds a copy."""
     if getattr(value, "requires_grad", False):
         value = value.detach()
+    torch = sys.modules.get("torch")
     try:
-        try:
-            return value.__dlpack__(max_version=(1, 1))
-        except TypeError:
-            return value.__dlpack__()
+        if torch is None or not isinstance(value, torch.Tensor):
+            return _capsule_of(value), False
+        # A lazily negated view has its sign in a flag, which DLPack drops.
+        is_negated = value.is_neg()
+        return _export_from_torch(torch, value.resolve_neg() if is_negated else value), is_negated
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise KernelError(f"{name} cannot share its memory through DLPack: {error}") from None
 
 
 def view_dlpack(value: Any, name: str) -> Array:
     """The memory that `value` exports. The capsule is never consumed, so it frees itself."""
-    capsule = _export(value, name)
+    # What a kernel wrote to a copy would be lost.
+    capsule, read_only = _export(value, name)
     kind = _capsule_name(capsule)
-    read_only = False
     if kind == b"dltensor_versioned":
         managed = _VersionedTensor.from_address(_capsule_pointer(capsule, kind))
         if managed.version[0] != 1:
             raise KernelError(f"{name} uses DLPack {managed.version[0]}, and cktile reads 1")
-        # What a kernel wrote to the exporter's copy would be lost.
-        tensor, read_only = managed.tensor, bool(managed.flags & (_READ_ONLY | _IS_COPIED))
+        tensor = managed.tensor
+        read_only |= bool(managed.flags & (_READ_ONLY | _IS_COPIED))
     else:
         tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     dtype = _DTYPES.get((tensor.code, tensor.bits))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -10,7 +11,7 @@ from cktile_common import lang
 from cktile_common.base.errors import KernelError
 from cktile_common.base.source import current_call_chain
 from cktile_common.ir.ops import TERMINATORS
-from cktile_common.lang.trace import current_trace
+from cktile_common.lang.trace import Promise, current_trace
 from cktile_common.layout.access import WindowTraits
 from cktile_common.layout.descriptor import TensorDescriptor
 from cktile_common.layout.index import Index
@@ -30,7 +31,7 @@ def require_vectors(lengths: Indices, stride: Index, width: int) -> None:
         f"vector_length={width} promises that dimension {len(lengths) - 1} is contiguous and its "
         f"length a multiple of {width}"
     )
-    fault = _naive_fault(lengths, stride, width)
+    fault = _checked(functools.partial(_naive_fault, lengths, stride, width))
     if fault and not _launch_skips_this():
         raise KernelError(f"{promise}, but {fault}")
     if None in map(lang.launch_value, (lengths[-1], stride)):
@@ -38,6 +39,12 @@ def require_vectors(lengths: Indices, stride: Index, width: int) -> None:
         for length in lengths:
             kept = kept | (length == 0)
         lang.device_assert(kept, f"{promise}, but it is not. Use vector_length=1")
+
+
+def _checked(promise: Promise) -> str | None:
+    """Checks it now, and has `call.rebind` check it again."""
+    current_trace().promises.append(promise)
+    return promise()
 
 
 def _naive_fault(lengths: Indices, stride: Index, width: int) -> str | None:
@@ -61,7 +68,7 @@ def warn_of_false_promise(desc: TensorDescriptor, traits: WindowTraits, origin: 
     if width == 1:
         return
     dim = traits.distribution.encoding.ys[traits.vector_dim_y].major - 1
-    fault = desc.vector_fault(width, origin[dim])
+    fault = _checked(functools.partial(desc.vector_fault, width, origin[dim]))
     if fault is None or _launch_skips_this():
         return
     message = (

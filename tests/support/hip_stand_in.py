@@ -33,6 +33,7 @@ import numpy as np
 from cktile_common.code_object import read_code_object
 from cktile_common.runtime.results import CheckError
 from cktile_hip.amd.toolchains import find_compiler
+from cktile_hip.runtime import device
 
 DEVICE_NAME = "cktile stand-in: software, not a GPU"
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, NO_BINARY, NOT_FOUND = 1, 2, 100, 209, 500
@@ -97,6 +98,8 @@ class Runtime:
     functions: dict = field(default_factory=dict)
     errors: list = field(default_factory=list)
     """What went wrong in a kernel, or in the stand-in itself."""
+    streams: list = field(default_factory=list)
+    """The stream of each launch."""
     pending_status: int = 0
     handles: object = field(default_factory=lambda: itertools.count(0x1000, 0x10))
 
@@ -199,13 +202,14 @@ class Runtime:
         self, function, gx, gy, gz, bx, by, bz, lds, stream, parameters, extra
     ):
         module, symbol = self.functions[function]
+        self.streams.append(stream)
         code, kernel = self.modules[module].elf, self.modules[module].kernel(symbol)
         pointer_tag, blob, size_tag, size, end_tag = (ctypes.c_uint64 * 5).from_address(extra)
         arguments = ctypes.string_at(blob, _word(size).value)
         last = kernel.explicit_arguments[-1]
         is_packed = not parameters and (pointer_tag, size_tag, end_tag) == (1, 2, 3)
         fits = len(arguments) >= last.offset + last.size and bx * by * bz <= kernel.max_block_size
-        if not (is_packed and fits and gx * gy * gz):
+        if not (is_packed and fits and gx * gy * gz) or max(gy, gz) > 65536:
             return INVALID_VALUE
         try:
             self.execute(
@@ -241,6 +245,7 @@ _library = functools.cache(_Library)
 
 def _run_test(module, name, arguments):
     runtime = _library().runtime = Runtime()
+    device._resident.clear()
     test = getattr(importlib.import_module(module), name).__wrapped__
     try:
         test(runtime=runtime, **arguments)

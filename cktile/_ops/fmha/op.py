@@ -15,10 +15,17 @@ from cktile._launch.backends import BackendLike
 from cktile._launch.kernel import Kernel, shipped_kernel
 from cktile._ops.fmha import host
 from cktile._ops.fmha.shape import TileFmhaShape
-from cktile._ops.op import Op, Prepared, target_of
-from cktile._ops.operands import IntegersLike, finite_number, new_output, permuted, scale_log2e
+from cktile._ops.op import Op, Prepared
+from cktile._ops.operands import (
+    IntegersLike,
+    finite_number,
+    permuted,
+    require_float_output,
+    scale_log2e,
+)
+from cktile._ops.outputs import output
 from cktile_common.base.errors import InputError
-from cktile_common.hardware.dtypes import DTypeLike, as_dtype, fp32
+from cktile_common.hardware.dtypes import DTypeLike, fp32
 from cktile_common.lang.trace import MathMode
 from cktile_common.runtime.arguments import ArrayLike, as_array
 
@@ -50,14 +57,16 @@ def fmha_fwd(
     out_dtype: DTypeLike | None = None,
     return_lse: bool = False,
     math: MathMode = "portable",
+    out: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
     on: BackendLike = None,
 ) -> Prepared[Any]:
-    """Flash attention on the matrix cores: softmax(scale * q k^T + bias) v, as a new array.
+    """Flash attention on the matrix cores: softmax(scale * q k^T + bias) v.
 
     The tensors are [batch, head, token, dim], with any strides; k and v may have fewer heads.
     `window` is how many keys a query sees left and right of the diagonal, so causal is (-1, 0).
     With `cu_seqlens_*`, sequences lie end to end in a batch of 1, or padded in one entry each.
     With `return_lse` the result is (o, lse), where lse is each row's log of its sum of exp.
+    Results go into new arrays, or into `out`, which may then be a pair.
     The results of a bound call are `run.outputs["o"]` and `run.outputs["lse"]`.
     """
     q, k, v = as_array(q, "q"), as_array(k, "k"), as_array(v, "v")
@@ -83,18 +92,23 @@ def fmha_fwd(
     c = scale_log2e(scale, hdim_q)
     scale_p, scale_o = finite_number(scale_p, "scale_p"), finite_number(scale_o, "scale_o")
 
-    o = new_output(
-        (*rows_as_given, hdim_v), as_dtype(dtype if out_dtype is None else out_dtype, target_of(on))
-    )
-    lse = new_output((*q.shape[:3],) if return_lse else (0, 0, 0), fp32)
-    o_view = o if o.ndim == 4 else permuted(o, axes)
-
     key_rows, granule = keys.longest, keys.granule
     v_dims = (1, 0) if shape.is_v_layout_row_major else (0, 1)
     bias_access, bias_is_packed = None, (False, False)
     if bias is not None:
         bias, bias_is_packed = host.broadcast_bias(bias, heads, queries, keys)
         bias_access = host.widest_access("bias", bias, kM0, (1, granule), kN0)
+
+    if isinstance(out, tuple) and not (return_lse and len(out) == 2):
+        raise InputError("out is one array, or with return_lse it may be the pair (o, lse)")
+    o_out, lse_out = out if isinstance(out, tuple) else (out, None)
+    inputs = dict(q=q, k=k, v=v, bias=bias)
+    o, o_result = output(o_out, (*rows_as_given, hdim_v), out_dtype, dtype, on, **inputs)
+    require_float_output(o)
+    lse_shape = q.shape[4 - o.ndim : 3] if return_lse else (0, 0, 0)
+    lse, lse_result = output(lse_out, lse_shape, fp32, fp32, on, o=o, **inputs)
+    o_view = o if o.ndim == 4 else permuted(o, axes)
+
     grid = heads, -(-queries.most_room // kM0) * -(-hdim_v // kN1), queries.count
     plan = FmhaPlan(
         shape,
@@ -120,7 +134,7 @@ def fmha_fwd(
         k,
         v,
         o_view,
-        lse,
+        lse if lse.ndim == 3 else permuted(lse, (None, 0, 1)),
         _ABSENT if bias is None else bias,
         _ABSENT if cu_q is None else cu_q,
         _ABSENT if cu_k is None else cu_k,
@@ -132,6 +146,4 @@ def fmha_fwd(
         grid=grids.launched(grid),
         plan=plan,
     )
-    if not return_lse:
-        return Prepared(call, o)
-    return Prepared(call, (o, lse if o.ndim == 4 else lse[0]))
+    return Prepared(call, (o_result, lse_result) if return_lse else o_result)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from cktile._kernels import grids
 from cktile._kernels.naive_attention import kernel
 from cktile._kernels.naive_attention.addressers import DENSE_LAYOUTS, PAGED_LAYOUTS
 from cktile._launch.backends import BackendLike
 from cktile._launch.kernel import shipped_kernel
 from cktile._ops.naive_attention import host
-from cktile._ops.op import Op, P, Prepared, R, target_of
-from cktile._ops.operands import IntegersLike, new_output, require_ratio, scale_log2e
+from cktile._ops.op import Op, P, Prepared, R
+from cktile._ops.operands import IntegersLike, require_float_output, require_ratio, scale_log2e
+from cktile._ops.outputs import output
 from cktile_common.hardware.dtypes import DTypeLike, as_dtype
 from cktile_common.runtime.arguments import ArrayLike
 
@@ -51,9 +50,10 @@ def naive_attention(
     v_scale_layout: str = "scale_hs",
     acc_dtype: DTypeLike | None = None,
     out_dtype: DTypeLike | None = None,
+    out: ArrayLike | None = None,
     on: BackendLike = None,
-) -> Prepared[NDArray[Any]]:
-    """CK's reference attention, softmax(scale * q k^T) v, as a new array. It has no mask.
+) -> Prepared[Any]:
+    """CK's reference attention, softmax(scale * q k^T) v, in `out` or a new array. No mask.
 
     Layouts are "bshd", "bhsd" and "bs3hd", and for a paged k and v "phsd", "phdsx" and "phds",
     which need `page_table` and `context_len`. An int8 or fp8 cache takes `quant`, "per_token" or
@@ -80,8 +80,12 @@ def naive_attention(
     )
     o_layout = o_layout.replace("3", "")
     lengths = dict(b=queries.entries, s=queries.tokens, h=queries.heads, d=values.hdim)
-    o_dtype = as_dtype(queries.dtype if out_dtype is None else out_dtype, target_of(on))
-    o = new_output([lengths[letter] for letter in o_layout], o_dtype)
+    inputs = dict(
+        q=queries.array, k=keys.array, v=values.array, k_scale=scales[0], v_scale=scales[1]
+    )
+    shape = tuple(lengths[letter] for letter in o_layout)
+    o, result = output(out, shape, out_dtype, as_dtype(queries.dtype), on, **inputs)
+    require_float_output(o)
 
     grid = kernel.get_grid_size(queries.entries, queries.heads, queries.tokens, values.hdim)
     plan = kernel.NaivePlan(
@@ -110,4 +114,4 @@ def naive_attention(
         grid=grids.launched(grid),
         plan=plan,
     )
-    return Prepared(call, o)
+    return Prepared(call, result)

@@ -7,13 +7,16 @@ import functools
 from cktile_common.base.errors import BackendError, InputError
 from cktile_common.hardware.targets import TARGETS, WAVE_SIZE, Target, as_target
 from cktile_common.ir.nodes import Kernel
+from cktile_common.runtime.arguments import DeviceArray
 from cktile_common.runtime.launch import Launch
 from cktile_hip.amd.driver import HipDriver
-from cktile_hip.runtime.device import DeviceBackend, OnError
+from cktile_hip.amd.loading import loaded_runtimes
+from cktile_hip.runtime.device import DeviceBackend, OnError, StreamLike
 
 SOFTWARE_MARK = "stand-in"
 """In the name of a device that software plays, as it does under `cktile run`."""
 _MAX_THREADS_PER_AXIS = 2**32 - 1
+_MAX_BLOCKS_ALONG_Y_OR_Z = 2**16
 
 
 class Hip(DeviceBackend):
@@ -21,17 +24,24 @@ class Hip(DeviceBackend):
 
     `compiler` is "zig", "clang", "hiprtc" or the path of a clang; by default, the first found.
     The runtime is loaded at the first use, which raises a BackendError if anything is missing.
+    With a `stream`, a launch on device arrays is queued there, and nothing waits for it.
     """
 
     platform = "hip"
 
     def __init__(
-        self, index: int = 0, *, compiler: str | None = None, on_error: OnError = "raise"
+        self,
+        index: int = 0,
+        *,
+        compiler: str | None = None,
+        on_error: OnError = "raise",
+        stream: StreamLike | None = None,
     ) -> None:
-        super().__init__(index, on_error)
+        super().__init__(index, on_error, stream)
         if not isinstance(compiler, str | None):
             raise InputError(f"compiler is a name or a path, as a string, not {compiler!r}")
         self.compiler = compiler
+        self._has_one_runtime = False
 
     def __repr__(self) -> str:
         return f"Hip({self.index})"
@@ -49,7 +59,7 @@ class Hip(DeviceBackend):
         found = self.driver.properties
         return f"{found.name} ({found.architecture})"
 
-    @property
+    @functools.cached_property
     def target(self) -> Target:
         found = self.driver.properties
         usable = [target for target in TARGETS.values() if target.compilable]
@@ -81,3 +91,16 @@ class Hip(DeviceBackend):
                 f"HIP launches at most {_MAX_THREADS_PER_AXIS} threads along x, not {blocks} "
                 f"blocks of {threads}. Spread the grid over y and z"
             )
+        if max(launch.grid[1:]) > _MAX_BLOCKS_ALONG_Y_OR_Z:
+            raise BackendError(
+                f"HIP launches at most {_MAX_BLOCKS_ALONG_Y_OR_Z} blocks along y and along z, and "
+                f"this grid is {launch.grid}. Put the long axis first"
+            )
+        if not self._has_one_runtime and any(isinstance(x, DeviceArray) for x in launch.arguments):
+            if len(loaded := loaded_runtimes()) > 1:
+                raise BackendError(
+                    f"this process has several HIP runtimes ({', '.join(loaded)}), and one cannot "
+                    "wait for another's work on a tensor. Import torch before the first use of "
+                    "ck.Hip or hip-python, and ck.Hip will share its runtime"
+                )
+            self._has_one_runtime = True

@@ -5,18 +5,15 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cktile_common.base.errors import BackendError
 from cktile_common.runtime.launch import Grid
-from cktile_hip import INSTALL_HINT
+from cktile_hip.amd.loading import WITHOUT_A_GPU, bindings
 from cktile_hip.runtime.driver import Bytes, Driver, released_by
 
-_WITHOUT_A_GPU = "ck.CompiledEmulator runs the same code object without a GPU"
 _NO_DEVICE = 100
 _ADVICE = {
     "hipErrorOutOfMemory": "An array is copied with the gaps between its elements; pass smaller or "
@@ -27,28 +24,10 @@ _ADVICE = {
 }
 
 
-@functools.cache
-def _bindings() -> Any:
-    try:
-        from hip import hip
-    except ImportError:
-        cure = INSTALL_HINT if sys.platform == "linux" else "it exists only for x86-64 Linux"
-        raise BackendError(f"hip-python is not installed: {cure}") from None
-    try:
-        hip.hipGetDeviceCount()  # The first call opens the library.
-    except RuntimeError as error:
-        reason = re.split("b['\"]", str(error))[-1].strip("'\"")
-        raise BackendError(
-            f"the HIP runtime could not be loaded ({reason}). Install ROCm 6 or later, or set "
-            f"ROCM_PATH to it. {_WITHOUT_A_GPU}"
-        ) from None
-    return hip
-
-
 def _call(name: str, *arguments: Any, tolerate: int = 0) -> Any:
     """The call's result, if it has one and succeeds."""
     try:
-        status, *results = getattr(_bindings(), name)(*arguments)
+        status, *results = getattr(bindings(), name)(*arguments)
     except RuntimeError as error:
         raise BackendError(f"the HIP runtime lacks {name}; ROCm 6 has it ({error})") from None
     except ValueError as error:
@@ -80,13 +59,23 @@ def _text(field: str | bytes) -> str:
     return field.decode(errors="replace") if isinstance(field, bytes) else field
 
 
+@functools.cache
+def _blob_type(nbytes: int) -> type[ctypes.Structure]:
+    """hip-python's own packing widens ints and misplaces structs, so it gets one finished blob."""
+
+    class Blob(ctypes.Structure):
+        _fields_ = (("data", ctypes.c_uint8 * nbytes),)
+
+    return Blob
+
+
 class HipDriver(Driver):
     def __init__(self, index: int) -> None:
         count = device_count()
         if not count:
             raise BackendError(
                 "the HIP runtime sees no GPU. If there is one, check that you can open /dev/kfd, "
-                f"and that HIP_VISIBLE_DEVICES does not hide it. {_WITHOUT_A_GPU}"
+                f"and that HIP_VISIBLE_DEVICES does not hide it. {WITHOUT_A_GPU}"
             )
         if index >= count:
             raise BackendError(f"there is no HIP device {index}: the last is {count - 1}")
@@ -117,11 +106,11 @@ class HipDriver(Driver):
             yield _call("hipModuleGetFunction", module, symbol.encode())
 
     def upload(self, address: int, source: Bytes) -> None:
-        kind = _bindings().hipMemcpyKind.hipMemcpyHostToDevice
+        kind = bindings().hipMemcpyKind.hipMemcpyHostToDevice
         _call("hipMemcpy", address, source.ctypes.data, source.nbytes, kind)
 
     def download(self, destination: Bytes, address: int) -> None:
-        kind = _bindings().hipMemcpyKind.hipMemcpyDeviceToHost
+        kind = bindings().hipMemcpyKind.hipMemcpyDeviceToHost
         _call("hipMemcpy", destination.ctypes.data, address, destination.nbytes, kind)
 
     @contextlib.contextmanager
@@ -130,17 +119,19 @@ class HipDriver(Driver):
         with released_by(_call, "hipEventDestroy", event):
             yield event
 
-    def launch(self, function: Any, grid: Grid, threads: int, arguments: bytes) -> float:
-        # hip-python's own packing widens ints and misplaces structs, so it gets one finished blob.
-        class Blob(ctypes.Structure):
-            _fields_ = (("data", ctypes.c_uint8 * len(arguments)),)
+    def enqueue(
+        self, function: Any, grid: Grid, threads: int, arguments: bytes, stream: int
+    ) -> None:
+        extra = (_blob_type(len(arguments)).from_buffer_copy(arguments),)
+        shape = *grid, threads, 1, 1, 0
+        _call("hipModuleLaunchKernel", function, *shape, stream or None, None, extra)
 
-        extra = (Blob.from_buffer_copy(arguments),)
+    def launch(self, function: Any, grid: Grid, threads: int, arguments: bytes) -> float:
         # Another library's streams may still be writing the device arrays.
         _call("hipDeviceSynchronize")
         with self._event() as start, self._event() as stop:
             _call("hipEventRecord", start, None)
-            _call("hipModuleLaunchKernel", function, *grid, threads, 1, 1, 0, None, None, extra)
+            self.enqueue(function, grid, threads, arguments, 0)
             _call("hipEventRecord", stop, None)
             _call("hipDeviceSynchronize")
             return float(_call("hipEventElapsedTime", start, stop))

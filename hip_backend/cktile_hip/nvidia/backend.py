@@ -11,7 +11,7 @@ from cktile_common.ir.nodes import Kernel
 from cktile_common.runtime.device_abi import Observed
 from cktile_common.runtime.launch import Launch
 from cktile_hip.nvidia.driver import CudaDriver
-from cktile_hip.runtime.device import DeviceBackend, OnError
+from cktile_hip.runtime.device import DeviceBackend, OnError, StreamLike
 
 # The compiler's modules are imported where they are used: `import cktile` need not load them.
 
@@ -21,6 +21,13 @@ def _prepared(kernel: Kernel) -> Kernel:
     from cktile_hip.nvidia.lockstep import in_lockstep
 
     return in_lockstep(kernel)
+
+
+@functools.lru_cache(maxsize=128)
+def _shared_bytes(kernel: Kernel) -> int:
+    from cktile_hip.nvidia.source import shared_bytes
+
+    return shared_bytes(kernel)
 
 
 def cuda_source(kernel: Kernel) -> str:
@@ -33,7 +40,8 @@ class Cuda(DeviceBackend):
     """Computes what an AMD GPU of this target would, in software on the NVIDIA GPU of this index.
 
     It runs no checks, so give it only kernels that are clean on `ck.Emulator`. The driver is loaded
-    at the first use, which raises a BackendError if anything is missing.
+    at the first use, which raises a BackendError if anything is missing. With a `stream`, a launch
+    on device arrays is queued there, and nothing waits for it.
     """
 
     platform = "cuda"
@@ -44,8 +52,9 @@ class Cuda(DeviceBackend):
         index: int = 0,
         *,
         on_error: OnError = "raise",
+        stream: StreamLike | None = None,
     ) -> None:
-        super().__init__(index, on_error)
+        super().__init__(index, on_error, stream)
         self._target = as_target(target)
         if not self._target.compilable:
             raise BackendError(
@@ -78,8 +87,6 @@ class Cuda(DeviceBackend):
         return compile_cuda(cuda_source(kernel), self.driver.capability)
 
     def _check(self, launch: Launch) -> None:
-        from cktile_hip.nvidia.source import shared_bytes
-
         super()._check(launch)
         kernel, driver = launch.kernel, self.driver
         if any(n > most for n, most in zip(launch.grid, driver.largest_grid, strict=True)):
@@ -87,7 +94,7 @@ class Cuda(DeviceBackend):
                 f"the largest grid of {driver.name} is {driver.largest_grid}, and this one is "
                 f"{launch.grid}. Put the long axis first"
             )
-        if (needed := shared_bytes(kernel)) > driver.most_shared_bytes:
+        if (needed := _shared_bytes(kernel)) > driver.most_shared_bytes:
             raise BackendError(
                 f"{kernel.name} needs {needed} bytes of shared memory, {kernel.lds_bytes} of them "
                 f"for its LDS, and {driver.name} has {driver.most_shared_bytes}. Use less LDS or "
@@ -99,7 +106,7 @@ class Cuda(DeviceBackend):
 
         # The rewritten kernel may log more than the original does.
         prepared = dataclasses.replace(launch, kernel=_prepared(launch.kernel))
-        milliseconds, observed = self._run_image(prepared, self.compile(launch.kernel))
+        milliseconds, observed = self._run_as(prepared, launch.kernel)
         for finding in observed.findings:
             if finding.message.endswith(PARTIAL_WAVE):
                 raise KernelError(

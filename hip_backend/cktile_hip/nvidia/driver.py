@@ -105,17 +105,22 @@ class CudaDriver(Driver):
     def download(self, destination: Bytes, address: int) -> None:
         _call("cuMemcpyDtoH", destination.ctypes.data, address, destination.nbytes)
 
-    def launch(self, function: _Function, grid: Grid, threads: int, arguments: bytes) -> float:
+    def enqueue(
+        self, function: _Function, grid: Grid, threads: int, arguments: bytes, stream: int
+    ) -> None:
         blob, size = ctypes.create_string_buffer(arguments), ctypes.c_size_t(len(arguments))
         extra = (ctypes.c_void_p * 5)(
             _BUFFER_POINTER, ctypes.addressof(blob), _BUFFER_SIZE, ctypes.addressof(size), _END
         )
         shape = *grid, threads, 1, 1, function.shared_bytes
+        _call("cuLaunchKernel", function.handle, *shape, stream, 0, ctypes.addressof(extra))
+
+    def launch(self, function: _Function, grid: Grid, threads: int, arguments: bytes) -> float:
         _call("cuCtxSynchronize")  # Another library's streams may still be writing device arrays.
         with contextlib.ExitStack() as stack:
             start, stop = (self._event(stack) for _ in range(2))
             _call("cuEventRecord", start, 0)
-            _call("cuLaunchKernel", function.handle, *shape, 0, 0, ctypes.addressof(extra))
+            self.enqueue(function, grid, threads, arguments, 0)
             _call("cuEventRecord", stop, 0)
             _call("cuCtxSynchronize")
             return float(_call("cuEventElapsedTime", start, stop))

@@ -52,5 +52,11 @@ class Driver(ABC):
     def download(self, destination: Bytes, address: int) -> None: ...
 
     @abstractmethod
+    def enqueue(
+        self, function: Any, grid: Grid, threads: int, arguments: bytes, stream: int
+    ) -> None:
+        """Put the kernel on the stream of this handle, and wait for nothing."""
+
+    @abstractmethod
     def launch(self, function: Any, grid: Grid, threads: int, arguments: bytes) -> float:
         """Wait for the device's earlier work, run the kernel, and return its milliseconds."""

@@ -1,8 +1,14 @@
 """`ck.Hip` through the unmodified hip-python, on the stand-in library."""
 
+import contextlib
 import ctypes
+import math
+import os
 import struct
+import subprocess
+import sys
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +20,7 @@ from cktile_common.runtime.dlpack import _capsule_pointer, _VersionedTensor
 from tests.support import hip_stand_in as stand_in
 from tests.support.device_scenarios import axpy
 from tests.support.hip_stand_in import with_stand_in
+from tests.support.paths import ROOT
 
 
 def _axpy_call():
@@ -187,6 +194,9 @@ def test_launches_past_the_limits_are_refused(runtime):
     x = np.ones((2, 8), np.float32)
     with pytest.raises(ck.BackendError, match="Spread the grid"):
         axpy.launch(x, x, 2.0, grid=2**26, on="hip")
+    for grid in ((1, 65537), (1, 1, 65537)):
+        with pytest.raises(ck.BackendError, match="at most 65536 blocks along y and along z"):
+            axpy.launch(x, x, 2.0, grid=grid, on="hip")
     with pytest.raises(ck.BackendError, match="hipErrorOutOfMemory"):
         axpy.launch(x, ck.sparse_buffer((2**15, 2**15), ck.fp32), 2.0, on="hip")
     with pytest.raises(ck.Error, match="read-only"):
@@ -195,8 +205,100 @@ def test_launches_past_the_limits_are_refused(runtime):
 
 
 @pytest.mark.parametrize(
-    "options", [{"index": -1}, {"index": "0"}, {"on_error": "x"}, {"compiler": 1}]
+    "options",
+    [
+        {"index": -1},
+        {"index": "0"},
+        {"on_error": "x"},
+        {"compiler": 1},
+        {"stream": "0"},
+        {"stream": SimpleNamespace(cuda_stream=8, device_index=1)},
+    ],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(ck.InputError):
         ck.Hip(**options)
+
+
+def _on_device(runtime, array):
+    copy = runtime.allocate(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return ForeignTensor(copy)
+
+
+@with_stand_in
+def test_a_loop_on_a_stream_waits_for_nothing_and_loads_once(runtime):
+    backend = ck.Hip(stream=SimpleNamespace(cuda_stream=0x1234, device_index=0))
+    x, *ys = (_on_device(runtime, np.full((2, 8), n, np.float32)) for n in (1, 10, 20))
+    call = axpy.bind(x, ys[0], 2.0, grid=2)
+    assert math.isnan(call.run(backend).kernel_ms)
+    runtime.calls.clear()
+    call.rebind(x, ys[1], 3.0).run(backend)
+    assert set(runtime.calls) == {"hipGetDevice", "hipSetDevice", "hipModuleLaunchKernel"}
+    call.run(ck.Hip(stream=0))
+    assert runtime.streams == [0x1234, 0x1234, 0] and len(runtime.modules) == 1
+    assert [y.array[1, 7] for y in ys] == [14, 23] and not runtime.errors
+
+
+@with_stand_in
+def test_an_ops_result_stays_on_the_device(runtime):
+    a, c = (_on_device(runtime, np.ones((32, 32), np.float16)) for _ in "ac")
+    assert ck.ops.gemm(a, a, out=c, on=ck.Hip(stream=8)) is c and (c.array == 32).all()
+    assert not {"hipMemcpy", "hipMalloc", "hipDeviceSynchronize"} & set(runtime.calls)
+    with pytest.raises(ck.InputError, match="out overlaps a"):
+        ck.ops.gemm(a, a, out=ForeignTensor(a.array.T), on="hip")
+
+
+@with_stand_in
+def test_host_arrays_are_complete_after_a_launch_with_a_stream(runtime):
+    run = _axpy_call().run(ck.Hip(stream=8))
+    assert (run.outputs["y"] == 3).all() and run.kernel_ms > 0
+
+
+def test_a_torch_tensor_is_exported_with_its_own_device_current(monkeypatch):
+    """As in torch's `Tensor.__dlpack__`, which refuses any other."""
+    current = [0]
+
+    class Tensor:
+        def __init__(self):
+            self.inner = ForeignTensor(np.ones(4, np.float32), index=1)
+            self.device, self.is_neg = SimpleNamespace(type="cuda", index=1), lambda: False
+
+        def __dlpack__(self, stream=None, **options):
+            if current[-1] != 1:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return self.inner.__dlpack__(**options)
+
+    @contextlib.contextmanager
+    def device(chosen):
+        current.append(chosen.index)
+        yield
+        current.pop()
+
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert as_array(Tensor(), "x").device == 1 and current == [0]
+
+
+TWO_RUNTIMES = """
+import ctypes, os, shutil, sys, numpy as np, cktile as ck
+from cktile_hip.amd.loading import loaded_runtimes
+from tests.cktile_hip.amd.test_runtime import ForeignTensor, axpy, stand_in
+
+library = stand_in._library()  # It is loaded, as torch's own would be.
+(first,) = loaded_runtimes()
+os.environ["ROCM_PATH"] = sys.argv[1]
+os.mkdir(f"{sys.argv[1]}/lib")
+second = shutil.copy(first, f"{sys.argv[1]}/lib")
+assert "stand-in" in ck.Hip().device and loaded_runtimes() == [first]
+
+ctypes.CDLL(second)
+x = ForeignTensor(np.ones((2, 8), np.float32))
+axpy.launch(x, x, 2.0, on="hip")
+"""
+
+
+def test_the_runtime_that_is_loaded_is_used_and_a_second_is_refused(tmp_path):
+    command = [sys.executable, "-c", TWO_RUNTIMES, os.fspath(tmp_path)]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert "BackendError: this process has several HIP runtimes" in done.stderr

@@ -190,3 +190,22 @@ def test_torch_bf16(gpu, torch):
     a = torch.randn(64, 64, generator=torch.Generator().manual_seed(0)).bfloat16()
     found = ck.ops.gemm(a.cuda(), a.cuda().T, on=gpu)
     assert_array_equal(found.view("u2"), ck.ops.gemm(a, a.T).view("u2"))
+
+
+def test_a_loop_on_a_torch_stream(gpu):
+    torch = pytest.importorskip("torch")
+    stream = torch.cuda.Stream()
+    on_stream = ck.Cuda(stream=stream)
+    with torch.cuda.stream(stream):
+        x, y = torch.ones(2, 8, device="cuda"), torch.zeros(2, 8, device="cuda")
+        a = torch.ones(64, 64, device="cuda", dtype=torch.bfloat16)
+        c = torch.empty(64, 64, device="cuda")
+        call = axpy.bind(x, y, 0.0, grid=2)
+        call.run(on_stream)
+        assert ck.ops.gemm(a, a, out=c, on=on_stream) is c
+        torch.cuda._sleep(2_000_000_000)  # About a second, which no launch may wait for.
+        for step in range(10):
+            x += 1
+            call.rebind(x, y, float(step)).run(on_stream)
+        assert not stream.query()
+        assert (y == sum(step * (step + 2) for step in range(10))).all() and (c == 64).all()
