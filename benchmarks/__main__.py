@@ -24,6 +24,7 @@ SECTIONS = (
     "compiled",
     "threads",
     "latency",
+    "launching",
     "memory",
     "scaling",
     "device",

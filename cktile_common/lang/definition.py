@@ -176,7 +176,7 @@ def _parameter(name: str, argument: Argument) -> Parameter:
     if not isinstance(argument, np.ndarray | DeviceArray):
         return Parameter(name, dtype)
     numbers = 0, *argument.shape, *element_strides(argument)
-    small = fits(min(numbers), dt.int32) and fits(max(numbers), dt.int32)
+    small = min(numbers) >= -(2**31) and max(numbers) < 2**31
     return Parameter(name, dtype, argument.ndim, dt.int32 if small else dt.int64)
 
 

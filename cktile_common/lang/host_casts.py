@@ -17,6 +17,8 @@ def convert(x: Any, dtype: DType) -> Any:
     """Integers wrap; floats round once to nearest even, or truncate and saturate to integers."""
     if isinstance(x, int) and dtype.is_integer:
         return dtype.dtype.type(wrap(x, dtype))
+    if isinstance(x, float) and dtype is dt.fp32 and abs(x) < 2.0**127:  # Common, and slow below.
+        return np.float32(x)
     source = np.asarray(float(x) if isinstance(x, int) and abs(x) >> 63 else x)
     if source.dtype.kind in "OSUc":
         raise KernelError(f"cannot convert {type(x).__name__} to {dtype}")

@@ -104,7 +104,9 @@ def reserve_pages(nbytes: int) -> mmap.mmap:
 
 def as_array(value: Any, name: str) -> Array:
     """A view of a numpy, torch, CuPy or DLPack array. `name` is for errors."""
-    if isinstance(value, np.ndarray | DeviceArray):
+    if isinstance(value, DeviceArray):  # It has been through here before.
+        return value
+    if isinstance(value, np.ndarray):
         array: Array = value
     elif hasattr(value, "__dlpack__"):
         from cktile_common.runtime.dlpack import view_dlpack  # It builds DeviceArrays.
@@ -130,7 +132,8 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def element_strides(array: Array) -> tuple[int, ...]:
-    return tuple(stride // array.itemsize for stride in array.strides)
+    itemsize = array.itemsize
+    return tuple([stride // itemsize for stride in array.strides])
 
 
 def address_of(array: Array) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -85,12 +86,15 @@ def batch_axes(
     raise InputError(f"q, k and v are {_LAYOUT}, not {q.shape}, {k.shape} and {v.shape}")
 
 
+_default_shape = functools.lru_cache(maxsize=256)(TileFmhaShape.default)
+
+
 def check_operands(q: Array, k: Array, v: Array) -> DType:
     """Their common type."""
     types = [as_dtype(x.dtype) for x in (q, k, v)]
     if len(set(types)) > 1:
         raise InputError("q, k and v must have one type, not {}, {} and {}".format(*types))
-    TileFmhaShape.default(types[0], 1)  # It refuses the types that no GEMM here takes.
+    _default_shape(types[0], 1)  # It refuses the types that no GEMM here takes.
     if q.shape[3] != k.shape[3] or k.shape[:3] != v.shape[:3] or 0 in (q.shape[3], v.shape[3]):
         raise InputError(
             f"as {_LAYOUT}, q and k must agree in dim, k and v in all but dim, and no dim may be "
@@ -156,7 +160,7 @@ def broadcast_bias(
 def choose_shape(given: Any, dtype: DType, q: Array, v: Array) -> TileFmhaShape:
     if given is None:
         row_major = abs(v.strides[3]) <= abs(v.strides[2])
-        return TileFmhaShape.default(dtype, q.shape[3], v.shape[3], row_major)
+        return _default_shape(dtype, q.shape[3], v.shape[3], row_major)
     if not isinstance(given, TileFmhaShape):
         raise InputError(f"shape must be a ck.TileFmhaShape, not {given!r}")
     if q.shape[3] > given.kQKHeaddim:

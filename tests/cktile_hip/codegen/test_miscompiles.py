@@ -163,6 +163,13 @@ def test_idiomatic_programs(target):
     assert not wrong_seeds(range(250, 300), target)
 
 
+def test_a_wide_or_with_a_half_of_ones(monkeypatch):
+    """The one program in which the sweep found m031."""
+    assert not wrong_seeds([20869], "gfx942")
+    drop_guards(monkeypatch)
+    assert wrong_seeds([20869], "gfx942")
+
+
 def test_a_program_is_the_same_in_any_company():
     together, alone = idiom_programs(range(20)), idiom_programs([12])
     for launch in (together, alone):

@@ -56,6 +56,15 @@ template <class T> CK_FN T mul(T a, T b) {
   }
 }
 
+// A 64-bit `or` is split late, and a half that then turns out to be `x | -1` becomes x (m031).
+template <class T> CK_FN T bit_or(T a, T b) {
+  if constexpr (sizeof(T) == 8) {
+    return (__builtin_constant_p(a) ? a : hidden(a)) | (__builtin_constant_p(b) ? b : hidden(b));
+  } else {
+    return scalar::bit_or(a, b);
+  }
+}
+
 // In `x < K || x > K ? y : K`, the second K is replaced by x, even if that is a NaN (m092).
 template <class T> CK_FN T compared(T x) {
   if constexpr (is_float<T>)
