@@ -13,7 +13,7 @@ _ROW = 1 << 20
 
 def too_long(grid: Grid) -> Grid | None:
     """The grid, if it must be folded."""
-    return grid if max(grid[1:]) > _LONGEST_AXIS and math.prod(grid) else None
+    return grid if max(grid[1:]) > _LONGEST_AXIS and min(grid) > 0 else None
 
 
 def launched(grid: Grid) -> Grid:

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.kernel import Call
@@ -41,6 +41,7 @@ class Op(Generic[P, R]):
             return_annotation=inspect.Signature.empty
         )
         kept = [item for name, item in self.__signature__.parameters.items() if name != "on"]
+        settings = {item.name for item in kept if item.kind is item.KEYWORD_ONLY} - {"out"}
 
         def bind(*arguments: P.args, **options: P.kwargs) -> Call:
             """The call, not yet run. Its results are in `run.outputs`."""
@@ -48,7 +49,7 @@ class Op(Generic[P, R]):
                 raise TypeError(f"{self._name}.bind() takes no `on`: give it to the call's run()")
             call = prepare(*arguments, **options).call
             # The host's checks and choices are made anew. Shipped kernels keep their traces.
-            lasting = {name: value for name, value in options.items() if name != "out"}
+            lasting: Any = {name: value for name, value in options.items() if name in settings}
             return Call(call.launch_for, functools.partial(bind, **lasting))
 
         vars(bind)["__signature__"] = inspect.Signature(kept, return_annotation=Call)

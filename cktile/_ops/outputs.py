@@ -21,7 +21,7 @@ from cktile_common.runtime.arguments import (
     byte_bounds,
 )
 
-_MOST_OVERLAP_WORK = 100_000
+_MOST_OVERLAP_WORK: Any = 100_000
 
 
 class Output(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Iterator
+from typing import Any
 
 from cktile_common.lang.statements import PREFIX as RUNTIME
 
@@ -99,7 +100,7 @@ class _Replacer(ast.NodeTransformer):
     def __init__(self, old: ast.AST, new: ast.pattern) -> None:
         self._old, self._new = old, new
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         if node is self._old:
             return self._new
         if isinstance(node, ast.MatchOr):

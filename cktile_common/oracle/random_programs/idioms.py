@@ -17,10 +17,28 @@ from cktile_common.ir.typing_rules import WIDE_FLOATS, WIDE_INTEGERS, widened
 from cktile_common.oracle.random_programs.computing import without_nan
 from cktile_common.oracle.random_programs.program import Program
 
-_MASKS = (1, 15, 31, 127, 255, 255, 1023, 0x7FFF, 0xFFFF, 0x7FFFFF, 0xFFFFFF, 0xFFFFFF)
-_MASKS += (0xFF00, 0xFF0000, 0xFF000000, 0xFFFF0000, 0x00FF00FF, 0x7FFFFFFF, 0xFFFFFFFF)
-_INTEGERS = (0, 1, 2, 3, 7, 11, 64, 100, 128, 255, 256, 1000, 0xFFFF, 1 << 23, 1 << 31, -1, -128)
-_INTEGERS += (0x12345678_9ABCDEF0,)
+_LOW_MASKS = (1, 15, 31, 127, 255, 255, 1023, 0x7FFF, 0xFFFF, 0x7FFFFF, 0xFFFFFF, 0xFFFFFF)
+_MASKS = (*_LOW_MASKS, 0xFF00, 0xFF0000, 0xFF000000, 0xFFFF0000, 0x00FF00FF, 0x7FFFFFFF, 0xFFFFFFFF)
+_SHORT_INTEGERS = (
+    0,
+    1,
+    2,
+    3,
+    7,
+    11,
+    64,
+    100,
+    128,
+    255,
+    256,
+    1000,
+    0xFFFF,
+    1 << 23,
+    1 << 31,
+    -1,
+    -128,
+)
+_INTEGERS = (*_SHORT_INTEGERS, 0x12345678_9ABCDEF0)
 _FLOATS = (0.1, 0.0, 0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -2.0, 2.75, 2.75, 7.0, 255.0, float("inf"))
 _INTEGER_RANGES = ((0, 255), (0, 255), (-128, 127), (0, 0xFFFF), (-0x8000, 0x7FFF), (3, 100))
 _FLOAT_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (-448.0, 448.0), (2.75, 0.5))
@@ -224,7 +242,7 @@ def _funnel_shift(e: Expression, dtype: DType, operand: Operand) -> Op:
 def _multiply_add(e: Expression, dtype: DType, operand: Operand) -> Op:
     a, b = (e.narrowed(operand(dtype)) for _ in range(2))
     if e.chance(0.4):  # As much as the fast multiplier takes.
-        a, b = e.apply("and", operand(dtype), 0xFFFFFF), e.apply("and", b, e.choose(_MASKS[:12]))
+        a, b = e.apply("and", operand(dtype), 0xFFFFFF), e.apply("and", b, e.choose(_LOW_MASKS))
     product = e.apply("mul", a, b if e.chance(0.8) else e.number(dtype))
     if e.chance(0.4):
         other = e.apply("or", e.apply("shl", product, dtype.bits // 2), e.choose(_MASKS))
