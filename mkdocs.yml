@@ -17,6 +17,7 @@ nav:
       - windows.md
       - tiles.md
       - gemm.md
+      - small-floats.md
       - masks.md
       - attention.md
   - Debugging:

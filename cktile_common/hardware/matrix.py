@@ -165,6 +165,11 @@ class MfmaInstruction:
         return any(extra.role == "scale_a" for extra in self.extras)
 
     @property
+    def fixes_order_of_k(self) -> bool:
+        """If not, lanes may hold the k in any order that A and B share."""
+        return bool(self.extras) or self.a.run != self.b.run
+
+    @property
     def is_aligned(self) -> bool:
         return self.arithmetic in ("aligned", "aligned_pairs", "aligned_chunks")
 

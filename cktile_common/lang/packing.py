@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cktile_common.base.errors import InputError, KernelError
+from cktile_common.base.errors import Error, InputError, KernelError
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
 from cktile_common.hardware.packing import pack_codes, unpack_codes
@@ -47,11 +47,27 @@ def _regrouped(fields: Value, bits: int, new_bits: int) -> Value:
     return pick([(result, repeat) for repeat in range(repeats) for result in results])
 
 
-def _sub_byte(dtype: DType, error: type[KernelError | InputError]) -> DType:
+def _check_packable(dtype: DType, count: int, error: type[Error]) -> None:
     if not dtype.is_sub_byte:
         names = ", ".join(str(each) for each in dt.CODED if each.is_sub_byte)
         raise error(f"only {names} are packed, not {dtype}")
-    return dtype
+    if count % dtype.packed_size:
+        raise error(
+            f"{count} elements of {dtype} do not fill whole bytes. Pad them to a multiple of "
+            f"{dtype.packed_size}"
+        )
+
+
+def _count_in(held: DType, length: int, element: DType, error: type[Error]) -> int:
+    """How many packed elements `length` integers hold."""
+    _check_packable(element, 0, error)
+    if held not in dt.INTEGERS:
+        raise error(f"packed elements come as integers such as uint8, not as {held}")
+    count, rest = divmod(length * held.bits, element.bits)
+    if rest:
+        size = length * held.itemsize
+        raise error(f"{size} bytes are no whole number of {element}, of which 3 bytes hold 4")
+    return count
 
 
 def _last(array: Any, axis: int) -> Any:
@@ -70,36 +86,23 @@ def pack(x: Operand, axis: int = -1) -> Any:
 
     It takes a host array or a lane's vector. The elements must fill whole bytes.
     """
-    is_traced = isinstance(x, Elementwise)
-    error = KernelError if is_traced else InputError
-    given = as_value(x) if is_traced else _last(as_array(x, "what is packed"), axis)
-    dtype = _sub_byte(as_dtype(given.dtype), error)
-    count = len(given) if is_traced else np.shape(given)[-1]
-    if count % dtype.packed_size:
-        raise error(
-            f"{count} elements of {dtype} do not fill whole bytes. Pad them to a multiple of "
-            f"{dtype.packed_size}"
-        )
-    codes = bit_cast(dt.uint8, given) if is_traced else np.asarray(given).view(np.uint8)
-    if is_traced:
-        return _regrouped(codes, dtype.bits, 8)
-    return np.ascontiguousarray(np.moveaxis(pack_codes(codes, dtype.bits), -1, axis))
+    if isinstance(x, Elementwise):
+        value = as_value(x)
+        _check_packable(value.dtype, len(value), KernelError)
+        return _regrouped(bit_cast(dt.uint8, value), value.dtype.bits, 8)
+    array = _last(as_array(x, "what is packed"), axis)
+    _check_packable(dtype := as_dtype(array.dtype), array.shape[-1], InputError)
+    return np.ascontiguousarray(np.moveaxis(pack_codes(array.view(np.uint8), dtype.bits), -1, axis))
 
 
 def unpack(x: Operand, dtype: DTypeLike, axis: int = -1) -> Any:
     """The elements of `dtype` that `pack` made these integers of."""
-    is_traced = isinstance(x, Elementwise)
-    error = KernelError if is_traced else InputError
-    element = _sub_byte(as_dtype(dtype), error)
-    given = as_value(x) if is_traced else _last(as_array(x, "what is unpacked"), axis)
-    if (held := as_dtype(given.dtype)) not in dt.INTEGERS:
-        raise error(f"packed elements come as integers such as uint8, not as {held}")
-    data = bit_cast(dt.uint8, given) if is_traced else np.ascontiguousarray(given).view(np.uint8)
-    size = len(data) if is_traced else data.shape[-1]
-    count, rest = divmod(8 * size, element.bits)
-    if rest:
-        raise error(f"{size} bytes are no whole number of {element}, of which 3 bytes hold 4")
-    if is_traced:
-        return bit_cast(element, _regrouped(data, 8, element.bits))
-    codes = unpack_codes(data, element.bits, count).view(element.dtype)
-    return np.ascontiguousarray(np.moveaxis(codes, -1, axis))
+    element = as_dtype(dtype)
+    if isinstance(x, Elementwise):
+        value = as_value(x)
+        _count_in(value.dtype, len(value), element, KernelError)
+        return bit_cast(element, _regrouped(bit_cast(dt.uint8, value), 8, element.bits))
+    array = _last(as_array(x, "what is unpacked"), axis)
+    count = _count_in(as_dtype(array.dtype), array.shape[-1], element, InputError)
+    codes = unpack_codes(np.ascontiguousarray(array).view(np.uint8), element.bits, count)
+    return np.ascontiguousarray(np.moveaxis(codes.view(element.dtype), -1, axis))

@@ -16,7 +16,7 @@ from cktile_common.layout.encoding_algebra import make_embed_tile_distribution_e
 from cktile_common.tile.load_store import load_tile
 from cktile_common.tile.make_window import make_tile_window
 from cktile_common.tile.tile import Tile, make_static_distributed_tensor, operand_value
-from cktile_common.tile.warp_gemm import WarpGemm, gemm_operands, scale_value
+from cktile_common.tile.warp_gemm import WarpGemm, gemm_operands, scale_values
 from cktile_common.tile.window import TileWindow
 
 
@@ -124,12 +124,10 @@ class BlockGemm:
         ms, ns, ks = self.repeats
         a_parts, b_parts = _split(a_value, ms, ks), _split(b_value, ns, ks)
         c_parts = _split(c_value, ms, ns)
-        warp_gemm.check_scales(scale_a, scale_b)
-        if warp_gemm.is_scaled:
-            a_scales = _split(scale_value(scale_a, self.scale_a_distribution, "scale_a"), ms, ks)
-            b_scales = _split(scale_value(scale_b, self.scale_b_distribution, "scale_b"), ns, ks)
+        given = scale_values(self, warp_gemm, scale_a, scale_b)
+        scale_parts = [_split(x, rows, ks) for x, rows in zip(given, (ms, ns), strict=False)]
         for k, m, n in itertools.product(range(ks), range(ms), range(ns)):
-            scales = (a_scales[m, k], b_scales[n, k]) if warp_gemm.is_scaled else ()
+            scales = [parts[row, k] for parts, row in zip(scale_parts, (m, n), strict=False)]
             c_parts[m, n] = warp_gemm.accumulate(
                 c_parts[m, n], a_parts[m, k], b_parts[n, k], scales
             )

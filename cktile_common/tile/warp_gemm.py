@@ -38,7 +38,7 @@ class WarpGemm(Pictured):
     transpose_c: bool
     swizzle_factor: int
     """How many runs of 4 accumulator slots lie side by side in a lane; 1 without a swizzle."""
-    k_runs: int = 1
+    attr_num_access: int = 1
     """In how many separate runs a lane holds its k, where the instruction leaves that free."""
 
     @property
@@ -56,11 +56,6 @@ class WarpGemm(Pictured):
     @property
     def is_scaled(self) -> bool:
         return self.instruction.is_scaled
-
-    @property
-    def k_order_is_fixed(self) -> bool:
-        """If not, lanes may hold the k in any order that A and B share."""
-        return bool(self.instruction.extras) or self.instruction.a.run != self.instruction.b.run
 
     @cached_property
     def a_distribution(self) -> TileDistribution:
@@ -97,8 +92,8 @@ class WarpGemm(Pictured):
         return (x == "M") != self.transpose_c
 
     def _runs(self, x: str) -> int:
-        if not self.k_order_is_fixed:
-            return self.k_runs
+        if not self.instruction.fixes_order_of_k:
+            return self.attr_num_access
         operand = self.instruction.a if self._is_first(x) else self.instruction.b
         return operand.count // operand.run
 
@@ -149,13 +144,6 @@ class WarpGemm(Pictured):
             )
         return c
 
-    def check_scales(self, scale_a: Any, scale_b: Any) -> None:
-        given = [scale is not None for scale in (scale_a, scale_b)]
-        if self.is_scaled and not all(given):
-            raise KernelError(f"{self} needs both scale_a= and scale_b=")
-        if any(given) and not self.is_scaled:
-            raise KernelError(f"{self} takes no scales. Dispatch it with scaled=True")
-
     def __call__(
         self, *tiles: Tile, scale_a: Tile | None = None, scale_b: Tile | None = None
     ) -> Tile:
@@ -164,11 +152,7 @@ class WarpGemm(Pictured):
         c_value = operand_value(c, self.c_distribution, self.c_dtype, "C of this warp GEMM")
         a_value = operand_value(a, self.a_distribution, self.a_dtype, "A of this warp GEMM")
         b_value = operand_value(b, self.b_distribution, self.b_dtype, "B of this warp GEMM")
-        self.check_scales(scale_a, scale_b)
-        scales = []
-        if self.is_scaled:
-            scales.append(scale_value(scale_a, self.scale_a_distribution, "scale_a"))
-            scales.append(scale_value(scale_b, self.scale_b_distribution, "scale_b"))
+        scales = scale_values(self, self, scale_a, scale_b)
         total = self.accumulate(c_value, a_value, b_value, scales)
         return c.assign(Tile(self.c_distribution, total))
 
@@ -184,12 +168,18 @@ class WarpGemm(Pictured):
         )
 
 
-def scale_value(tile: Any, layout: TileDistribution, role: str) -> lang.Value:
-    """The buffer of a tile of e8m0 scales, or of their bytes."""
-    dtype = as_tile(tile, role).dtype
-    if dtype not in (e8m0, uint8):
-        raise KernelError(f"{role} must hold e8m0, or its bytes as uint8, not {dtype}")
-    return operand_value(tile, layout, dtype, role)
+def scale_values(gemm: Any, warp_gemm: WarpGemm, scale_a: Any, scale_b: Any) -> list[lang.Value]:
+    """The buffers of the two scales of a warp or block `gemm`, or none if it takes none."""
+    if not warp_gemm.is_scaled and scale_a is None and scale_b is None:
+        return []
+    layouts = gemm.scale_a_distribution, gemm.scale_b_distribution
+    values = []
+    for role, tile, layout in zip(("scale_a", "scale_b"), (scale_a, scale_b), layouts, strict=True):
+        dtype = as_tile(tile, f"{role} of {warp_gemm}").dtype
+        if dtype not in (e8m0, uint8):
+            raise KernelError(f"{role} must hold e8m0, or its bytes as uint8, not {dtype}")
+        values.append(operand_value(tile, layout, dtype, role))
+    return values
 
 
 def gemm_operands(given: tuple[Any, ...], c: TileDistribution, dtype: DType) -> tuple[Any, ...]:

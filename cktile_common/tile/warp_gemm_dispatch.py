@@ -81,7 +81,7 @@ def WarpGemmDispatcher(
             f"attr_num_access is 1, 2 or 4, and divides a lane's {gemm.kKPerThread} k. It cannot "
             f"be {attr_num_access}"
         )
-    if attr_num_access > 1 and gemm.k_order_is_fixed:
+    if attr_num_access > 1 and instruction.fixes_order_of_k:
         raise KernelError(f"{gemm} takes no attr_num_access: its instruction fixes each lane's k")
     return gemm
 
@@ -132,16 +132,16 @@ def _sparse(a: DType, b: DType, shape: WarpTile, target: Target) -> MfmaInstruct
 
 
 def _f8f6f4(a: DType, b: DType, shape: WarpTile, scaled: bool, target: Target) -> MfmaInstruction:
+    if not all(dtype.is_float8 or dtype in FORMATS for dtype in (a, b)):
+        raise KernelError(
+            f"there is no {'scaled ' * scaled}matrix instruction for {a} times {b}. Cast each to "
+            "one of fp8, bf8, fp6, bf6 and fp4" + ", or both to fp16" * (not scaled)
+        )
     if not any(each.blgp == "format" for each in mfma_variants(target)):
         raise KernelError(
             f"{target} has no f8f6f4 instruction, which scales, floats of 6 or 4 bits, and "
             f"{' and '.join(map(_text, F8F6F4_TILES))} need. Run on gfx950, as with "
             'on="emulator:gfx950"'
-        )
-    if a not in FORMATS or b not in FORMATS:
-        raise KernelError(
-            f"there is no {'scaled ' * scaled}matrix instruction for {a} times {b}. Cast each to "
-            f"one of {', '.join(map(str, FORMATS))}" + ", or both to fp16" * (not scaled)
         )
     check_shape(shape, F8F6F4_TILES, f"{'scaled ' * scaled}warp GEMM for {a} times {b}")
     return next(

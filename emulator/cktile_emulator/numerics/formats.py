@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import math
 
-from cktile_common.hardware.dtypes import bf16, fp16
+from cktile_common.hardware.dtypes import bf16, e8m0, fp16
 from cktile_common.hardware.float_formats import FloatFormat
-from cktile_emulator.native import Vec, f32, f64, half_to_float, i8, select, u16, u32
+from cktile_common.hardware.matrix import NAN_SCALE
+from cktile_emulator.native import Vec, f32, f64, half_to_float, i8, maximum, select, u16, u32
+
+
+def scale_factor(byte: Vec) -> Vec:
+    """2^(byte - 127) as an f32, which for 0 is subnormal."""
+    return maximum(byte << 23, 1 << 22).view(f32)
 
 
 class NativeFormat(FloatFormat):
@@ -35,6 +41,8 @@ class NativeFormat(FloatFormat):
 
     def value(self, bits: Vec) -> Vec:
         """The numbers that these unsigned bit patterns stand for: f32, or f64 for fp64."""
+        if self.dtype is e8m0:
+            return select(bits == NAN_SCALE, math.nan, scale_factor(bits.to(u32)))
         if not self.dtype.is_float8:
             return self.ordinary_value(bits)
         code = bits & 0x7F

@@ -62,7 +62,7 @@ def _dealt(
 def _runs(instruction: MfmaInstruction, operand: MatrixOperand) -> tuple[int, NDArray[np.uint16]]:
     """Registers as equal runs of bytes: their length, and where each starts in the matrices."""
     if not _fills_registers_with_bytes(operand):
-        return _LONGEST_RUN, np.arange(0, operand_bytes(operand), _LONGEST_RUN, np.uint16)
+        return _LONGEST_RUN, np.arange(0, operand_bytes(operand), _LONGEST_RUN, dtype=np.uint16)
     size = operand.dtype.itemsize
     by_lane = _places(instruction, operand)[..., None] * size + np.arange(size)
     sources = by_lane.reshape(WAVE_SIZE, -1, 4).transpose(1, 0, 2).ravel()

@@ -186,3 +186,48 @@ def test_a_thread_that_flushes_subnormals_gets_the_same_bits_and_keeps_its_mode(
     finally:
         torch.set_flush_denormal(False)
     assert (d.view("u4") == 4).all() and not flushed.view("u4").any()
+
+
+SCALED, SPARSE = "v_mfma_scale_f32_16x16x128_f8f6f4", "v_smfmac_f32_16x16x32_bf16"
+
+
+def test_a_gemv_that_was_reported_from_a_gfx950():
+    """AMD's rocke saw +2^20, -2^20 and 96 times 2^-10 sum to these, by where the large pair is."""
+    results = []
+    for large, small in (0, np.s_[1:]), (3, np.s_[:3]):
+        a, b = np.ones((16, 4, 32), ck.fp8_ocp.dtype), np.zeros((4, 32, 16), ck.fp4.dtype)
+        b[large, 0], b[large, 1], b[small] = 1, -1, 1
+        scales = np.full((16, 4), 2.0**-10)
+        scales[:, large] = 2.0**20
+        operands = a.reshape(16, 128), b.reshape(128, 16), np.zeros((16, 16), "f4")
+        results.append(ck.emulate_mfma(SCALED, *operands, "gfx950", scale_a=ck.e8m0(scales))[0, 0])
+    assert results == [0.09375, 0.0625]
+
+
+def test_a_sparse_instruction_reads_only_the_b_that_its_indices_name():
+    a, b = np.ones((16, 16), ck.bf16.dtype), np.arange(32.0)[:, None].repeat(16, axis=1)
+    b[0::4] = b[2::4] = np.nan
+    indices = np.tile(np.uint8([1, 3]), (16, 8))
+    d = ck.emulate_mfma(SPARSE, a, b.astype(a.dtype), np.zeros((16, 16), "f4"), indices=indices)
+    assert (d == sum(range(1, 32, 2))).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"target": "gfx942"}, "which is for gfx950"),
+        ({"a": np.zeros((16, 128), "u1")}, "fp8_ocp .* or fp4 .*not uint8"),
+        ({"cbsz": 2}, "which is 4 for fp4, not 2"),
+        ({"abid": 1}, "takes no abid"),
+        ({"scale_a": np.ones((16, 4))}, "must be uint8 .* or e8m0"),
+        ({"scale_b": np.ones((16, 4), "u1")}, r"the shape \(..., 4, 16\)"),
+        ({"scale_a": np.ones((2, 16, 4), "u1")}, "stacked alike"),
+        ({"name": SCALED.replace("_scale", ""), "scale_a": 0}, "takes no scales"),
+        ({"indices": np.zeros((16, 64), "u1")}, "takes no indices"),
+    ],
+)
+def test_bad_scaled_input(change, message):
+    a = np.zeros((16, 128), ck.fp4.dtype)
+    given = {"name": SCALED, "a": a, "b": a.T, "c": np.zeros((16, 16), "f4"), "target": "gfx950"}
+    with pytest.raises(ck.Error, match=message):
+        ck.emulate_mfma(**given | change)

@@ -191,3 +191,26 @@ def test_an_unwritten_scale_is_found(unwritten):
         p.view(ck.fp32)[ck.get_lane_id()] = d[0]
 
     assert [finding.kind for finding in run(body).findings] == ["uninitialized"] * bool(unwritten)
+
+
+@pytest.mark.parametrize("dtype", [ck.fp4, ck.e8m0, ck.pk_int4], ids=str)
+def test_the_tools_take_these_types(dtype, tmp_path, capsys):
+    @ck.kernel(block_size=64)
+    def kernel(x: ck.Tensor, y: ck.Tensor):
+        t = ck.get_thread_id()
+        value = ck.where(t == 1, dtype(2), ck.warp_shuffle(x[t], t ^ 1))
+        ck.probe("value", value)
+        if t == 1:
+            print(value)
+        y[t] = value
+
+    x = np.resize(np.float32([1, 4]), 64).astype(dtype.dtype)
+    call, expected = kernel.bind(x, ck.empty(64, dtype)), [4, 2] + [4, 1] * 31
+    run = call.run(ck.Emulator(nan_origin=True))
+    assert not run.findings and "2" in capsys.readouterr().out
+    assert run.outputs["y"].tolist() == run.probes["value"][0, 0].ravel().tolist() == expected
+    call.record().save(tmp_path / "small.ckrun")
+    recording = ck.load_recording(tmp_path / "small.ckrun")
+    assert ck.crosscheck(call, "emulator", "compiled", recording).exact
+    recording.outputs["y"][5] = 2
+    assert "y[5] is 1" in str(ck.crosscheck(call, "emulator", recording))

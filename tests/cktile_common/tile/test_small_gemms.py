@@ -71,6 +71,20 @@ def test_a_scaled_warp_gemm_is_one_instruction_in_every_bit(transpose_c):
     assert_array_equal(c, expected)
 
 
+@pytest.mark.parametrize(
+    ("scaled", "scale", "message"),
+    [(True, None, "scale_a of .* must be a tile"), (False, 1, "scaled=True"), (True, 1, "e8m0")],
+)
+def test_scales_must_fit_the_warp_gemm(scaled, scale, message):
+    gemm = dispatch(ck.fp4, ck.fp4, ck.fp32, 16, 16, 128, scaled=scaled)
+
+    def multiply(a):
+        return gemm(a, ck.Tile(gemm.b_distribution, a.value), scale_a=scale and a)
+
+    with pytest.raises(ck.KernelError, match=message):
+        tile_result(multiply, (integers(ck.fp4, 16, 128), gemm.a_distribution), on=GFX950)
+
+
 def sparse_integers(dtype, m, k):
     """Every way to keep two, one or none of four."""
     patterns = [bits for bits in range(16) if bits.bit_count() <= 2]

@@ -7,7 +7,7 @@ from cktile_common.hardware.matrix import NAN_SCALE, SCALE_BIAS
 from cktile_common.hardware.targets import FP16_OVFL_BIT
 from cktile_emulator.native import Vec, f32, maximum, minimum, select, u32
 from cktile_emulator.numerics import casts
-from cktile_emulator.numerics.formats import NativeFormat
+from cktile_emulator.numerics.formats import NativeFormat, scale_factor
 
 _NAN_BITS = 0xFFC00000
 
@@ -24,15 +24,10 @@ def _flushed(bits: Vec, dtype: DType, mode: Vec, *, is_result: bool) -> Vec:
     return select(is_subnormal, select(is_kept, bits, bits & form.sign_bit), bits)
 
 
-def _power_of_two(field: Vec) -> Vec:
-    """2^(field - 127), which for a field of 0 is subnormal."""
-    return maximum(field << 23, 1 << 22).view(f32)
-
-
 def widened(code: Vec, scale: Vec, source: DType, result: DType, mode: Vec) -> Vec:
     """The bits of the small float `code` times the scale."""
     field = (scale >> 23) & 0xFF
-    value = casts.widen(code, source) * _power_of_two(field)
+    value = casts.widen(code, source) * scale_factor(field)
     bits = select((value != value) | (field == NAN_SCALE), _NAN_BITS, value.view(u32))
     if result is not fp32:
         plain, saturated = (casts.narrow(bits.view(f32), result, saturate=s) for s in (False, True))
@@ -56,7 +51,7 @@ def narrowed(
     """The code of the float `bits` divided by the scale."""
     form, field = NativeFormat(result), (scale >> 23) & 0xFF
     given = casts.widen(_flushed(bits, source, mode, is_result=False), source)
-    value = given * _power_of_two(2 * SCALE_BIAS - minimum(field, 2 * SCALE_BIAS))
+    value = given * scale_factor(2 * SCALE_BIAS - minimum(field, 2 * SCALE_BIAS))
     if random is None:
         code = casts.nearest_code(value, form)
     else:
