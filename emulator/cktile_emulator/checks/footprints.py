@@ -99,7 +99,7 @@ def take_footprints(
             continue
         marks, size = Marks.host.from_address(address), allocation.size
         cells = (ctypes.c_uint16 * (_PLANES * size)).from_address(address + Marks.SIZE)
-        planes, low = np.frombuffer(cells, np.uint16).reshape(_PLANES, size), size - marks.tail
+        planes, low = np.ctypeslib.as_array(cells).reshape(_PLANES, size), size - marks.tail
         for action, plane in zip(_ACTIONS, planes[:, low : marks.end], strict=True):
             if plane.any():
                 yield allocation, _footprint(action, plane, low, sites)

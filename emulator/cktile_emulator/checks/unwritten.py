@@ -8,7 +8,7 @@ and thrown away is no fault.
 from __future__ import annotations
 
 from cktile_common.hardware.targets import WAVE_SIZE
-from cktile_emulator.device.regions import Extent, Region
+from cktile_emulator.device.regions import STRETCH_BITS, WRITTEN_NOW, Extent, Region
 from cktile_emulator.machine.handlers import service
 from cktile_emulator.machine.lanes import lane_of, store_lanes
 from cktile_emulator.machine.state import Action, Wave
@@ -58,10 +58,14 @@ def _has_unwritten(extent: Extent, start: int, length: int) -> bool:
     return _holds_pattern(extent, start + length - 1)
 
 
-def _mark_written(flags: int, length: int, generation: int) -> None:
+def _mark_written(extent: Extent, start: int, length: int) -> None:
+    for stretch in range(start >> STRETCH_BITS, ((start + length - 1) >> STRETCH_BITS) + 1):
+        if not items(u8, extent.changed)[stretch]:  # Threads share the line, so write it seldom.
+            items(u8, extent.changed)[stretch] = 1
+    flags = extent.written + start
     for index in range(length):
         flag = items(u8, flags)[index]
-        items(u8, flags)[index] = flag if flag else generation
+        items(u8, flags)[index] = flag if flag else WRITTEN_NOW
 
 
 def _find_unwritten(wave: Wave, region: Region, lanes: int, size: int, action: int) -> None:
@@ -90,7 +94,7 @@ def check_written(wave: Wave, region: Region, lanes: int, size: int, action: int
         if action != Action.WRITE and _has_unwritten(extent, start, length):
             _find_unwritten(wave, region, lanes & ~rest, size, action)
         if action != Action.READ and extent.written:
-            _mark_written(extent.written + start, length, extent.generation)
+            _mark_written(extent, start, length)
         lanes = rest
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -14,13 +14,10 @@ from cktile_common.base.source import Location
 from cktile_common.code_object.reader import Symbol
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES
 from cktile_common.runtime.arguments import address_of
-from cktile_emulator.device.regions import Extent, Region
+from cktile_emulator.device.regions import STRETCH_BITS, WRITTEN_BEFORE, Extent, Region
 
 HostSite = Callable[[], tuple[Location, ...]]
 """Gives the host's call chain. It may be slow, so it is called only to word a finding."""
-
-WRITTEN_LONG_AGO, _FIRST_GENERATION, _LAST_GENERATION = 1, 2, 255
-_CHUNK_BYTES = 1 << 24
 
 
 class MemoryKind(Enum):
@@ -38,6 +35,11 @@ class MemoryKind(Enum):
 
 def chain_of(site: HostSite | None) -> tuple[Location, ...]:
     return site() if site else ()
+
+
+def flag_bytes(size: int) -> int:
+    """What it takes to know which of so many bytes are written."""
+    return size + (size >> STRETCH_BITS) + 1
 
 
 class Allocation:
@@ -59,7 +61,7 @@ class Allocation:
         """Of a module."""
         self._label, self._made_at = label, at
         self._freed_at: HostSite | None = None
-        self._written: NDArray[np.uint8] = data[:0]
+        self._written = self._changed = np.zeros(0, np.uint8)
         self._written_prefix = 0
         """No byte below this is unwritten."""
         self.extent: Any = Extent.host(
@@ -69,7 +71,6 @@ class Allocation:
             cell=MAX_ACCESS_BYTES,
             is_dense=True,
             is_lasting=True,
-            generation=_FIRST_GENERATION,
         )
         self.region: Any = Region.host(
             start=address,
@@ -106,11 +107,12 @@ class Allocation:
         """Its addresses stay its own, so that a later use of them can be told for what it is."""
         self.region.is_freed, self.region.size, self._freed_at = True, 0, at
         self.extent.written = 0
-        self.bytes = self._written = np.zeros(0, np.uint8)
+        self.bytes = self._written = self._changed = np.zeros(0, np.uint8)
 
-    def start_unwritten(self, flags: NDArray[np.uint8]) -> None:
-        """`flags` are zeros, one for each byte."""
-        self._written, self.extent.written = flags, address_of(flags)
+    def start_unwritten(self, zeros: NDArray[np.uint8]) -> None:
+        """Keep what is written in these `flag_bytes(size)` bytes."""
+        self._written, self._changed = zeros[: self.size], zeros[self.size :]
+        self.extent.written, self.extent.changed = address_of(zeros), address_of(self._changed)
 
     def written_flags(self) -> NDArray[np.uint8] | None:
         """A byte for each byte, which is 0 if nothing has written it. None if all is written."""
@@ -119,42 +121,29 @@ class Allocation:
     def flags_for_unwritten_data(self) -> NDArray[np.uint8] | None:
         """As `written_flags`, about to be cleared. None if its kind always counts as written."""
         if self._written.size and not self.extent.written:
-            self._written[:] = WRITTEN_LONG_AGO
-            self.start_unwritten(self._written)
+            self._written[:] = WRITTEN_BEFORE
+            self.extent.written = address_of(self._written)
         self._written_prefix = 0
         return self.written_flags()
 
     def mark_all_written(self) -> None:
         self.extent.written = 0
 
-    def _chunks(self, start: int = 0) -> Iterator[NDArray[np.uint8]]:
-        return (
-            self._written[at : at + _CHUNK_BYTES] for at in range(start, self.size, _CHUNK_BYTES)
-        )
-
     def notice_if_all_written(self) -> None:
         """Then kernels need not look at the flags any more. Each flag is passed only once."""
-        for chunk in self._chunks(self._written_prefix):
-            if not chunk[lowest := int(chunk.view(np.bool_).argmin())]:
-                self._written_prefix += lowest
-                return
-            self._written_prefix += chunk.size
-        self.mark_all_written()
-
-    def _relabel(self, lowest: int, highest: int, label: int) -> None:
-        for chunk in self._chunks():
-            chunk[(chunk >= lowest) & (chunk <= highest)] = label
+        rest = self._written[self._written_prefix :].view(np.bool_)
+        if rest.size and not rest[first := int(rest.argmin())]:  # It stops at the first zero.
+            self._written_prefix += first
+        else:
+            self.mark_all_written()
 
     def end_launch(self, is_undone: bool) -> None:
         """Keep, or forget, that a launch wrote what it did."""
         if not self.extent.written:
             return
-        generation = self.extent.generation
-        if is_undone:
-            return self._relabel(generation, generation, 0)
-        if generation == _LAST_GENERATION:
-            self._relabel(_FIRST_GENERATION, _LAST_GENERATION, WRITTEN_LONG_AGO)
-        self.extent.generation = (
-            generation + 1 if generation < _LAST_GENERATION else _FIRST_GENERATION
-        )
+        settle = np.bitwise_and if is_undone else np.minimum
+        for stretch in np.flatnonzero(self._changed.view(np.bool_)).tolist():
+            flags = self._written[stretch << STRETCH_BITS : (stretch + 1) << STRETCH_BITS]
+            settle(flags, WRITTEN_BEFORE, out=flags)
+            self._changed[stretch] = 0
         self.notice_if_all_written()

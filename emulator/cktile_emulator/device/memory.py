@@ -14,7 +14,7 @@ from cktile_common.base.errors import InputError
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES
 from cktile_common.runtime.arguments import address_of
 from cktile_common.runtime.unwritten import Filling
-from cktile_emulator.device.allocations import Allocation, HostSite, MemoryKind
+from cktile_emulator.device.allocations import Allocation, HostSite, MemoryKind, flag_bytes
 from cktile_emulator.device.backing import Backing, Piece
 from cktile_emulator.device.placement import ALLOCATIONS, Placement, staggered, straddling
 from cktile_emulator.device.regions import RegionTable
@@ -139,16 +139,16 @@ class Memory:
         first, address, last = (
             self._choose(size, alignment) if address is None else self._claim(address, size)
         )
-        flags_start, has_flags = round_up(size), kind is MemoryKind.DEVICE
+        flags_start, flags = round_up(size), flag_bytes(size) if kind is MemoryKind.DEVICE else 0
         try:
-            piece = self._backing.take(flags_start + size * has_flags)
+            piece = self._backing.take(flags_start + flags)
         except OSError as error:
             raise OutOfMemoryError(f"cannot reserve {size:,} bytes: {error}") from None
         pages = piece.array()
         allocation = Allocation(address, pages[:size], kind, label, at)
         allocation.file_offset = piece.file_offset
-        if has_flags:
-            allocation.start_unwritten(pages[flags_start:][:size])
+        if flags:
+            allocation.start_unwritten(pages[flags_start:][:flags])
         self.used += size
         self._add(allocation, first, last, piece)
         return allocation

@@ -12,6 +12,9 @@ from cktile_emulator.native.records import Field, Record
 
 MAX_GAP_LEVELS = 16
 MAX_REGION_BYTES = 1 << 39
+WRITTEN_BEFORE, WRITTEN_NOW = 1, 2
+"""In `Extent.written`. The running launch has a mark of its own, so that it can be undone."""
+STRETCH_BITS = 16
 
 Owner = TypeVar("Owner")
 
@@ -32,8 +35,8 @@ class Extent(Record):
 
     written = Field()
     """A byte for each of its bytes, which is 0 until that is written. Or 0, if all count as so."""
-    generation = Field()
-    """What the running launch puts in `written`, so that its stores can be undone."""
+    changed = Field()
+    """A byte for each stretch of `written`, set if the running launch has marked some of it."""
     pattern = Field()
     grain = Field()
     """If not 0, aligned groups of so many bytes are unwritten while they hold `pattern`."""

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.base.errors import InputError
-from cktile_emulator.device.allocations import WRITTEN_LONG_AGO, Allocation
+from cktile_emulator.device.allocations import Allocation
+from cktile_emulator.device.regions import WRITTEN_BEFORE
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,11 @@ class Rows:
 
     def of(self, memory: Any, offset: int = 0) -> NDArray[np.uint8]:
         """As a matrix, in any buffer."""
-        data = memory.reshape(-1).view(np.uint8) if isinstance(memory, np.ndarray) else memory
+        data: Any = memory
+        if isinstance(memory, np.ndarray):
+            if not memory.flags.c_contiguous:  # A flat copy of it would take what is written.
+                raise InputError("the host's end of a copy must be contiguous")
+            data = memory.reshape(-1).view(np.uint8)
         if (room := memoryview(data).nbytes - offset) < self.reach:
             raise InputError(f"the host's buffer has {room} bytes, and {self.reach} are needed")
         strides = self.pitch * (self.count > 1), 1
@@ -62,7 +67,7 @@ class Span:
         if self.rows.count * self.rows.width == allocation.size:
             allocation.mark_all_written()
         elif (flags := allocation.written_flags()) is not None:
-            self.rows.of(flags, self.offset)[...] = WRITTEN_LONG_AGO
+            self.rows.of(flags, self.offset)[...] = WRITTEN_BEFORE
             allocation.notice_if_all_written()
 
     def mark_as(self, source: Span) -> None:

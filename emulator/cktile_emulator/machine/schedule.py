@@ -75,6 +75,8 @@ def each_lane_in_turn(worker: Worker, lanes: Vec) -> Iterator[Vec]:
             scheduler.random = (scheduler.random * _ODD_NOISE + 1) & HASH_MASK
             start = select(schedule == Schedule.REVERSE, 0, (scheduler.random >> 40) % WAVE_SIZE)
             lower = remaining & (~u64(0) >> start)
-            lane.set(highest_bit(select(lower != 0, lower, remaining)))
+            lane.set(
+                (WAVE_SIZE - 1) - select(lower != 0, lower, remaining).apply("ctlz", flag=False)
+            )
         left.set(remaining & ~(u64(1) << lane.get()))
         yield lane.get()

@@ -57,7 +57,7 @@ def note_access(wave: Wave, lanes: int, size: int, action: int, region_address: 
     lane = lowest_bit(lanes)
     first, last = items(u64, offsets)[lane], items(u64, offsets)[highest_bit(lanes)]
     value = value_at(host_base + first, size)
-    key = mix(mix(wave.site, lanes), device_base + first)
+    key = mix(mix(as_word(wave.site), lanes), device_base + first)
     key = mix(mix(mix(key, value), last - first), value_at(host_base + last, size))
 
     polling.since += 1

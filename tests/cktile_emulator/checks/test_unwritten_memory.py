@@ -1,5 +1,7 @@
 """Reads of global memory that nothing has written: `ck.empty`, and a device's allocations."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -139,12 +141,15 @@ def test_kernels_copies_and_fills_agree_with_a_model_of_what_is_written(steps):
         assert not found or f"byte {4 * written[to].argmin()} of" in found[0].message
 
 
-def test_what_is_written_is_remembered_over_hundreds_of_launches(program):
-    work, out = program.ints(320), program.ints(320)
-    for index in range(300):
-        program.launch("set", work.address + 4 * index, 1, block=1)
-    (finding,) = program.launch("copy", out, work, grid=5)
-    assert "byte 1,200 of" in finding.message
+def test_a_huge_allocation_costs_only_what_is_touched():
+    program = Program(shared=True)
+    work, out = program.ints(1 << 33), program.ints(64)
+    for offset in (0, (1 << 16) - 100, work.size - 256):
+        assert not program.launch("set", work.address + offset, 1)
+        assert not program.launch("copy", out, work.address + offset)
+    (finding,) = program.launch("copy", out, work.address + 4)
+    assert "byte 256 of" in finding.message
+    assert os.fstat(program.device.memory.file).st_blocks * 512 < 1 << 22
 
 
 def test_a_launch_that_is_undone_forgets_what_it_wrote():

@@ -1,0 +1,72 @@
+"""Neither findings nor bits depend on the host's threads, however faulty the kernel is."""
+
+import functools
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import cktile as ck
+from cktile_common.runtime.unwritten import fill_unwritten
+from cktile_emulator.launch import driver
+from tests.support.findings import ints
+
+BLOCKS, STEPS, ROWS = 12, 3, 16
+NOTHING, READ, WRITE, WRITE_ONE, READ_UNUSED = range(5)
+
+
+@ck.kernel(block_size=64)
+def scripted(script: ck.Tensor, work: ck.Tensor, out: ck.Tensor):
+    block, t = ck.get_block_id(), ck.get_thread_id()
+    value = block + t
+    for step in range(STEPS):
+        for turn in range(script[block, step, 2]):  # So that blocks overtake each other.
+            value += turn & 1
+        verb, place = script[block, step, 0], script[block, step, 1] * 64 + t
+        if verb == READ:
+            value += work.data[place]
+        elif verb == WRITE:
+            work.data[place] = value
+        elif verb == WRITE_ONE:
+            work.data[place] = 1
+        elif verb == READ_UNUSED:
+            value += ck.where(t < script[block, step, 0] - READ_UNUSED, work.data[place], 0)
+    out[block, t] = value
+
+
+SCRIPT, WORK, OUT = ints((BLOCKS, STEPS, 3)), ck.empty((ROWS, 64), ck.int32), ints((BLOCKS, 64))
+# The last row is out of bounds.
+ACTIONS = st.tuples(
+    st.integers(0, BLOCKS * STEPS - 1),
+    st.integers(READ, READ_UNUSED),
+    st.integers(0, ROWS),
+    st.sampled_from([0, 20_000]),
+)
+
+
+@functools.cache
+def call():
+    return scripted.bind(SCRIPT, WORK, OUT, grid=BLOCKS)
+
+
+def outcome(on):
+    fill_unwritten(WORK)
+    WORK[: ROWS // 2], OUT[:] = 7, 0
+    try:
+        run = call().run(on)
+    except ck.CheckError as error:
+        run = error.run
+    return run.findings, run.counters, WORK.tobytes(), OUT.tobytes()
+
+
+@pytest.mark.filterwarnings("ignore::cktile.CheckWarning")
+@pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
+@given(st.lists(ACTIONS, max_size=10), st.sampled_from(["raise", "collect"]))
+@settings(max_examples=40, deadline=None)
+def test_random_faults_give_one_result(backend, actions, on_error):
+    SCRIPT[:] = NOTHING, 0, 1000
+    for slot, *action in actions:
+        SCRIPT.reshape(-1, 3)[slot] = action
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver, "_STEPS_BEFORE_THREADS", 1)
+        alone, together = (outcome(backend(on_error=on_error, threads=n)) for n in (1, 4))
+    assert alone == together
