@@ -100,6 +100,8 @@ def changes_a_copy_of_a_choice(t):
 
 def logs_and_draws_outside_regions(t):
     log, total = logging.getLogger("kernel"), random.Random(0).randrange(100)
+    total += int(np.random.default_rng(0).integers(9))
+    _idle = np.random.default_rng(1), np.random.rand
     for _ in range(t % 3):
         log.warning("traced")
         total += pow(3, 4, 5)
