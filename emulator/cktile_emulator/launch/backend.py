@@ -46,6 +46,8 @@ class Emulator(MachineBackend):
     - `schedule`: "in-order", "reverse", or an int, to seed a shuffle of blocks, waves and atomics.
     - `resident_blocks`: how many blocks can wait at once; by default what the whole GPU holds.
     - `placement`: "straddle" lays each array across a multiple of 4 GiB, to show lost carries.
+    - `timing`: "lenient" lands loads at once and runs waves in step, for a kernel that leans on
+      timing. The findings are the same.
     - `ignore`: kinds of finding to leave out.
     """
 

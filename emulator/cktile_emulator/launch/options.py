@@ -66,6 +66,7 @@ class Options:
     schedule: Literal["in-order", "reverse"] | int = "in-order"
     resident_blocks: int | None = None
     placement: Literal["aligned", "straddle"] = "aligned"
+    timing: Literal["strict", "lenient"] = "strict"
     ignore: Collection[str] = ()
 
     def __post_init__(self) -> None:
@@ -89,6 +90,8 @@ class Options:
             settle("resident_blocks", _positive("resident_blocks", self.resident_blocks, 1 << 32))
         if not isinstance(self.placement, str) or self.placement not in ("aligned", "straddle"):
             raise InputError(f"placement must be 'aligned' or 'straddle', not {self.placement!r}")
+        if not isinstance(self.timing, str) or self.timing not in ("strict", "lenient"):
+            raise InputError(f"timing must be 'strict' or 'lenient', not {self.timing!r}")
         settle("schedule", _as_schedule(self.schedule))
         settle("ignore", _as_kinds(self.ignore))
         if self.blocks is not None:

@@ -27,7 +27,7 @@ from cktile_emulator.launch.options import Options
 from cktile_emulator.machine import addressing, counters, dword_atomics, events, state
 from cktile_emulator.machine.handlers import WORD_BYTES
 from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
-from cktile_emulator.machine.scheduler import SLICE_STEPS
+from cktile_emulator.machine.scheduler import LOCKSTEP_SLICE_STEPS, SLICE_STEPS
 from cktile_emulator.machine.state import REGISTER_BYTES, WaveState
 from cktile_emulator.machine.taints import POOLED_SOURCES, TaintSource
 from cktile_emulator.native.records import round_up
@@ -192,7 +192,8 @@ class HostWorker:
         record.dispatch, record.services = ctypes.addressof(dispatch), _services(options.checks)
         record.checks, record.collects = options.checks, not options.stops_at_errors
         record.tracks_values = options.checks and self.program.tracks_values
-        record.max_steps, record.slice_steps = options.max_steps, SLICE_STEPS
+        record.max_steps, record.is_lenient = options.max_steps, options.timing == "lenient"
+        record.slice_steps = LOCKSTEP_SLICE_STEPS if record.is_lenient else SLICE_STEPS
         ctypes.memset(record.usage, 0, self.usage.nbytes)
         registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
         for wave in self.waves:

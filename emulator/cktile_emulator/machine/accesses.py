@@ -18,6 +18,7 @@ from typing import Any
 
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.machine.addressing import require_written
+from cktile_emulator.machine.counters import fill_lds
 from cktile_emulator.machine.dword_atomics import put_back_tail
 from cktile_emulator.machine.events import require_all_lanes
 from cktile_emulator.machine.handlers import Instruction, handler
@@ -165,6 +166,8 @@ def load_to_lds(
         for part in range(registers_for(size)):
             data = load(element[WAVE_SIZE], worker.staging + part * REGISTER_BYTES)
             store(entry.data + part * REGISTER_BYTES, data.to(u32))
+        with if_(worker.is_lenient != 0, likely=False):
+            fill_lds(wave, entry)
 
 
 def transposed_source(lane: Any, element: Any, bits: int) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 A load into registers delivers at once and leaves a ticket on them. Whatever reads such a register
 first settles the ticket: by waiting, as a compiler would, or by finding that a wait is missing.
 A direct-to-LDS load is queued, and lands only when a wait covers it.
+With lenient timing the counting is the same, and every load's data is there at once.
 """
 
 from __future__ import annotations
@@ -92,20 +93,24 @@ def each_direct_load(wave: Wave) -> Iterator[DirectLoad]:
         yield wave.direct_load(position)
 
 
+def fill_lds(wave: Wave, entry: DirectLoad) -> None:
+    base, stride, size, lds = entry.base, entry.stride, entry.size, wave.worker.lds
+    with if_else((entry.lanes == ALL_LANES) & (size == stride)) as (dense, scattered):
+        with dense, for_range(u64(0), size * 64, 64) as offset:
+            store(lds + base + offset, load(u32[16], entry.data + offset))
+        with scattered, each_lane(entry.lanes) as lane, for_range(u64(0), size, 4) as offset:
+            dword = load(u32, entry.data + lane * size + offset)
+            store(lds + base + lane * stride + offset, dword)
+
+
 @service
 def land_loads(wave: Wave) -> None:
-    worker = wave.worker
     with loop() as this:
         this.break_if(wave.first_direct == wave.end_direct)
         entry = wave.direct_load(wave.first_direct)
         this.break_if(entry.number > wave.vmcnt.completed)
-        base, stride, size, lds = entry.base, entry.stride, entry.size, worker.lds
-        with if_else((entry.lanes == ALL_LANES) & (size == stride)) as (dense, scattered):
-            with dense, for_range(u64(0), size * 64, 64) as offset:
-                store(lds + base + offset, load(u32[16], entry.data + offset))
-            with scattered, each_lane(entry.lanes) as lane, for_range(u64(0), size, 4) as offset:
-                dword = load(u32, entry.data + lane * size + offset)
-                store(lds + base + lane * stride + offset, dword)
+        with if_(wave.worker.is_lenient == 0):
+            fill_lds(wave, entry)
         wave.first_direct += 1
     with if_(wave.first_direct == wave.end_direct):
         wave.first_direct = wave.end_direct = 0
@@ -171,7 +176,8 @@ def require_register(wave: Wave, register: Vec) -> None:
     """One that is still being loaded is a missing wait, and is poisoned."""
     with if_(is_pending(wave, register), likely=False):
         report_pending(wave, register)
-        wave.write(register, REGISTER(POISON))
+        with if_(wave.worker.is_lenient == 0):
+            wave.write(register, REGISTER(POISON))
 
 
 @handler
@@ -199,7 +205,8 @@ def read_raw(wave: Wave, instruction: Instruction, *, quiet: bool = False) -> No
         pending = is_pending(wave, register)
         with if_(pending & (not quiet), likely=False):
             report_pending(wave, register)
-        wave.write(result, wave.read(select(pending, twin, register)))
+        is_stale = pending & (wave.worker.is_lenient == 0)
+        wave.write(result, wave.read(select(is_stale, twin, register)))
         undefined = wave.ticket(register).undefined & wave.exec
         with if_(wave.worker.tracking != 0, likely=False):
             store(wave.taint(result), load(REGISTER, wave.taint(register)))
@@ -213,9 +220,9 @@ def read_raw(wave: Wave, instruction: Instruction, *, quiet: bool = False) -> No
 def write_raw(wave: Wave, instruction: Instruction) -> None:
     """Rows: register, source. Writes a variable that raw loads fill."""
     with instruction.rows(2) as (register, source):
-        with if_else(is_pending(wave, register), likely=False) as (overtaken, settled):
-            with overtaken:  # The load lands later, and wins.
-                report_pending(wave, register)
-            with settled:
-                store_lanes(wave.register(register), wave.read(source), wave.exec)
+        pending = is_pending(wave, register)
+        with if_(pending, likely=False):
+            report_pending(wave, register)
+        with if_(~pending | (wave.worker.is_lenient != 0)):  # A load that lands later wins.
+            store_lanes(wave.register(register), wave.read(source), wave.exec)
         wave.ticket(register).undefined &= ~wave.exec

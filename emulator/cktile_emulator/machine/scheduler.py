@@ -45,6 +45,8 @@ from cktile_emulator.native.logic import (
 )
 
 SLICE_STEPS = 1 << 20
+LOCKSTEP_SLICE_STEPS = 32
+"""Less than a load costs, so no wave gets more than one access ahead of another."""
 _SWITCH_STEPS = 256
 """What turning to a block counts toward a pause."""
 _FREE_CHECKING_STEPS = 1 << 28

@@ -288,6 +288,8 @@ class Worker(Record):
     current = Field()
     yet_to_run = Field()
     """The waves that have had no turn since the others last had one."""
+    is_lenient = Field()
+    """Whether a load's data is there before its wait."""
     slice_steps = Field()
     slice_left = Field()
     gives_way = Field()

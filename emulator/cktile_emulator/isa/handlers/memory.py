@@ -138,7 +138,8 @@ def require_scalars(wave: Wave, instruction: Instruction) -> None:
     with instruction.rows(1) as (number,):
         loader = load(u32, wave.scalar(FIRST_PENDING_SLOT + number))
         with if_(loader != 0, likely=False):
-            store(wave.scalar(number), u32(POISON))
+            with if_(wave.worker.is_lenient == 0):
+                store(wave.scalar(number), u32(POISON))
             with if_(wave.worker.checks != 0):
                 issuer, lane = Origin(stack(Origin.SIZE)), first_lane(wave.exec)
                 wave.sign(issuer)
