@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-agreement test-miscompiles test-matrices clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -37,6 +37,18 @@ test-install: $(VENV)/.dev
 # Needs llvm-objdump-22. Run it after `make test`, whose code objects it reads.
 test-decoder: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.isa.cached_objects
+
+test-hazards: $(VENV)/.dev
+	$(BIN)/python -m tests.cktile_emulator.isa.cached_hazards
+
+AITER := build/aiter/aiter_meta/hsa
+
+$(AITER): | $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-deps --target build/aiter amd-aiter==0.1.7.post2.dev18
+
+test-aiter: | $(AITER)
+	$(BIN)/python -m scripts.aiter_kernels run $(AITER)
+	$(BIN)/python -m scripts.aiter_kernels translate $(AITER) --record build/aiter/translated.txt
 
 test-agreement: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.isa.agreement

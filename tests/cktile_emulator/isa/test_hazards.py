@@ -18,7 +18,7 @@ MISSING = {
     "an MFMA's result is read": (f"{MFMA}; {{}}; v_mov_b32 v1, v20", 7),
     "is overwritten": (f"{MFMA}; {{}}; v_mov_b32 v20, 0", 7),
     "is read by an MFMA": (f"v_mov_b32 v2, 0; {{}}; {MFMA}", 2),
-    "from another lane": ("v_not_b32 v1, v2; {}; v_mov_b32_dpp v3, v1 row_mirror", 2),
+    "cross-lane": ("v_not_b32 v1, v2; {}; v_mov_b32_dpp v3, v1 row_mirror", 2),
     "transcendental": ("v_exp_f32 v1, v2; {}; v_add_f32 v3, v1, v1", 1),
     "scalar register": (
         "v_readfirstlane_b32 s20, v1; {}; buffer_load_dword v1, off, s[8:11], s20",
@@ -71,6 +71,8 @@ def test_a_hazard_around_a_loop(rounds, kinds):
         (f"{MFMA}; {OTHER_MFMA}; {OTHER_MFMA}; v_mov_b32 v1, v20", "MFMAs between"),
         ("v_cmp_eq_u32 vcc, v1, v2; v_cndmask_b32 v1, v2, v3, vcc", "AMD's guide"),
         (f"{MFMA}; buffer_load_dword v20, off, s[8:11], 0", "longer than that to return"),
+        ("s_mov_b32 m0, 0; buffer_load_dword off, s[8:11], 0 lds", "buffer loads"),
+        ("v_not_b32 v3, v4; v_and_b32_dpp v1, v2, v3 row_mirror", "not the one"),
     ],
 )
 def test_a_hazard_that_timing_covers_is_marked_benign(text, excuse):

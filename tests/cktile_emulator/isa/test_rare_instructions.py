@@ -50,6 +50,12 @@ def test_any_instruction_may_be_indexed(indexed, line, register, value):
     assert (v[register][0], v[1][0], v[4][0]) == (value, 0xFFFFFFFE, 4000)
 
 
+def test_accumulators_are_indexed_too():
+    write = "v_accvgpr_write_b32 a0, v1; v_accvgpr_write_b32 a2, v2"
+    read = "s_set_gpr_idx_on 2, gpr_idx(SRC0); v_accvgpr_read_b32 v3, a0; s_set_gpr_idx_off"
+    assert clean(f"{write}; {read}", 1, 20)[3][0] == 20
+
+
 @pytest.mark.parametrize(("index", "kinds"), [(0, []), (1, ["missing-wait"])])
 def test_the_register_that_is_picked_needs_its_wait(index, kinds):
     text = (

@@ -102,7 +102,7 @@ def move_indexed(wave: Wave, instruction: Instruction, *, to_copy: bool) -> None
     """Between an operand that M0 may index and its copy, in all lanes.
 
     Operands: the first registers of the copy and the operand, their number, the bit of M0 that
-    enables indexing, and the start and end of the kernel's v registers. Past the end, reads see
+    enables indexing, and the start and end of the operand's register file. Past the end, reads see
     the first, and writes are lost.
     """
     copy, operand, count, enable, start, end = instruction.words(6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from cktile_emulator.isa.decoding.instruction import EXEC, SCALAR_CODES
@@ -37,11 +38,13 @@ Value = tuple[Place, ...]
 """The dwords of an operand, lowest first."""
 
 
+@functools.cache
 def vector_places(first: int, count: int = 1) -> Value:
     start = _OFFSETS["registers"] + first * REGISTER_BYTES
     return tuple(Place(start + index * REGISTER_BYTES) for index in range(count))
 
 
+@functools.cache
 def scalar_places(first: int, count: int = 1) -> Value:
     start = (
         _OFFSETS["exec"] + 4 * (first - EXEC)

@@ -33,7 +33,7 @@ HARDWARE_REGISTERS = ((1 << 64) - 1) << _FIRST_HARDWARE_REGISTER
 _UNITS: dict[str, Unit] = {"MATRIX": "matrix", "DS": "lds", "SMEM": "scalar memory"}
 _UNITS |= dict.fromkeys(("MUBUF", "MTBUF", "FLAT"), "memory")
 _WHOLE_DWORD = 6
-_MOST_WAIT_STATES = 20
+_MOST_WAIT_STATES, _MOST_BEYOND_PASSES = 20, 4
 _MOST_AFTER_A_SCALAR_RESULT, _MOST_AFTER_OTHERS = 5, 3
 
 
@@ -128,7 +128,8 @@ def facts_of(instruction: Instruction) -> Facts:
     reads, writes = read_by(instruction) | also_reads, written_by(instruction)
     stored, horizon = _stored(instruction) if unit == "memory" else 0, _MOST_AFTER_OTHERS
     if matrix:
-        leaves, horizon = writes | matrix.addend, _MOST_WAIT_STATES
+        leaves, horizon = writes | matrix.addend, matrix.passes + _MOST_BEYOND_PASSES
+        horizon = _MOST_WAIT_STATES if matrix.core == "double" else horizon
     elif unit == "vector":
         leaves, horizon = writes, _MOST_AFTER_A_SCALAR_RESULT if writes & SCALARS else horizon
     else:

@@ -124,7 +124,8 @@ def _after_vector_result(first: Instruction, second: Instruction) -> Iterator[Ne
     if other.matrix and not first.has(Trait.DOT):
         yield Need(2, Dependence.INTO_MATRIX)
     if second.encoding == "DPP" or second.has(Trait.SWAPS_LANES):
-        yield Need(2, Dependence.ACROSS_LANES)
+        crosses = second.encoding != "DPP" or named(second, "src0") & result
+        yield Need(2, Dependence.ACROSS_LANES, Excuse.NONE if crosses else Excuse.OWN_LANE)
     if is_recent and second.has(Trait.ONE_LANE):
         yield Need(1, Dependence.ACROSS_LANES)
     if is_recent and first.has(Trait.TRANSCENDENTAL) and not second.has(Trait.TRANSCENDENTAL):
@@ -170,9 +171,7 @@ def needs(first: Instruction, second: Instruction, live: Registers = -1) -> Iter
     elif one.unit == "scalar":
         if one.leaves & other.reads & HARDWARE_REGISTERS:
             yield Need(2, Dependence.HARDWARE_REGISTER)
-        if (
-            one.writes & M0_BIT
-            and other.reads & ~named(second, *second.operands) & M0_BIT
-            and not second.has(Trait.COUNTS_LANES)
-        ):
-            yield Need(1, Dependence.NEW_M0)
+        implicit = other.reads & ~named(second, *second.operands)
+        if one.writes & implicit & M0_BIT and not second.has(Trait.COUNTS_LANES):
+            excuse = Excuse.BUFFER_TO_LDS if second.encoding == "MUBUF" else Excuse.NONE
+            yield Need(1, Dependence.NEW_M0, excuse)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cktile_common.hardware.hazards import Excuse
 from cktile_emulator.isa.decoding import Instruction
 from cktile_emulator.isa.decoding.instruction import CALLS, per_encoding
-from cktile_emulator.isa.hazards.facts import facts_of
+from cktile_emulator.isa.hazards.facts import Facts, facts_of
 from cktile_emulator.isa.hazards.rules import Need, needs
 
 _NOP_COUNT = 0xF
@@ -30,32 +30,43 @@ def wait_states_of(instruction: Instruction) -> int:
     return 1 + (instruction.fields["imm"] & _NOP_COUNT if instruction.name == "s_nop" else 0)
 
 
-def _after(first: Instruction, instructions: Mapping[int, Instruction]) -> Iterator[Hazard]:
-    one = facts_of(first)
+class _Step(NamedTuple):
+    instruction: Instruction
+    facts: Facts
+    wait_states: int
+    successors: tuple[int, ...]
+
+
+def _worst(
+    first: Instruction, second: Instruction, live: int, given: int, time: int
+) -> Need | None:
+    unmet = [need for need in needs(first, second, live) if need.wait_states > given]
+    if not unmet:
+        return None
+    need = max(unmet, key=lambda need: (not need.excuse, need.wait_states))
+    is_covered = not need.excuse and time >= need.wait_states
+    return need._replace(excuse=Excuse.BUSY_MATRIX_CORE) if is_covered else need
+
+
+def _after(start: _Step, steps: Mapping[int, _Step]) -> Iterator[Hazard]:
+    first, one = start.instruction, start.facts
     # `busy` is when the matrix core can take another MFMA, and `time` allows for waiting on it.
-    paths = [
-        (address, 0, 0, one.matrix.passes - 1 if one.matrix else 0, -1)
-        for address in first.successors
-    ]
+    busy = one.matrix.passes - 1 if one.matrix else 0
+    paths = [(address, 0, 0, busy, one.leaves) for address in start.successors]
     seen: set[tuple[int, int, int, int, int]] = set()
     while paths:
         address, given, time, busy, live = paths.pop()
-        while given < one.horizon and (second := instructions.get(address)):
-            other = facts_of(second)
+        while live and given < one.horizon and address in steps:
+            second, other, wait_states, following = steps[address]
             if other.matrix:
                 time = max(time, busy)
                 busy = time + other.matrix.passes
-            if one.leaves & live & other.touches:
-                unmet = [need for need in needs(first, second, live) if need.wait_states > given]
-                if unmet:
-                    need = max(unmet, key=lambda need: (not need.excuse, need.wait_states))
-                    if not need.excuse and time >= need.wait_states:
-                        need = need._replace(excuse=Excuse.BUSY_MATRIX_CORE)
+            if live & other.touches:
+                if need := _worst(first, second, live, given, time):
                     yield Hazard(first, second, given, need)
-            if one.matrix and other.matrix:
-                live &= ~(other.writes | (other.matrix.addend & ~one.writes))
-            given, time = given + wait_states_of(second), time + wait_states_of(second)
-            following = second.successors
+                if one.matrix and other.matrix:
+                    live &= ~(other.writes | (other.matrix.addend & ~one.writes))
+            given, time = given + wait_states, time + wait_states
             if len(following) != 1:
                 fresh = {(place, given, time, busy, live) for place in following} - seen
                 seen |= fresh
@@ -66,11 +77,15 @@ def _after(first: Instruction, instructions: Mapping[int, Instruction]) -> Itera
 
 def find_hazards(instructions: Mapping[int, Instruction]) -> list[Hazard]:
     """Of the instructions of a kernel, by address. Calls and returns are not followed."""
+    steps = {
+        address: _Step(item, facts_of(item), wait_states_of(item), item.successors)
+        for address, item in instructions.items()
+    }
     found: dict[tuple[int, int], Hazard] = {}
-    for first in instructions.values():
-        if facts_of(first).leaves:
-            for hazard in _after(first, instructions):
-                pair = first.address, hazard.second.address
+    for address, step in steps.items():
+        if step.facts.leaves:
+            for hazard in _after(step, steps):
+                pair = address, hazard.second.address
                 if pair not in found or hazard.given < found[pair].given:
                     found[pair] = hazard
     return list(found.values())

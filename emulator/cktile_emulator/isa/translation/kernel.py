@@ -81,6 +81,8 @@ class Translation:
 def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) -> dict[str, int]:
     counts = collections.Counter(v=min(max(kernel.vgpr_count - kernel.agpr_count, 1), FIRST_VGPR))
     for item in instructions:
+        if item.name == "s_set_gpr_idx_on":  # It may reach registers that no instruction names.
+            counts["a"] = max(counts["a"], min(kernel.agpr_count, FIRST_VGPR))
         for operand in item.operands.values():
             counts[operand.kind] = max(counts[operand.kind], operand.number + operand.length)
     return counts

@@ -47,14 +47,17 @@ def translate_indexed(
     writer: Writer, instruction: Instruction, translate: Callable[[Writer, Instruction], None]
 ) -> None:
     """Runs any vector instruction on copies of the registers that M0 picks at run time."""
-    first, operands, moves = writer.first["v"], dict(instruction.operands), {}
+    v, a = writer.first["v"], writer.first["a"]
+    files = {"v": (v, a), "a": (a, writer.first_spare)}
+    operands, moves = dict(instruction.operands), {}
     for role, operand in instruction.operands.items():
-        if role in _INDEX_ENABLES and operand.kind == "v":
+        if role in _INDEX_ENABLES and operand.kind in files:
             copy = register(writer.spare_vector(operand.length))
-            place = first + operand.number, operand.length, _INDEX_ENABLES[role]
-            moves[role] = copy, *place, first, writer.first["a"]
+            start, end = files[operand.kind]
+            place = start + operand.number, operand.length, _INDEX_ENABLES[role]
+            moves[role] = copy, *place, start, end
             writer.emit(crosslane.move_indexed(to_copy=True), *moves[role])
-            operands[role] = operand._replace(number=copy - first)
+            operands[role] = operand._replace(kind="v", number=copy - v)
     translate(writer, replace(instruction, operands=operands, known={}))
     for role in ("dst", "src0") if instruction.has(Trait.SWAPS) else ("dst",):
         if role in moves:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from cktile_emulator.isa.decoding import Instruction
 from cktile_emulator.isa.decoding.effects import (
-    V_REGISTERS,
+    SCALARS,
     VECTORS,
     Registers,
     numbers_in,
@@ -45,7 +45,7 @@ class WaitChecker:
         return [first + number for kind, first in files for number in numbers_in(registers, kind)]
 
     def check(self, instruction: Instruction, *, may_skip: bool, is_indexed: bool) -> None:
-        """The v registers of an indexed instruction are checked when they are picked."""
+        """The vector registers of an indexed instruction are checked when they are picked."""
         writer, loaded = self._writer, _loaded(instruction)
         if instruction.name == "s_waitcnt":
             counts = wait_counts(instruction.fields["imm"])
@@ -54,7 +54,7 @@ class WaitChecker:
         # Loads on one counter land in order, so one may follow another into the same register.
         is_ordered = bool(loaded) and instruction.encoding != "SMEM"
         used = read_by(instruction) | (0 if is_ordered else written_by(instruction))
-        if touched := used & self._suspects & (~V_REGISTERS if is_indexed else -1):
+        if touched := used & self._suspects & (SCALARS if is_indexed else -1):
             if vectors := self._numbers(touched):
                 writer.emit(counters.require_registers(), *vectors)
             if scalars := numbers_in(touched, "s"):
