@@ -192,8 +192,7 @@ def test_torch_bf16(gpu, torch):
     assert_array_equal(found.view("u2"), ck.ops.gemm(a, a.T).view("u2"))
 
 
-def test_a_loop_on_a_torch_stream(gpu):
-    torch = pytest.importorskip("torch")
+def test_a_loop_on_a_torch_stream(gpu, torch):
     stream = torch.cuda.Stream()
     on_stream = ck.Cuda(stream=stream)
     with torch.cuda.stream(stream):
