@@ -56,6 +56,8 @@ class Target:
     compute_units: int = 304
     """Of the largest product, or of one of its dies where each is a device of its own."""
     memory_bytes: int = 192 << 30
+    has_split_l2: bool = False
+    """Whether blocks may sit behind different L2 caches, so that a release must write one back."""
     compilable: bool = True
     """False where only the MFMA arithmetic is modelled."""
 
@@ -81,7 +83,9 @@ TargetLike = Target | str | None
 
 GFX908 = Target("gfx908", "MI100", compute_units=120, memory_bytes=32 << 30, compilable=False)
 GFX90A = Target("gfx90a", "MI200", dot2_flushes_fp16=True, compute_units=110, memory_bytes=64 << 30)
-GFX942 = Target("gfx942", "MI300", has_float8=True, packed_bf16_atomics=("global", "lds"))
+GFX942 = Target(
+    "gfx942", "MI300", has_float8=True, has_split_l2=True, packed_bf16_atomics=("global", "lds")
+)
 GFX950 = Target(
     "gfx950",
     "MI350",
@@ -95,6 +99,7 @@ GFX950 = Target(
     has_float8=True,
     direct_to_lds_bytes=(4, 12, 16),
     has_transposing_lds_loads=True,
+    has_split_l2=True,
     has_fast_matrix_core=True,
     packed_bf16_atomics=("global", "buffer", "lds"),
 )

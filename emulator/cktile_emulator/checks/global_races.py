@@ -1,306 +1,309 @@
 """Races on global memory, in arguments that the kernel may write.
 
-Each cell remembers its writer, or else a reader; and, where there are any, an atomic and two more
-readers. Two accesses are ordered if one wave made both, or one block did with a barrier between.
-Cells start wide, and neighbouring lanes that fill one between them count as a single access.
+Each access is compared with the history of every cell that it touches. Neighbouring lanes that fill
+a cell between them count as a single access.
 """
 
 from __future__ import annotations
 
-import functools
-from dataclasses import dataclass
-
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, WAVE_SIZE
-from cktile_emulator.checks.shadows import CELL_BYTES, LANE_BITS, WRITTEN, Shadow, accessor_of
+from cktile_emulator.checks.clocks import EMPTY
+from cktile_emulator.checks.dead_reads import excuse_lanes, note_rival
+from cktile_emulator.checks.flags import end_sequence
+from cktile_emulator.checks.histories import (
+    LANE_BITS,
+    LANE_MASK,
+    WRITTEN,
+    accessor_of,
+    number_of,
+    races,
+    remember,
+    stamp_of,
+)
+from cktile_emulator.checks.ordering import (
+    Missing,
+    clocks_before,
+    happens_before,
+    missing_between,
+    time_of,
+)
+from cktile_emulator.checks.shadows import (
+    PAGE_BITS,
+    PAGE_BYTES,
+    WIDEST_SHIFT,
+    Page,
+    RaceCheck,
+    Shadow,
+    close_page,
+    is_rewritten,
+    note_rewrite,
+    open_page,
+    reshape,
+    shadow_of,
+)
 from cktile_emulator.device.regions import Extent, Region
 from cktile_emulator.machine.addressing import ADDRESSES
-from cktile_emulator.machine.events import report
+from cktile_emulator.machine.events import draft_pair, record
 from cktile_emulator.machine.faults import Fault
-from cktile_emulator.machine.handlers import service
-from cktile_emulator.machine.lanes import ballot, copy_bytes, each_lane, lane_of
-from cktile_emulator.machine.state import Accessor, Action, Dispatch, Wave, Worker
-from cktile_emulator.native import (
-    Local,
-    Vec,
-    atomic,
-    for_range,
-    if_,
-    if_else,
-    load,
-    loop,
-    maximum,
-    minimum,
-    native,
-    return_,
-    select,
-    store,
-    switch,
-    u8,
-    u32,
-    u64,
-)
+from cktile_emulator.machine.lanes import ballot
+from cktile_emulator.machine.state import Accessor, Action, Clocks, Dispatch, Flag, Wave, Worker
+from cktile_emulator.native import Local, Vec, if_, load, loop, native, select, u8, u32, u64
+from cktile_emulator.native.logic import atomic_add, items, logic, lowest_bit, set_bits
 
 EXACT_ACCESSORS = 1 << 20
 """Past this many, a wave's accesses between two barriers share the first one's line."""
-MAX_ACCESSORS = WRITTEN >> LANE_BITS
-_ALIKE = MAX_ACCESS_BYTES
+_ACCESSORS_AT_ONCE = 64
+"""What a thread takes, so that threads seldom meet at the counter."""
+_ALIKE = -1
 _STEPS_PER_CELL = 2
 
 
-def _shadow_of(region: Region) -> Shadow:
-    return Shadow(Extent(region.extent).shadow)
-
-
-def _accessor(wave: Wave, action: Vec) -> Vec:
-    """The number of an entry for the running instruction. Leaves the routine if there is none."""
-    dispatch, worker = Dispatch(wave.worker.dispatch), wave.worker
-    slot = wave.address_of("accessors") + action * u32.size
-    last = load(u32, slot).to(u64)
-    is_current = Accessor.at(dispatch.accessors, last).origin.epoch == worker.epoch
-    with if_((last < EXACT_ACCESSORS) | ~is_current):
-        number = atomic("add", dispatch.address_of("accessor_count"), u64(1)) + 1
-        with if_(number >= dispatch.accessor_capacity, likely=False):
-            return_(u64(0))
-        fresh = Accessor.at(dispatch.accessors, number)
-        wave.sign(fresh.origin, action=action)
-        fresh.lane_bytes = fresh.alignment = 0
-        store(slot, number.to(u32))
-    return load(u32, slot)
-
-
-@dataclass
-class _Cell:
-    """One access to one cell: a lane's, or that of several from `lane` on."""
-
-    wave: Wave
-    region: Region
-    size: Vec
-    lane_size: Vec
-    action: Vec
-    me: Vec
-    reported: Local
-    lane: Vec
-    offset: Vec
-    byte: Vec
-    """The first of the lane's bytes that lies in the cell."""
-
-    def accessor(self, stamp: Vec) -> Accessor:
-        return Accessor.at(Dispatch(self.wave.worker.dispatch).accessors, accessor_of(stamp))
-
-    def is_concurrent(self, stamp: Vec) -> Vec:
-        other, worker = self.accessor(stamp).origin, self.wave.worker
-        is_rival = (other.epoch == worker.epoch) & (other.wave != self.wave.index.to(u8))
-        return (stamp != 0) & ((other.block != worker.block) | is_rival)
-
-    def note(self, fault: Fault, stamp: Vec, step: Vec | int = 0) -> None:
-        with if_(accessor_of(stamp) != self.reported.get()):
-            self.reported.set(accessor_of(stamp))
-            other, byte = self.accessor(stamp), self.byte + step
-            address = self.region.start + self.offset + byte
-            other_byte, other_size = (
-                address.to(u8) & (other.alignment - 1),
-                maximum(other.lane_bytes, 1),
-            )
-            report(
-                self.wave,
-                fault,
-                self.lane + byte // self.lane_size,
-                inexact=accessor_of(stamp) >= EXACT_ACCESSORS,
-                address=address,
-                action=self.action,
-                other=other.origin,
-                other_lane=(stamp.to(u8) + other_byte // other_size) % WAVE_SIZE,
-                bytes_=(byte % self.lane_size, other_byte % other_size),
-            )
-
-    def meet(self, stamp: Vec) -> None:
-        with if_(self.is_concurrent(stamp)):
-            self.note(Fault.GLOBAL_RACE, stamp)
-
-    def _first_difference(self, data: Vec) -> Vec:
-        """From the staged bytes that lie in the cell; `_ALIKE` if there is none."""
-        worker, found = self.wave.worker, Local(u64(_ALIKE))
-        own = worker.staging + self.lane * worker.staging_stride + self.byte
-        cell_bytes = 1 << _shadow_of(self.region).shift
-        with for_range(minimum(self.size - self.byte, cell_bytes)) as step:
-            differs = load(u8, own + step) != load(u8, data + step)
-            found.set(minimum(found.get(), select(differs, step, _ALIKE)))
-        return found.get()
-
-    def meet_writer(self, stamp: Vec) -> None:
-        worker, other = self.wave.worker, self.accessor(stamp)
-        is_write, place = self.action == Action.WRITE, self.offset + self.byte
-        with if_(is_write & (accessor_of(stamp) == self.me) & (self.me < EXACT_ACCESSORS)):
-            twin = (stamp % WAVE_SIZE).to(u64)
-            byte = place - lane_of(u64, worker.offsets, twin)
-            with if_(byte < self.size):
-                step = self._first_difference(worker.staging + twin * worker.staging_stride + byte)
-                with if_(step != _ALIKE):
-                    self.note(Fault.GLOBAL_COLLISION, stamp, step)
-        with if_(self.is_concurrent(stamp)):
-            # A tile that is replicated over a block's waves is stored by each of them.
-            is_replica = (
-                is_write
-                & (other.origin.block == worker.block)
-                & (other.origin.site == self.wave.site)
-            )
-            is_replica &= (worker.is_replicated | worker.replicated_stores) != 0
-            step = select(is_replica, self._first_difference(self.region.memory + place), 0)
-            with if_(step != _ALIKE):
-                self.note(Fault.GLOBAL_RACE, stamp, step)
-
-    def _add_reader(self, slot: Vec, mine: Vec) -> None:
-        """A later writer that is ordered after the two that are kept is ordered after all."""
-        shadow = _shadow_of(self.region)
-        shadow.has_readers = 1
-        first = load(u32, shadow.readers + slot)
-        with if_else(self.is_concurrent(first)) as (shared, alone):
-            with alone:
-                store(shadow.readers + slot, mine)
-            with shared:
-                second = load(u32, shadow.second_readers + slot)
-                same_block = self.accessor(second).origin.block == self.accessor(first).origin.block
-                kept = select((second == 0) | same_block, mine, second)
-                store(shadow.second_readers + slot, kept)
-
-    def remember(self, slot: Vec, known: Vec, mine: Vec) -> None:
-        """Of concurrent accesses of one kind the first stays, so the last cannot hide the rest."""
-        shadow, is_writer = _shadow_of(self.region), known >= WRITTEN
-
-        def read() -> None:
-            with if_else(is_writer | self.is_concurrent(known)) as (taken, free):
-                with taken:
-                    self._add_reader(slot, mine)
-                with free:
-                    store(shadow.foremost + slot, mine)
-
-        def write() -> None:
-            with if_(~(is_writer & self.is_concurrent(known))):
-                store(shadow.foremost + slot, mine)
-
-        def update() -> None:
-            with if_(~self.is_concurrent(load(u32, shadow.atomics + slot))):
-                store(shadow.atomics + slot, mine)
-
-        switch(self.action, {Action.READ: read, Action.WRITE: write, Action.ATOMIC: update})
-
-
-def _copy_cell(target: Vec, source: Vec, number: Vec, shift: Vec, end: Vec) -> None:
-    """The last cell may be cut short by `end`."""
-
-    def copy(size: int) -> None:
-        store(target + number * size, load(u8[size], source + number * size))
-
-    sizes = range(MAX_ACCESS_BYTES.bit_length())
-    start = number << shift
-    with if_else(((number + 1) << shift) <= end, likely=True) as (whole, cut):
-        with whole:
-            switch(shift, {bits: functools.partial(copy, 1 << bits) for bits in sizes})
-        with cut:
-            copy_bytes(target + start, source + start, end - start)
-
-
-def _join_lanes(worker: Worker, region: Region, lanes: Vec, size: Vec) -> tuple[Vec, Vec]:
-    """The widest cells that runs of lanes fill, and the first lane of each run."""
-    shadow, leaders = _shadow_of(region), Local(lanes)
-    width = Local(select((size & (size - 1)) == 0, maximum(1 << shadow.shift, size), size))
+@native(u64, u64, u64, u64, u64)
+def _join_lanes(address: Vec, bias: Vec, lanes: Vec, size: Vec) -> Vec:
+    """Gives the first lane of each run of lanes that fills a cell, and sets `visit.size`."""
+    worker, leaders = Worker(address), Local(lanes)
+    width = Local(select((size & (size - 1)) == 0, u64(MAX_ACCESS_BYTES), size))
     with if_(width.get() > size):
-        starts = load(ADDRESSES, worker.offsets) + region.extent_offset
+        starts = load(ADDRESSES, worker.offsets) + bias
         before = starts.shuffle([0, *range(WAVE_SIZE - 1)])
-        follows = ballot(starts - before == size) & lanes & (lanes << 1)
-        last, low_bits = ballot(starts + size == shadow.size), starts.to(u8)
+        follows, low_bits = ballot(starts - before == size) & lanes & (lanes << 1), starts.to(u8)
         with loop() as this:
             mask = width.get().to(u8) - 1
             opens = lanes & ballot((low_bits & mask) == 0)
-            closes = last | ballot(((low_bits + size.to(u8)) & mask) == 0)
+            closes = ballot(((low_bits + size.to(u8)) & mask) == 0)
             with if_((lanes & ~((opens | follows) & (closes | (follows >> 1)))) == 0):
                 leaders.set(opens)
                 this.break_if()
             width.set(width.get() >> 1)
             this.break_if(width.get() == size)
-    return leaders.get(), width.get()
+    worker.visit.size = width.get()
+    return leaders.get()
 
 
-def _split_cells(shadow: Shadow, shift: Vec) -> None:
-    """In place, from the top down. Pages that hold no stamp stay untouched."""
-    spread_by, end = shadow.shift - shift, (shadow.high + (1 << shift) - 1) >> shift
-    first = minimum(shadow.low >> shadow.shift, end)
-    with for_range(4) as which, for_range(end - first) as back:
-        stamps, cell = lane_of(u64, shadow.address_of("foremost"), which), end - 1 - back
-        stamp = lane_of(u32, stamps, cell >> spread_by)
-        with if_(stamp != lane_of(u32, stamps, cell)):
-            store(stamps + cell * CELL_BYTES, stamp)
-    shadow.shift = shift
+def _new_number(worker: Worker, check: RaceCheck) -> int:
+    if worker.accessors_left == 0:
+        count = _ACCESSORS_AT_ONCE if check.is_threaded else 1
+        worker.last_accessor = atomic_add(check.address_of("accessor_count"), count)
+        worker.accessors_left = count
+    worker.accessors_left -= 1
+    worker.last_accessor += 1
+    return worker.last_accessor if worker.last_accessor < check.accessor_capacity else 0
 
 
-@service
-def trace_global(wave: Wave, region_address: Vec, active: Vec, lane_size: Vec, action: Vec) -> None:
+def _accessor_number(wave: Wave, check: RaceCheck, action: int) -> int:
+    """That of an `Accessor` for the running instruction, or 0 if they have run out."""
+    worker, flags, after, after_uncached = wave.worker, wave.worker.access_flags, EMPTY, EMPTY
+    if worker.clocks != 0:
+        if Clocks(worker.clocks).is_full:
+            return 0
+        after, after_uncached = clocks_before(wave, flags)
+    me = Accessor.at(check.accessors, wave.accessors[action])
+    if wave.accessors[action] >= EXACT_ACCESSORS and me.epoch == worker.epoch:
+        if me.flags == flags and me.after == after and me.after_uncached == after_uncached:
+            return wave.accessors[action]
+    number = wave.accessors[action] = _new_number(worker, check)
+    me = Accessor.at(check.accessors, number)
+    wave.sign(me.origin, 0, Action.ATOMIC if flags & Flag.ATOMIC else action)
+    me.flags, me.epoch, me.time = flags, worker.epoch, time_of(wave.vmcnt.issued)
+    me.after, me.after_uncached = after, after_uncached
+    return number
+
+
+def _report(wave: Wave, fault: Fault, stamp: int, step: int, missing: Missing) -> None:
+    """With the earlier access, about this byte of the cell."""
+    worker, visit = wave.worker, wave.worker.visit
+    me, other = accessor_of(worker.ledger, visit.stamp), accessor_of(worker.ledger, stamp)
+    region, byte = Region(visit.region), visit.byte + step
+    offset = items(u64, worker.offsets)[visit.stamp & LANE_MASK] + byte
+    other_byte = (offset + region.extent_offset) & (other.alignment - 1)
+    event = draft_pair(wave, fault, me.origin, other.origin)
+    wave.sign(event.here, (visit.stamp & LANE_MASK) + byte // me.lane_bytes, me.origin.action)
+    event.other.lane = (stamp + other_byte // other.lane_bytes) & LANE_MASK
+    event.here.byte, event.other.byte = byte % me.lane_bytes, other_byte % other.lane_bytes
+    record(wave, number_of(stamp) >= EXACT_ACCESSORS, region.start + offset, missing)
+
+
+def _staged(worker: Worker, lane: int) -> int:
+    return worker.staging + lane * worker.staging_stride
+
+
+def _own_data(worker: Worker) -> int:
+    """Where the bytes are that the running store has for the cell."""
+    return _staged(worker, worker.visit.stamp & LANE_MASK) + worker.visit.byte
+
+
+def _first_difference(page: Page, one: int, other: int) -> int:
+    """Between two values for a cell, or `_ALIKE`."""
+    for step in range(1 << page.shift):
+        if items(u8, one)[step] != items(u8, other)[step]:
+            return step
+    return _ALIKE
+
+
+def _changed_byte(worker: Worker, page: Page, offset: int) -> int:
+    return _first_difference(page, _own_data(worker), _memory(worker, offset))
+
+
+def _meet_own_lane(wave: Wave, page: Page, stamp: int) -> None:
+    """Two lanes of one store have the same cell."""
+    worker, visit, offsets = wave.worker, wave.worker.visit, items(u64, wave.worker.offsets)
+    byte = offsets[visit.stamp & LANE_MASK] + visit.byte - offsets[stamp & LANE_MASK]
+    if 0 <= byte < visit.size and number_of(stamp) != visit.reported:
+        step = _first_difference(page, _own_data(worker), _staged(worker, stamp & LANE_MASK) + byte)
+        if step != _ALIKE:
+            visit.reported = number_of(stamp)
+            _report(wave, Fault.GLOBAL_COLLISION, stamp, step, Missing.FLAG)
+
+
+def _memory(worker: Worker, offset: int) -> int:
+    return Extent(Region(worker.visit.region).extent).memory + offset
+
+
+def _has_one_value(worker: Worker, page: Page, offset: int, reader: Accessor) -> bool:
+    """Whether a read finds the same in any order: it follows a store, and all stores agree.
+
+    In foreign code, what the cell held before the launch may be that store.
+    """
+    if is_rewritten(page, offset):
+        return False
+    for index in range(page.depth):
+        stamp = items(u32, page.history(offset))[index]
+        if stamp & WRITTEN:
+            if happens_before(Clocks(worker.clocks), accessor_of(worker.ledger, stamp), reader):
+                return True
+    saved = page.saved + (offset & (PAGE_BYTES - 1))
+    is_foreign = Dispatch(worker.dispatch).is_foreign != 0
+    return is_foreign and _first_difference(page, saved, _memory(worker, offset)) == _ALIKE
+
+
+def _judge(wave: Wave, page: Page, offset: int, stamp: int) -> tuple[int, int]:
+    """The `Fault` that a race is, or 0 for none; and the byte of the cell to name."""
+    worker = wave.worker
+    me, other = accessor_of(worker.ledger, worker.visit.stamp), accessor_of(worker.ledger, stamp)
+    is_own_block, is_own_site = (
+        me.origin.block == other.origin.block,
+        wave.site == other.origin.site,
+    )
+    # In cktile's own language a missing barrier is an error, whatever the data.
+    is_strict = is_own_block and not is_own_site and not Dispatch(worker.dispatch).is_foreign
+    if is_strict or (me.flags | other.flags) & Flag.ATOMIC:
+        return Fault.GLOBAL_RACE, 0
+    step = _changed_byte(worker, page, offset) if me.flags & Flag.WRITES else _ALIKE
+    if not me.flags & other.flags & Flag.WRITES:
+        reader = other if me.flags & Flag.WRITES else me
+        is_benign = step == _ALIKE and _has_one_value(worker, page, offset, reader)
+        return Fault.EQUAL_STORES if is_benign else Fault.GLOBAL_RACE, 0
+    # A tile that is replicated over a block's waves is stored by each of them.
+    may_replicate = worker.replicated_stores != 0 or (me.flags & Flag.REPLICATED) != 0
+    is_replica = is_own_block and is_own_site and may_replicate
+    if step == _ALIKE:
+        return 0 if is_replica else Fault.EQUAL_STORES, 0
+    return Fault.GLOBAL_RACE, step if is_replica else 0
+
+
+def _meet_rival(wave: Wave, check: RaceCheck, page: Page, offset: int, stamp: int) -> None:
+    worker, visit = wave.worker, wave.worker.visit
+    me, other = accessor_of(worker.ledger, visit.stamp), accessor_of(worker.ledger, stamp)
+    fault, step = _judge(wave, page, offset, stamp)
+    reader = other if me.flags & Flag.WRITES else me
+    if check.defers_reads and not reader.flags & (Flag.WRITES | Flag.ATOMIC):
+        fault = Fault.RACY_READ
+        note_rival(page, offset, visit.stamp if me.flags & Flag.WRITES else stamp)
+    news = (number_of(stamp) << 8) | fault
+    if fault != 0 and news != visit.reported:
+        visit.reported = news
+        _report(wave, fault, stamp, step, missing_between(wave, other, me))
+
+
+def _note_write(worker: Worker, page: Page, offset: int, first: int) -> None:
+    """The running access writes the cell, whose history starts with this stamp."""
+    if worker.access_flags & Flag.ATOMIC:
+        note_rewrite(page, offset)
+    elif first & WRITTEN:
+        if not is_rewritten(page, offset) and _changed_byte(worker, page, offset) != _ALIKE:
+            note_rewrite(page, offset)
+        for word in range(max((1 << page.shift) // u32.size, 1) if worker.clocks != 0 else 0):
+            end_sequence(Clocks(worker.clocks), _memory(worker, offset) + word * u32.size)
+
+
+def _revisit(wave: Wave, check: RaceCheck, page: Page, offset: int) -> bool:
+    """Compare the access with a cell's history, and add it. Gives False for want of memory."""
+    worker, history = wave.worker, page.history(offset)
+    mine, stamps = worker.visit.stamp, items(u32, history)
+    me = accessor_of(worker.ledger, mine)
+    for index in range(page.depth if (mine | stamps[0]) & WRITTEN else 0):
+        stamp = stamps[index]
+        if stamp == 0:
+            break
+        is_own = number_of(stamp) == number_of(mine) and number_of(mine) < EXACT_ACCESSORS
+        if is_own and mine & WRITTEN and not me.flags & Flag.ATOMIC:
+            _meet_own_lane(wave, page, stamp)
+        elif races(worker.ledger, history, page.depth, stamp, me):
+            _meet_rival(wave, check, page, offset, stamp)
+    if mine & WRITTEN and (number_of(stamps[0]) != number_of(mine) or me.flags & Flag.ATOMIC):
+        _note_write(worker, page, offset, stamps[0])
+    while not remember(worker.ledger, page.history(offset), page.depth, mine):
+        if not reshape(page, page.shift, 2 * page.depth):
+            return False
+    return True
+
+
+def _is_own_read(worker: Worker, wave: Wave, stamp: int) -> bool:
+    other = accessor_of(worker.ledger, stamp)
+    is_own = other.origin.block == worker.block and other.origin.wave == wave.index
+    return bool(is_own and not stamp & WRITTEN and not other.flags & Flag.ATOMIC)
+
+
+def _visit_cells(
+    wave: Wave, check: RaceCheck, shadow: Shadow, lanes: int, first_stamp: int
+) -> None:
+    worker, visit, me = wave.worker, wave.worker.visit, accessor_of(wave.worker.ledger, first_stamp)
+    offsets, bias = items(u64, worker.offsets), Region(visit.region).extent_offset
+    size, shift, is_plain = visit.size, lowest_bit(me.alignment), not me.flags & Flag.ATOMIC
+    page, number, revisits, own_read = Page(0), -1, 0, 0
+    for lane in set_bits(lanes):
+        start = offset = offsets[lane] + bias
+        while offset < start + size:
+            if (offset >> PAGE_BITS) != number:
+                close_page(page)
+                number = offset >> PAGE_BITS
+                page = open_page(check, shadow, number, shift, (first_stamp & WRITTEN) != 0)
+                if page.address == 0:
+                    return
+            stamps = items(u32, page.history(offset))
+            known = stamps[0]
+            # The two usual cases: a first touch, and a store to what the wave has just read.
+            if known != 0 and (known >> LANE_BITS) != own_read and is_plain:
+                own_read = known >> LANE_BITS if _is_own_read(worker, wave, known) else own_read
+            is_alone = page.depth == 1 or stamps[1] == 0
+            if known == 0 or ((known >> LANE_BITS) == own_read and is_alone):
+                stamps[0] = first_stamp | lane
+            else:
+                visit.stamp, visit.byte = first_stamp | lane, offset - start
+                revisits += 1
+                if not _revisit(wave, check, page, offset):
+                    shadow.is_partial = True
+            offset += 1 << page.shift
+    close_page(page)
+    worker.checking_steps += revisits * _STEPS_PER_CELL
+
+
+@logic
+def trace_global(wave: Wave, region: Region, lanes: int, lane_size: int, action: int) -> None:
     """Note the access at `worker.offsets`. A store's data is staged, and not yet in memory."""
-    worker, region = wave.worker, Region(region_address)
-    with if_(Extent(region.extent).shadow == 0):
-        return_(u64(0))
-    shadow, me, reported = _shadow_of(region), _accessor(wave, action), Local(u32(0))
-    is_read, is_atomic = action == Action.READ, action == Action.ATOMIC
-    lanes, size = _join_lanes(worker, region, active, lane_size)
-    bias, spanned, low, high = region.extent_offset, Local(size), Local(~u64(0)), Local(u64(0))
-    with each_lane(lanes) as lane:
-        start = lane_of(u64, worker.offsets, lane) + bias
-        spanned.set(spanned.get() | start)
-        low.set(minimum(low.get(), start))
-        high.set(maximum(high.get(), start + size))
-    aligned_bits = spanned.get().apply("cttz", flag=False)
-    accessor = Accessor.at(Dispatch(worker.dispatch).accessors, me)
-    accessor.alignment, accessor.lane_bytes = (1 << aligned_bits).to(u8), lane_size.to(u8)
-    with loop() as spin:
-        spin.break_if(atomic("xchg", shadow.address_of("lock"), u64(1)) == 0)
-    with if_(maximum(aligned_bits, shadow.finest_shift) < shadow.shift, likely=False):
-        _split_cells(shadow, maximum(aligned_bits, shadow.finest_shift))
-    end, revisits = shadow.size, Local(u64(0))
-    shadow.low = minimum(shadow.low, low.get())
-    shadow.high = maximum(shadow.high, minimum(high.get(), end))
-    shadow.has_atomics |= is_atomic.to(u64)
-    meets_readers = (shadow.has_readers != 0) & ~is_read
-    meets_atomics = (shadow.has_atomics != 0) & ~is_atomic
-    is_plain = ~meets_readers & (shadow.has_atomics == 0)
-    saves = (action == Action.WRITE) & (shadow.saved != 0)
-    shift, foremost = shadow.shift, shadow.foremost
-    signature = (me << LANE_BITS) | select(action == Action.WRITE, u32(WRITTEN), 0)
-    with each_lane(lanes) as lane:
-        offset, mine = lane_of(u64, worker.offsets, lane), signature | lane.to(u32)
-        start = offset + bias
-        own_size = minimum(size, end - start)
-        with for_range(start >> shift, ((start + own_size - 1) >> shift) + 1) as number:
-            slot = number * CELL_BYTES
-            known = load(u32, foremost + slot)
-            with if_(saves & (known < WRITTEN)):
-                _copy_cell(shadow.saved, shadow.memory, number, shift, end)
-            with if_else(is_plain & (known == 0)) as (untouched, touched):
-                with untouched:
-                    store(foremost + slot, mine)
-                with touched:
-                    byte = maximum(number << shift, start) - start
-                    sizes = own_size, lane_size
-                    cell = _Cell(wave, region, *sizes, action, me, reported, lane, offset, byte)
-                    revisits.set(revisits.get() + 1)
-                    with if_(known >= WRITTEN):
-                        cell.meet_writer(known)
-                    with if_((known < WRITTEN) & ~is_read):
-                        cell.meet(known)
-                    with if_(meets_atomics):
-                        cell.meet(load(u32, shadow.atomics + slot))
-                    with if_(meets_readers), for_range(2) as which:
-                        readers = select(which == 0, shadow.readers, shadow.second_readers)
-                        cell.meet(load(u32, readers + slot))
-                    cell.remember(slot, known, mine)
-    atomic("xchg", shadow.address_of("lock"), u64(0))
-    worker.checking_steps += revisits.get() * _STEPS_PER_CELL
-
-
-@native(None, u64)
-def restore_memory(address: Vec) -> None:
-    """Undo every store that a `Shadow` has seen."""
-    shadow = Shadow(address)
-    shift = shadow.shift
-    with for_range(shadow.low >> shift, (shadow.high + (1 << shift) - 1) >> shift) as number:
-        with if_(lane_of(u32, shadow.foremost, number) >= WRITTEN):
-            _copy_cell(shadow.memory, shadow.saved, number, shift, shadow.size)
+    worker, check = wave.worker, RaceCheck(Dispatch(wave.worker.dispatch).race_check)
+    shadow, number = shadow_of(check, Extent(region.extent)), _accessor_number(wave, check, action)
+    if shadow.address == 0 or number == 0:
+        return
+    me, visit = Accessor.at(check.accessors, number), worker.visit
+    if check.excused != 0 and not me.flags & (Flag.WRITES | Flag.ATOMIC):
+        lanes &= ~excuse_lanes(wave, check, region, me, lanes, lane_size)
+    if me.flags & Flag.ATOMIC and me.flags & Flag.WRITES:
+        shadow.has_atomics = True
+    leaders = _join_lanes(worker.address, region.extent_offset, lanes, lane_size)
+    spanned = visit.size | (1 << WIDEST_SHIFT)
+    for lane in set_bits(leaders):
+        spanned |= items(u64, worker.offsets)[lane] + region.extent_offset
+    me.alignment, me.lane_bytes = spanned & -spanned, lane_size
+    visit.region, visit.to_device, visit.reported = region.address, region.start - region.memory, 0
+    _visit_cells(wave, check, shadow, leaders, stamp_of(me, number))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from cktile_emulator.machine.handlers import service
-from cktile_emulator.machine.state import Action, Counter, Origin, Wave, Worker
+from cktile_emulator.machine.state import Accessor, Action, Counter, Origin, Wave, Worker
 from cktile_emulator.native import Local, Vec, for_range, if_, load, store, u8, u16, u32, u64
 from cktile_emulator.native.records import Area, Field, Nested, Record
 
@@ -15,7 +15,7 @@ _PRUNE_EVERY = 1 << 12
 
 
 class LoggedAccess(Record):
-    origin = Nested(Origin)
+    accessor = Nested(Accessor)
     lanes = Field()
     size = Field()
     number = Field(u32)
@@ -27,7 +27,15 @@ class LoggedAccess(Record):
     carried = Field(u16)
     is_fresh = Field(u16)
     """Whether it touched bytes that no earlier entry of its wave and kind did."""
+    signalled = Field(u32)
+    """Its wave's clock of that name."""
+    met = Field(u32)
+    """The last entry with which a race has been reported."""
     addresses = Area(u32, WAVE_SIZE)
+
+    @property
+    def origin(self) -> Origin:
+        return self.accessor.origin
 
     def counter(self, worker: Worker) -> Counter:
         return worker.wave(self.origin.wave).counter(self.origin.action != Action.DIRECT)
@@ -37,7 +45,9 @@ class LoggedAccess(Record):
 
 
 def data_of(worker: Worker, entry: LoggedAccess) -> Vec:
-    return worker.lds_log_data + (entry.address - worker.lds_log) // entry.SIZE * STORED_BYTES
+    return (
+        worker.lds_log_data + (entry.address - worker.lds_log) // LoggedAccess.SIZE * STORED_BYTES
+    )
 
 
 def copy_data(target: Vec, source: Vec, size: Vec) -> None:

@@ -19,8 +19,8 @@ from cktile_emulator.machine.counters import each_direct_load
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import service
-from cktile_emulator.machine.lanes import ballot, each_lane, fill, first_lane, has_lane, lane_of
-from cktile_emulator.machine.state import REGISTER, Action, Wave, Worker
+from cktile_emulator.machine.lanes import ballot, each_lane, first_lane, has_lane, lane_of
+from cktile_emulator.machine.state import REGISTER, Action, Flag, Wave, Worker
 from cktile_emulator.native import (
     Local,
     Vec,
@@ -41,7 +41,8 @@ from cktile_emulator.native import (
 )
 
 MAPS = 3
-OWNER_BYTES = 8
+_ROUNDING_SLACK = 1 << 13
+"""In units of the last place: how far the copies of a reduction may differ. That is 0.1%."""
 
 Side = tuple[LoggedAccess, Vec]
 """An access, and one of its lanes."""
@@ -150,13 +151,21 @@ def _check_own_accesses(wave: Wave, direct: LoggedAccess, pattern: Pattern, base
                 this.break_if()
 
 
+def _are_close_floats(one: Vec, other: Vec) -> Vec:
+    exponent = (one >> 23) & 0xFF
+    return (one - other + _ROUNDING_SLACK <= 2 * _ROUNDING_SLACK) & (exponent - 1 < 0xFE)
+
+
 def _check_collisions(wave: Wave, entry: LoggedAccess) -> None:
     """After a store: a lane whose data is not there was overwritten by one with other data."""
     worker = wave.worker
     with each_lane(entry.lanes) as lane:
         address = lane_of(u32, entry.addresses, lane)
         stored, own = worker.lds + address.to(u64), worker.staging + lane * entry.size
-        differing = (load(u8[16], stored) != load(u8[16], own)).view(u8).view(u8[2])
+        kept, mine = load(u32[4], stored), load(u32[4], own)
+        is_copy = ((worker.access_flags & int(Flag.REDUCED)) != 0) & (entry.size >= u32.size)
+        mine = select(_are_close_floats(kept, mine) & is_copy, kept, mine)
+        differing = (kept.view(u8) != mine.view(u8)).view(u8).view(u8[2])
         lost = (differing[0].to(u64) | (differing[1].to(u64) << 8)) & ((1 << entry.size) - 1)
         with if_(lost != 0, likely=False):
             byte = first_lane(lost)
@@ -175,12 +184,19 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
     entry.lanes, entry.size, entry.carried = lanes, size, 0
     entry.number = wave.counter(action != Action.DIRECT).issued
     entry.landed = wave.vmcnt.completed
+    entry.accessor.flags = select(
+        action == Action.DIRECT, u32(Flag.WRITES.value), worker.access_flags
+    )
+    with if_(worker.clocks != 0, likely=False):
+        entry.accessor.after, entry.signalled = wave.order.known.ordered, wave.order.known.signalled
     addresses = load(REGISTER, worker.lds_addresses)
     store(entry.addresses, addresses)
     with if_((action == Action.WRITE) & (worker.lds_log_data != 0)):
         copy_data(data_of(worker, entry), worker.staging, size)
     low_bits = select(size == 12, 16, size).to(u32) - 1
-    is_aligned = (addresses.reduce("or") & low_bits) == 0
+    address_bits = addresses.reduce("or")
+    is_aligned = (address_bits & low_bits) == 0
+    worker.lds_low_bits |= address_bits | size.to(u32)
     pattern, base = find_pattern(wave, lanes, size, action)
     low, high = ((base + end.view(u32)).to(u64) for end in (pattern.low, pattern.high))
     _widen_marked_range(worker, low, high)
@@ -194,10 +210,8 @@ def trace_lds(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
         count_lds(wave, pattern, lanes, size, action)
         with if_(wave.first_direct != wave.end_direct):
             _check_own_direct_loads(wave, entry, low, high)
-    # A compiler may put a load's first use, and so its wait, later than the source has it.
-    with if_((action == Action.DIRECT) & (worker.tracks_values != 0)):
-        with if_(wave.lgkmcnt.issued != wave.lgkmcnt.completed):
-            _check_own_accesses(wave, entry, pattern, base)
+    with if_((action == Action.DIRECT) & (wave.lgkmcnt.issued != wave.lgkmcnt.completed)):
+        _check_own_accesses(wave, entry, pattern, base)
     with if_((pattern.overlaps != 0) & (action == Action.WRITE)):
         _check_collisions(wave, entry)
     is_fresh, is_unwritten = _mark(wave, pattern, base, action)
@@ -228,109 +242,11 @@ def _find_conflicts(worker: Worker) -> Vec:
     return anywhere.get().any()
 
 
-@run_time_block
-def _each_conflicting_byte(worker: Worker, entry: LoggedAccess) -> Iterator[tuple[Vec, Vec, Vec]]:
-    """The lane, the byte's address, and where its two owners are kept."""
-    with _each_span(entry) as (lane, offset, bits):
-        with each_lane((load(u32, worker.lds_conflicts + offset) & bits).to(u64)) as bit:
-            address = offset * 8 + bit
-            yield lane, address, worker.lds_owners + address * OWNER_BYTES
-
-
-def _report_race(wave: Wave, sides: list[Side], address: Vec) -> None:
-    (mine, my_lane), (theirs, their_lane) = sides
-    # The report leads with the access that came later.
-    swap = theirs.address > mine.address
-    later, earlier = (
-        LoggedAccess(select(flag, theirs.address, mine.address)) for flag in (swap, ~swap)
-    )
-    lane, other_lane = select(swap, their_lane, my_lane), select(swap, my_lane, their_lane)
-    in_flight = (earlier.origin.action == Action.DIRECT) & (earlier.carried != 0)
-    is_unwaited = in_flight & (later.origin.action == Action.READ)
-    # A reader that has waited that far itself has the right count, but only after the barrier.
-    waits_late = (later.landed >= earlier.number) & (wave.worker.collects != 0)
-    values = dict(needed=earlier.needed, carried=earlier.carried, barrier=wave.worker.last_barrier)
-    with if_(later.carried == 0):  # Otherwise the last epoch has reported it.
-        with if_(is_unwaited):
-            _report_pair(
-                wave,
-                Fault.PENDING_LDS,
-                (later, lane),
-                (earlier, other_lane),
-                address=address,
-                **values,
-            )
-        with if_(~is_unwaited | waits_late):
-            _report_pair(
-                wave,
-                Fault.LDS_RACE,
-                (later, lane),
-                (earlier, other_lane),
-                address=address,
-                **values,
-            )
-
-
-def _store_alike(worker: Worker, sides: list[Side], address: Vec) -> Vec:
-    """Whether both put the same byte at this address, in a program that may."""
-    alike = Local(worker.lds_log_data != 0)
-    for entry, _ in sides:
-        alike.set(alike.get() & (entry.origin.action == Action.WRITE) & (entry.carried == 0))
-    with if_(alike.get()):
-        first, second = (
-            data_of(worker, entry) + lane * entry.size - lane_of(u32, entry.addresses, lane).to(u64)
-            for entry, lane in sides
-        )
-        alike.set(load(u8, first + address) == load(u8, second + address))
-    return alike.get()
-
-
-def _name_the_racers(wave: Wave) -> None:
-    """Paint each byte with its last two writing waves, and test every access against them."""
-    worker = wave.worker
-
-    def logged(owner: Vec) -> LoggedAccess:
-        return LoggedAccess.at(worker.lds_log, (owner >> 6) - 1)
-
-    with for_range(2) as sweep, for_range(worker.lds_log_count) as index:
-        entry, reported = LoggedAccess.at(worker.lds_log, index), Local(u32(0))
-        action, is_painting = entry.origin.action, sweep == 0
-        with if_((action != Action.READ) == is_painting):
-            worker.checking_steps += WAVE_SIZE // 2
-            with _each_conflicting_byte(worker, entry) as (lane, address, owners):
-                worker.checking_steps += 1
-                with for_range(2) as which:
-                    owner = lane_of(u32, owners, which)
-                    with if_((owner != 0) & ((owner >> 6) != reported.get())):
-                        rival = logged(owner)
-                        atomics = (rival.origin.action == Action.ATOMIC) & (action == Action.ATOMIC)
-                        with if_((rival.origin.wave != entry.origin.wave) & ~atomics):
-                            sides = [(entry, lane), (rival, (owner & 63).to(u64))]
-                            with if_(~_store_alike(worker, sides, address)):
-                                reported.set(owner >> 6)
-                                _report_race(wave, sides, address)
-                with if_(is_painting):
-                    last = load(u32, owners)
-                    with if_(last != 0), if_(logged(last).origin.wave != entry.origin.wave):
-                        store(owners + u32.size, last)
-                    store(owners, (((index + 1) << 6) | lane).to(u32))
-    with for_range(u64(0), worker.map_bytes, u64.size) as offset:
-        bits = load(u64, worker.lds_conflicts + offset)
-        with if_(bits != 0):
-            store(worker.lds_conflicts + offset, u64(0))
-            fill(worker.lds_owners + offset * 8 * OWNER_BYTES, u64.bits * OWNER_BYTES)
-            with if_((worker.lds_log_is_partial != 0) & (worker.replicated_stores == 0)):
-                end = LoggedAccess.at(worker.lds_log, worker.lds_log_count - 1).origin
-                report(
-                    wave, Fault.UNNAMED_LDS_RACE, 0, address=offset * 8 + first_lane(bits), here=end
-                )
-
-
 @service
 def close_epoch(wave: Wave, is_last: Vec) -> None:
     worker = wave.worker
     with if_(_find_conflicts(worker), likely=False):
-        _name_the_racers(wave)
+        wave.service("name_racers")
     kept = Local(u64(0))
     with for_range(select(is_last == 0, worker.lds_log_count, 0)) as index:
         entry = LoggedAccess.at(worker.lds_log, index)

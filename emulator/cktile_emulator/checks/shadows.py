@@ -1,147 +1,292 @@
-"""The memory in which the check for global races keeps who touched what."""
+"""The histories of global memory, in pages that are made when a launch first touches them.
+
+Each page has a lock of its own, and cells as wide as its accesses allow.
+"""
 
 from __future__ import annotations
 
-import ctypes
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES
-from cktile_common.runtime.arguments import address_of
-from cktile_emulator.device.address_space import AddressSpace
-from cktile_emulator.device.bindings import element_at
-from cktile_emulator.device.pages import Layout, Pages, has_room_for
+from cktile_emulator.checks.histories import STAMP_BYTES, WRITTEN, number_of
 from cktile_emulator.device.regions import Extent
-from cktile_emulator.native.records import Field, Record, round_up
+from cktile_emulator.native import u8, u32, u64
+from cktile_emulator.native.logic import (
+    allocate,
+    atomic_exchange,
+    compare_exchange,
+    fill_bytes,
+    items,
+    load_shared,
+    logic,
+    move_bytes,
+    release,
+    store_shared,
+)
+from cktile_emulator.native.records import Field, Record
 
-_MOST_BYTES_IN_SINGLE_CELLS = 1 << 22
-CELL_BYTES = 4
-LANE_BITS = 6
-WRITTEN = 1 << 31
-"""A cell holds a stamp: this bit for a store, the number of an accessor, and a lane."""
-_MOST_SCANNED_CELLS = 1 << 30
-_MOST_BYTES_TAKEN_UNASKED = 1 << 27
+PAGE_BITS = 12
+PAGE_BYTES = 1 << PAGE_BITS
+WIDEST_SHIFT = MAX_ACCESS_BYTES.bit_length() - 1
+_TABLE_BITS = 9
+_TABLE_PAGES = 1 << _TABLE_BITS
 
 
-def accessor_of(stamp: Any) -> Any:
-    return (stamp & (WRITTEN - 1)) >> LANE_BITS
+class RaceCheck(Record):
+    """What the check for global races keeps for one launch."""
+
+    accessors = Field()
+    accessor_count = Field()
+    accessor_capacity = Field()
+    shadows = Field()
+    """The first `Shadow` of a list."""
+    is_threaded = Field()
+    defers_reads = Field()
+    """Whether a racy read is only noted, until another pass has shown if its value is used."""
+    rival_accessors = Field()
+    """Those of the pass that noted them."""
+    excused = Field()
+    live = Field()
+    """Sets of `site_bit`s: the racy reads to leave out, and those whose values were used."""
+    flows = Field()
+    flow_starts = Field()
+    rows = Field()
+    """For following values: see `dead_reads.py`."""
 
 
 class Shadow(Record):
-    """Who last touched each cell of some host memory. Aliased arguments share one."""
+    """Of one `Extent`."""
 
+    extent = Field()
+    following = Field()
+    tables = Field()
+    """An address for each 512 pages: of an array with the addresses of those `Page`s."""
+    has_atomics = Field()
+    is_partial = Field()
+    """Whether an access went unchecked for want of memory."""
+
+
+class Page(Record):
     lock = Field()
     shift = Field()
-    """A cell has 2**shift bytes. They are split when an access covers only part of one."""
-    finest_shift = Field()
-    size = Field()
-    low = Field()
-    high = Field()
-    """The range of bytes that have been touched."""
-    foremost = Field()
-    readers = Field()
-    second_readers = Field()
-    atomics = Field()
-    """These four arrays of stamps are also indexed as a group."""
-    has_readers = Field()
-    has_atomics = Field()
-    memory = Field()
+    """A cell has 2**shift bytes."""
+    depth = Field()
+    """The stamps that a cell has room for."""
+    stamps = Field()
     saved = Field()
-    """What each written cell held before the launch, or 0 if that is not kept."""
+    """What the page held before its first write, or 0 if there has been none."""
+    rivals = Field()
+    """Another `Page`, with the writes that a read has raced with. Or 0."""
+    rewritten = Field(u64[PAGE_BYTES // MAX_ACCESS_BYTES // 64])
+    """A bit for each 16 bytes: whether some may have been given more than one value."""
+
+    def history(self, offset: int) -> int:
+        """Of the cell that holds this byte of the extent."""
+        cell = (offset & (PAGE_BYTES - 1)) >> self.shift
+        return self.stamps + cell * self.depth * STAMP_BYTES
 
 
-@dataclass(frozen=True)
-class Coverage:
-    written: int
-    first_hole: tuple[int, ...]
-    last_accessor: int
+def _made_once(slot: int, size: int) -> int:
+    """What `slot` points at, allocated by whichever thread comes first. 0 without memory."""
+    known = load_shared(slot)
+    if known != 0:
+        return known
+    fresh = allocate(size)
+    known = compare_exchange(slot, 0, fresh)
+    if known != 0:
+        release(fresh)
+    return known if known != 0 else fresh
 
 
-class Shadows:
-    """Fresh shadows for all that a pass may write. `saves` keeps what it held."""
+def _table_count(extent: Extent) -> int:
+    return int(extent.size >> (PAGE_BITS + _TABLE_BITS)) + 1
 
-    def __init__(self, space: AddressSpace, smallest_access: int, saves: bool) -> None:
-        self._space, self._smallest_access, self._saves = space, smallest_access, saves
-        self._made: dict[int, tuple[Any, Pages]] = {}
-        self.unwatched: list[str] = []
-        """The names of the bindings for whose shadow there is no address space."""
-        for group, extent in zip(space.groups, space.extents, strict=True):
-            if not self._watch(extent):
-                self.unwatched += [space.bindings[index].name for index in group.members]
-        for allocation in space.named_allocations:
-            if not self._watch(allocation.extent):
-                self.unwatched.append(allocation.name)
 
-    @property
-    def addresses(self) -> list[int]:
-        return [ctypes.addressof(shadow) for shadow, _ in self._made.values()]
+def shadow_of(check: RaceCheck, extent: Extent) -> Shadow:
+    """Its address is 0 if there is no memory for it."""
+    shadow = Shadow(load_shared(extent.address_of("shadow")))
+    if shadow.address == 0:
+        shadow = Shadow(_made_once(extent.address_of("shadow"), Shadow.SIZE))
+    if shadow.address != 0 and load_shared(shadow.address_of("extent")) == 0:
+        if atomic_exchange(shadow.address_of("extent"), extent.address) == 0:
+            shadow.following = atomic_exchange(check.address_of("shadows"), shadow.address)
+    return shadow
 
-    def _watch(self, extent: Any) -> bool:
-        if not extent.is_watched or ctypes.addressof(extent) in self._made:
-            return True
-        cell = min(self._smallest_access, extent.cell)
-        # Only a misaligned access can need cells finer than that, and they take address space.
-        finest = 1 if extent.size <= _MOST_BYTES_IN_SINGLE_CELLS else cell
-        size = round_up(extent.size, MAX_ACCESS_BYTES) // finest * CELL_BYTES
-        layout = Layout(
-            foremost=size,
-            atomics=size,
-            readers=size,
-            second_readers=size,
-            saved=extent.size * self._saves,
-        )
-        if layout.size > _MOST_BYTES_TAKEN_UNASKED and not has_room_for(layout.size):
-            return False
-        shadow, pages = Shadow.host(), Pages(layout.size)
-        layout.assign(shadow, pages.address)
-        shadow.shift = (MAX_ACCESS_BYTES if extent.is_dense else cell).bit_length() - 1
-        shadow.finest_shift = finest.bit_length() - 1
-        shadow.low = shadow.size = extent.size
-        shadow.memory, shadow.saved = extent.memory, shadow.saved * self._saves
-        self._made[ctypes.addressof(extent)] = shadow, pages
-        extent.shadow = ctypes.addressof(shadow)
+
+def page_at(shadow: Shadow, number: int) -> Page:
+    """Its address is 0 if nothing has touched it."""
+    table = items(u64, shadow.tables)[number >> _TABLE_BITS] if shadow.tables != 0 else 0
+    return Page(items(u64, table)[number & (_TABLE_PAGES - 1)] if table != 0 else 0)
+
+
+def reshape(page: Page, shift: int, depth: int) -> bool:
+    """Make its cells this narrow and this deep, if there is memory."""
+    stamps = allocate((PAGE_BYTES >> shift) * depth * STAMP_BYTES)
+    if stamps == 0:
+        return False
+    for cell in range(PAGE_BYTES >> shift if page.stamps != 0 else 0):
+        old = items(u32, page.history(cell << shift))
+        for index in range(page.depth):
+            items(u32, stamps)[cell * depth + index] = old[index]
+    release(page.stamps)
+    page.stamps, page.shift, page.depth = stamps, shift, depth
+    return True
+
+
+def fit(page: Page, shift: int) -> bool:
+    """Give it cells that are no wider than 2**shift."""
+    if page.stamps != 0 and page.shift <= shift:
         return True
+    return reshape(page, shift, max(page.depth, 1))
 
-    def detach(self) -> None:
-        """Allocations outlive their shadows."""
-        for address in self._made:
-            Extent.host.from_address(address).shadow = 0
 
-    def coverage(self, index: int) -> Coverage | None:
-        """How much of a binding was written, if plain stores wrote some of it and not all."""
-        region, array = self._space.regions[index], self._space.bindings[index].array
-        if region.extent not in self._made:
-            return None
-        shadow, pages = self._made[region.extent]
-        if shadow.has_atomics or not shadow.high:
-            return None
-        cell, start = 1 << shadow.shift, region.extent_offset
-        stamps = pages.array(shadow.foremost, np.uint32, -(-(start + region.size) // cell))
-        if array.flags.forc:  # Only the cells that were touched need a look.
-            first = max(shadow.low, start) // cell
-            stamps = stamps[first : -(-shadow.high // cell)]
-        else:
-            first = (start + address_of(array) - region.memory) // cell * CELL_BYTES
-            strides = [stride // cell * CELL_BYTES for stride in array.strides]
-            shape = [n if stride else 1 for n, stride in zip(array.shape, strides, strict=True)]
-            stamps = np.ndarray(shape, np.uint32, stamps, first, strides)
-        if stamps.size > _MOST_SCANNED_CELLS:
-            return None
-        spans_all = not array.flags.forc or stamps.size * cell >= array.nbytes
-        if spans_all and stamps.min() >= WRITTEN:  # The usual case, with no array of flags.
-            return None
-        is_written = stamps >= WRITTEN
-        if not (written := int(np.count_nonzero(is_written))):
-            return None
-        gap = int(is_written.argmin()) if written < stamps.size else written
-        if array.flags.forc:
-            overhang = max((first + stamps.size) * cell - start - array.nbytes, 0)
-            count = (written * cell - overhang * bool(is_written[-1])) // array.itemsize
-            distance = (first + gap) * cell - start if first * cell == start else 0
-            hole = element_at(array, distance) or ()
-        else:
-            count = written * (array.size // stamps.size)
-            hole = tuple(map(int, np.unravel_index(gap, stamps.shape)))
-        return Coverage(count, hole, accessor_of(int(stamps.max())))
+def _page_size(extent: Extent, number: int) -> int:
+    return min(PAGE_BYTES, int(extent.size - (number << PAGE_BITS)))
+
+
+def _save(page: Page, extent: Extent, number: int) -> bool:
+    size = _page_size(extent, number)
+    page.saved = allocate(size)
+    if page.saved != 0:
+        move_bytes(page.saved, extent.memory + (number << PAGE_BITS), size)
+    return bool(page.saved != 0)
+
+
+def open_page(check: RaceCheck, shadow: Shadow, number: int, shift: int, writes: bool) -> Page:
+    """Locked, and ready for an access of this alignment. Its address is 0 without memory."""
+    extent, page = Extent(shadow.extent), page_at(shadow, number)
+    if page.address == 0:
+        tables = _made_once(shadow.address_of("tables"), _table_count(extent) * u64.size)
+        slot = tables + (number >> _TABLE_BITS) * u64.size
+        table = _made_once(slot, _TABLE_PAGES * u64.size) if tables != 0 else 0
+        slot = table + (number & (_TABLE_PAGES - 1)) * u64.size
+        page = Page(_made_once(slot, Page.SIZE) if table != 0 else 0)
+    if page.address != 0:
+        while check.is_threaded and atomic_exchange(page.address_of("lock"), 1) != 0:
+            while load_shared(page.address_of("lock")) != 0:
+                pass
+        if fit(page, shift) and (page.saved != 0 or not writes or _save(page, extent, number)):
+            return page
+        close_page(page)
+    shadow.is_partial = True
+    return Page(0)
+
+
+def close_page(page: Page) -> None:
+    if page.address != 0:
+        store_shared(page.address_of("lock"), 0)
+
+
+def note_rewrite(page: Page, offset: int) -> None:
+    bit = (offset & (PAGE_BYTES - 1)) >> WIDEST_SHIFT
+    page.rewritten[bit >> 6] |= 1 << (bit & 63)
+
+
+def is_rewritten(page: Page, offset: int) -> bool:
+    bit = (offset & (PAGE_BYTES - 1)) >> WIDEST_SHIFT
+    return bool((page.rewritten[bit >> 6] >> (bit & 63)) & 1)
+
+
+def _next_page(shadow: Shadow, number: int) -> int:
+    """The first that has been touched, from `number` on; or -1."""
+    end = -(-Extent(shadow.extent).size >> PAGE_BITS) if shadow.tables != 0 else 0
+    while number < end:
+        if items(u64, shadow.tables)[number >> _TABLE_BITS] == 0:
+            number |= _TABLE_PAGES - 1
+        elif page_at(shadow, number).address != 0:
+            return number
+        number += 1
+    return -1
+
+
+def _restore(page: Page, extent: Extent, number: int) -> None:
+    """Only the cells that were written: the rest may belong to another array."""
+    memory, width = extent.memory + (number << PAGE_BITS), 1 << page.shift
+    for cell in range(_page_size(extent, number) >> page.shift):
+        offset = cell << page.shift
+        if items(u32, page.history(offset))[0] & WRITTEN:
+            move_bytes(memory + offset, page.saved + offset, width)
+
+
+def _drop_rivals(page: Page) -> None:
+    if page.rivals != 0:
+        release(Page(page.rivals).stamps)
+        release(page.rivals)
+        page.rivals = 0
+
+
+@logic
+def undo_pass(check: RaceCheck, keeps_rivals: bool) -> None:
+    """Put back what the launch has overwritten, and forget its accesses."""
+    shadow = Shadow(check.shadows)
+    while shadow.address != 0:
+        number = _next_page(shadow, 0)
+        while number >= 0:
+            page = page_at(shadow, number)
+            if page.saved != 0 and page.stamps != 0:
+                _restore(page, Extent(shadow.extent), number)
+            release(page.stamps)
+            page.stamps = page.depth = 0
+            fill_bytes(page.address_of("rewritten"), 0, PAGE_BYTES // MAX_ACCESS_BYTES // 8)
+            if not keeps_rivals:
+                _drop_rivals(page)
+            number = _next_page(shadow, number + 1)
+        shadow.has_atomics = False
+        shadow = Shadow(shadow.following)
+
+
+@logic
+def release_shadows(check: RaceCheck) -> None:
+    while check.shadows != 0:
+        shadow = Shadow(check.shadows)
+        extent, number = Extent(shadow.extent), _next_page(shadow, 0)
+        while number >= 0:
+            page = page_at(shadow, number)
+            _drop_rivals(page)
+            release(page.stamps)
+            release(page.saved)
+            release(page.address)
+            number = _next_page(shadow, number + 1)
+        for index in range(_table_count(extent) if shadow.tables != 0 else 0):
+            release(items(u64, shadow.tables)[index])
+        check.shadows, extent.shadow = shadow.following, 0
+        release(shadow.tables)
+        release(shadow.address)
+
+
+class Survey(Record):
+    """Which bytes of part of an extent were written."""
+
+    start = Field()
+    end = Field()
+    flags = Field()
+    grain = Field()
+    """If `flags` is not 0, it gets a byte for each `grain` bytes from `start`: 1 if written."""
+    written = Field()
+    first_hole = Field()
+    last_accessor = Field()
+
+
+def _survey_page(survey: Survey, page: Page, start: int, end: int) -> None:
+    width, written, newest, hole = 1 << page.shift, 0, 0, survey.first_hole
+    while start < end:
+        stamp, stop = items(u32, page.history(start))[0], min((start | (width - 1)) + 1, end)
+        if stamp & WRITTEN:
+            written, newest = written + stop - start, max(newest, stamp)
+            hole = stop if hole == start else hole
+            while survey.flags != 0 and start < stop:
+                items(u8, survey.flags)[(start - survey.start) // survey.grain] = 1
+                start += survey.grain
+        start = stop
+    survey.written, survey.first_hole = survey.written + written, hole
+    survey.last_accessor = max(survey.last_accessor, number_of(newest))
+
+
+@logic
+def survey_writes(shadow: Shadow, survey: Survey) -> None:
+    survey.first_hole = survey.start
+    number = _next_page(shadow, survey.start >> PAGE_BITS)
+    while number >= 0 and (number << PAGE_BITS) < survey.end:
+        page, start = page_at(shadow, number), number << PAGE_BITS
+        if page.saved != 0 and page.stamps != 0:
+            end = min(start + PAGE_BYTES, survey.end)
+            _survey_page(survey, page, max(start, survey.start), end)
+        number = _next_page(shadow, number + 1)

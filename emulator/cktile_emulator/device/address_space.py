@@ -62,8 +62,6 @@ class AddressSpace:
         """One for each group."""
         self.touched: list[Any] = []
         """The extents that the last pass reached."""
-        self.named_allocations: list[Allocation] = []
-        """Those that the kernel's arguments point into."""
         self._placement = placement
         self._kept: list[Any] = []
         """Regions that only native code refers to."""
@@ -86,7 +84,7 @@ class AddressSpace:
     def _new_extent(self, group: arguments.Allocation) -> Any:
         members = [self.bindings[index] for index in group.members]
         size = group.nbytes
-        extent = Extent.host(memory=group.start, size=size, is_dense=True, cell=MAX_ACCESS_BYTES)
+        extent = Extent.host(memory=group.start, size=size, cell=MAX_ACCESS_BYTES)
         for member in members:
             array = member.array
             fills = array.flags.forc and array.nbytes == size
@@ -94,8 +92,6 @@ class AddressSpace:
             extent.cell = math.gcd(extent.cell, array.itemsize, offset)
             if member.is_writable:
                 extent.is_watched = True
-            if not fills or member.is_sparse:
-                extent.is_dense = False
             if filling := member.filling:
                 extent.pattern, extent.grain = filling.pattern, max(extent.grain, filling.grain)
         return extent

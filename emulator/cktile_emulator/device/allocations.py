@@ -69,7 +69,6 @@ class Allocation:
             size=self.size,
             is_watched=kind is not MemoryKind.RUNTIME and data.flags.writeable,
             cell=MAX_ACCESS_BYTES,
-            is_dense=True,
             is_lasting=True,
         )
         self.region: Any = Region.host(

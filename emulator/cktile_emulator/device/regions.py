@@ -28,8 +28,6 @@ class Extent(Record):
     """Whether races on it are looked for. They are not if nothing can write it."""
     cell = Field()
     """The bytes in its narrowest element."""
-    is_dense = Field()
-    """Whether each of its arrays covers all of it, and it is meant to be used throughout."""
     shadow = Field()
     """The race check's, for one launch."""
 

@@ -15,6 +15,7 @@ from cktile_emulator.machine.state import Action
 from cktile_emulator.machine.taints import Taint, Use
 
 _UNORDERED = (Fault.LDS_RACE, Fault.PENDING_LDS, Fault.PENDING_REGISTER, Fault.GLOBAL_RACE)
+_COLLISIONS = (Fault.GLOBAL_COLLISION, Fault.LDS_COLLISION)
 _OUTSIDE = (Fault.OUTSIDE_ARGUMENT, Fault.OUTSIDE_LDS, Fault.OUTSIDE_SCRATCH)
 
 
@@ -39,6 +40,11 @@ class Causes:
             self._at[event.fault].add(event.here.site)
             if event.fault in _UNORDERED:
                 self._unordered |= {event.here.site, event.other.site}
+        self._racing = {
+            frozenset(map(self._line, (event.here.site, event.other.site)))
+            for event in events
+            if event.fault in (Fault.GLOBAL_RACE, Fault.GLOBAL_COLLISION)
+        }
         undrained = list(filter(_outlived_a_barrier, events))
         # Only an event between two waves knows its barrier. Others at the same line share it.
         self._barrier_before = {
@@ -71,6 +77,10 @@ class Causes:
             return is_from_memory and event.other.site in self._unordered
         if event.fault == Fault.UNWRITTEN_READ:
             return here in self._unordered
+        if event.fault == Fault.EQUAL_STORES:  # Elsewhere the values differ.
+            return frozenset(map(self._line, (here, event.other.site))) in self._racing
+        if event.fault == Fault.LOST_UPDATE:
+            return any(here in self._at[fault] for fault in _COLLISIONS)
         if event.fault == Fault.UNNAMED_LDS_RACE:
             return bool(self._at[Fault.LDS_RACE])
         if event.fault in _OUTSIDE:  # An address that is still loading points nowhere.

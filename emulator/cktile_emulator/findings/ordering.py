@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from cktile_common.runtime.results import Cure, Finding
+from cktile_emulator.checks.ordering import Missing
 from cktile_emulator.findings.scene import ROLES, Place, Scene, line_of, name_lanes
+from cktile_emulator.machine.knowledge import FlagScope
 from cktile_emulator.machine.state import Action
+
+_WHAT_IS_MISSING = {
+    Missing.RELEASE: "A flag passes between them, but nothing releases the {earlier} before it",
+    Missing.ACQUIRE: "The {earlier} is released with a flag, but nothing acquires that flag",
+    Missing.BOTH: "A flag passes between them, but with neither a release nor an acquire",
+    Missing.WAIT: "A flag passes between them, but the {earlier} was not complete before it",
+    Missing.SCOPE: "Both are atomic, but one has only the scope of its block",
+}
 
 
 class OrderingExplainer(Scene):
     """A method per `Fault`, which takes the fault's values by name."""
 
-    def lds_race(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
+    def lds_race(
+        self, needed: int, address: int, carried: int, barrier: int, missing: int = Missing.FLAG
+    ) -> Finding:
         here, other, place = self.event.here, self.event.other, self.in_lds(address)
         message = (
             f"LDS {ROLES[here.action]} by wave {here.wave} races with {ROLES[other.action]} by "
@@ -24,6 +37,10 @@ class OrderingExplainer(Scene):
             counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
             message += f", and the {ROLES[other.action]} was not complete at {last_barrier}"
             fix = Cure("wait_before_barrier", counter=counter, needed=needed, barrier=barrier_site)
+        elif missing:
+            message += ". " + _WHAT_IS_MISSING[Missing.WAIT].format(earlier=ROLES[other.action])
+            counter = "vmcnt" if other.action == Action.DIRECT else "lgkmcnt"
+            fix = Cure("release_in_lds", counter=counter, first=self.site(other))
         else:
             message += ", and no barrier lies between them"
             message += f" (the last one was at {last_barrier})" if here.epoch else ""
@@ -37,6 +54,11 @@ class OrderingExplainer(Scene):
                 direct=first.action == Action.DIRECT,
             )
         return self.finding("lds-race", message, fix, self.both(), place, byte=address)
+
+    def read_over_barrier(self, **values: int) -> Finding:
+        why = "the read was issued before the barrier, and shipped kernels rely on its ending first"
+        finding = self.lds_race(**values)
+        return replace(finding, details={**finding.details, "benign": why})
 
     def unnamed_lds_race(self, address: int) -> Finding:
         place = self.in_lds(address)
@@ -65,22 +87,54 @@ class OrderingExplainer(Scene):
     def global_collision(self, inexact: int, address: int) -> Finding:
         return self._collision("global-race", self.in_global(address))
 
-    def global_race(self, inexact: int, address: int) -> Finding:
+    def _cure_for_race(self, missing: Missing) -> Cure:
+        here, other = self.event.here, self.event.other
+        scope = "block" if here.block == other.block else "device"
+        sites = {"first": self.site(other), "second": self.site(here)}
+        if missing is Missing.SCOPE:
+            return Cure("widen_scope", **sites)
+        if missing is Missing.WAIT:
+            return Cure("wait_before_flag", first=sites["first"])
+        if missing is not Missing.FLAG:
+            halves = {"release": missing != Missing.ACQUIRE, "acquire": missing != Missing.RELEASE}
+            return Cure("order_flag", **sites, **halves, scope=scope)
+        # Flags are not followed from block to block in a kernel that has no fence.
+        if scope == "device" and self.program.reads_flags:
+            if self.program.flag_scope is not FlagScope.DEVICE:
+                return Cure("order_flag_if_meant", **sites)
+        return Cure("own_elements", party="wave" if scope == "block" else "block")
+
+    def global_race(self, inexact: int, address: int, missing: int = Missing.FLAG) -> Finding:
         mine, theirs = accesses = self.both()
         place = self.in_global(address)
         if mine.block != theirs.block:
             parties = f"block {mine.block}", f"block {theirs.block}"
-            fix = Cure("own_elements", party="block")
         else:
             parties = f"wave {mine.wave}", f"wave {theirs.wave}"
-            fix = Cure("own_elements", party="wave")
         message = (
             f"{mine.role} by {parties[0]} races with {theirs.role} by {parties[1]}: both touch "
             f"{place.text}"
         )
+        details = {"missing": Missing(missing).name.lower()} if missing else {}
+        if missing:
+            message += ". " + _WHAT_IS_MISSING[Missing(missing)].format(earlier=theirs.role)
         if inexact:
             message += f". In so long a launch, the {theirs.role}'s line may be an earlier one"
-        return self.finding("global-race", message, fix, accesses, place)
+        fix = self._cure_for_race(Missing(missing))
+        return self.finding("global-race", message, fix, accesses, place, **details)
+
+    def equal_stores(self, inexact: int, address: int) -> Finding:
+        finding, why = self.global_race(inexact, address), "every store writes the same value"
+        message = f"{finding.message}. With these inputs {why}"
+        return replace(finding, message=message, details={"benign": why})
+
+    def lost_update(self, address: int, is_lds: int) -> Finding:
+        place = self.in_lds(address) if is_lds else self.in_global(address)
+        lanes = f"lanes {self.event.other.lane} and {self.event.here.lane}"
+        message = f"{lanes} both add to {place.text} in one instruction, so only one of them counts"
+        return self.finding(
+            "lost-update", message, Cure("add_atomically"), self.both("write"), place
+        )
 
     def pending_lds(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
         place, here = self.in_lds(address), self.event.here

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cktile_common.base.source import Location
 from cktile_common.runtime.results import Finding, LdsAccess, LineCounters
-from cktile_emulator.checks.shadows import Coverage, Shadows
+from cktile_emulator.checks.coverage import Coverage, coverage_of
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import Action
@@ -77,7 +77,6 @@ def _is_only_its_tail(array: NDArray[Any], coverage: Coverage) -> bool:
 
 def unwritten_outputs(
     space: AddressSpace,
-    shadows: Shadows,
     site_of_accessor: Callable[[int], Site],
     is_foreign: bool,
 ) -> tuple[Finding, ...]:
@@ -90,7 +89,7 @@ def unwritten_outputs(
         # A sparse buffer has holes by design.
         if not binding.is_writable or binding.is_sparse or binding.filling or not size:
             continue
-        coverage = shadows.coverage(index)
+        coverage = coverage_of(space, index)
         if coverage is None or (is_foreign and _is_only_its_tail(binding.array, coverage)):
             continue
         written, first = coverage.written, coverage.first_hole

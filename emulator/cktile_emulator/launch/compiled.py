@@ -140,9 +140,6 @@ def execute(dispatch: Dispatch, memory: Memory, options: Options, host: Host) ->
     space = AddressSpace([*own, *dispatch.bindings], memory, options.placement, len(own))
     explicit = dispatch.pack(lambda index: space.address(len(own) + index))
     _fill_arguments(arguments, explicit, dispatch)
-    words = np.frombuffer(explicit, "<u8", len(explicit) // 8).tolist()
-    space.named_allocations = [found for found in map(memory.find, words) if found]
-    space.named_allocations += [dispatch.module.image] * translation.uses_image
     outcome = run_program(
         translation.program,
         space,

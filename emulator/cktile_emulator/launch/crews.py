@@ -13,6 +13,7 @@ import numpy as np
 from cktile_common.hardware.occupancy import resident_blocks
 from cktile_emulator.findings.deadlock import Stall, Waiter
 from cktile_emulator.launch.options import Options
+from cktile_emulator.launch.race_checks import RaceChecker
 from cktile_emulator.launch.workers import HostWorker
 from cktile_emulator.machine import residency, state, waiting
 from cktile_emulator.machine.program import Program
@@ -35,8 +36,14 @@ def _pollings(worker: HostWorker) -> list[Any]:
 
 class Crew:
     def __init__(
-        self, program: Program, dispatch: Any, options: Options, presets: Mapping[int, int]
+        self,
+        program: Program,
+        dispatch: Any,
+        options: Options,
+        presets: Mapping[int, int],
+        races: RaceChecker | None,
     ) -> None:
+        self._races = races
         self._program, self._launch = program, (dispatch, options, presets)
         self.record = record = state.Scheduler.host(dispatch=ctypes.addressof(dispatch), capacity=1)
         self._workers: dict[int, HostWorker] = {}
@@ -72,6 +79,8 @@ class Crew:
     def _add(self, worker: HostWorker) -> None:
         record, address = self.record, worker.pages.address
         worker.prepare(*self._launch)
+        if self._races:
+            self._races.attach(worker.record)
         worker.record.scheduler = ctypes.addressof(record)
         if self._can_switch:
             worker.record.services.note_access = waiting.note_access.address

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import os
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,31 +15,30 @@ from cktile_common.base.errors import BackendError, CheckWarning
 from cktile_common.base.source import user_stack_level
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import CheckError, Finding, LineCounters, Run
+from cktile_emulator.checks.dead_reads import EVERY_SITE, site_bit
 from cktile_emulator.checks.footprints import mark_footprint, take_footprints
-from cktile_emulator.checks.global_races import EXACT_ACCESSORS, MAX_ACCESSORS, restore_memory
-from cktile_emulator.checks.shadows import Shadows
 from cktile_emulator.checks.stream_races import Footprint
 from cktile_emulator.checks.unwritten import check_written
 from cktile_emulator.device.address_space import AddressSpace
-from cktile_emulator.device.allocations import Allocation
-from cktile_emulator.device.pages import Pages, has_room_for
+from cktile_emulator.device.allocations import Allocation, MemoryKind
+from cktile_emulator.device.pages import has_room_for
 from cktile_emulator.findings.deadlock import Stall, deadlock
 from cktile_emulator.findings.explain import explain
 from cktile_emulator.findings.scene import Scene, is_error
 from cktile_emulator.findings.summaries import line_counters, unwritten_outputs
 from cktile_emulator.launch.crews import Crew
 from cktile_emulator.launch.options import Options
+from cktile_emulator.launch.race_checks import RaceChecker
 from cktile_emulator.launch.workers import HostWorker, WaveView
 from cktile_emulator.machine.faults import Fault
-from cktile_emulator.machine.program import Program, Site
-from cktile_emulator.machine.state import Accessor, Dispatch, Status
+from cktile_emulator.machine.program import Program
+from cktile_emulator.machine.state import Action, Dispatch, Status
 from cktile_emulator.native.interrupts import interrupts_deferred
 
 _STEPS_BEFORE_THREADS = 1 << 17
 _STEPS_BETWEEN_PAUSES = 1 << 22
 """Some tens of milliseconds. Ctrl-C and progress wait for a pause."""
 _MOST_SHOWN_FINDINGS = 10
-_MOST_RESTORED_BYTES = 1 << 30
 _THREAD_BYTES = 1 << 28
 """Address space for a helper: its worker, its stack and the allocator's arena."""
 
@@ -81,8 +79,15 @@ class _Pass:
     options: Options
     presets: Mapping[int, int]
     host: Host | None
-    threads: int
+    races: RaceChecker | None
+    is_foreign: bool
     keeps_footprints: bool
+    threads: int
+    defers_reads: bool = False
+    excused: int = 0
+    """The `site_bit`s of the racy reads to leave out."""
+    suspects: int = 0
+    """If not 0, it follows values, and ends once all these have turned out live."""
 
     def __post_init__(self) -> None:
         self.selection = self.options.chosen_blocks(self.grid)
@@ -93,21 +98,15 @@ class _Pass:
         dispatch.arrays = self.space.table.address
         dispatch.allocations = self.space.memory.table.address if self.space.memory else 0
         self.threads = min(self.threads, dispatch.blocks)
-        self.unwatched: list[str] = []
-        if self.options.checks:
+        dispatch.is_foreign = self.is_foreign
+        if self.races:
             if self.space.may_have_unwritten:
                 dispatch.check_written = check_written.address
             if self.keeps_footprints:
                 dispatch.mark_footprint = mark_footprint.address
-            wanted = 8 * EXACT_ACCESSORS + 4 * dispatch.blocks * self.program.waves
-            dispatch.accessor_capacity = min(wanted, MAX_ACCESSORS)
-            self._accessors = Pages(dispatch.accessor_capacity * Accessor.SIZE)
-            dispatch.accessors = self._accessors.address
-            smallest = self.program.smallest_access
-            self.shadows = Shadows(self.space, smallest, saves=self.threads > 1)
-            self.unwatched = self.shadows.unwatched
-            if self.unwatched:  # It could not be restored.
-                self.threads = 1
+            dispatch.race_check = self.races.address
+            self.races.begin_pass(self.threads > 1, self.defers_reads, self.excused)
+        self.has_met_host = False
         self.crews: list[Crew] = []
         self._abandoned = False
         self._helpers_done = threading.Semaphore(0)
@@ -119,7 +118,7 @@ class _Pass:
         return [crew.first for crew in self.crews]
 
     def _new_crew(self) -> Crew:
-        self.crews.append(Crew(self.program, self.dispatch, self.options, self.presets))
+        self.crews.append(Crew(self.program, self.dispatch, self.options, self.presets, self.races))
         return self.crews[-1]
 
     def _advance(self, crew: Crew, steps: int) -> bool:
@@ -128,9 +127,14 @@ class _Pass:
         if status is Status.NEEDS_TAINT_HANDLERS:
             self.program.link_taint_handlers()
         elif self.host and status is Status.HOST_CALL:
+            self.has_met_host = True
+            if self.races:  # No second pass will judge them.
+                self.races.record.defers_reads = False
             self.host.visit(worker, worker.waves[worker.record.current])
         elif self.host and status is Status.ALL_PARKED:
             self.host.all_parked(worker)
+        if self.races and self.suspects and not self.suspects & ~self.races.record.live:
+            return False
         return status is not Status.DONE and not self._abandoned
 
     def _help(self, crew: Crew) -> None:
@@ -156,13 +160,29 @@ class _Pass:
             self.options.progress(self.dispatch.finished, self.dispatch.blocks)
 
     @property
-    def saw_every_access(self) -> bool:
-        """Whether the shadows are complete."""
-        return bool(self.dispatch.accessor_count < self.dispatch.accessor_capacity)
+    def can_be_undone(self) -> bool:
+        """Not if the host has seen any of it, or some write went unwatched."""
+        if not self.races or self.has_met_host or not self.races.saw_every_access:
+            return False
+        kinds = (allocation.kind for allocation in self.space.touched_allocations())
+        return not self.races.partial_extents and MemoryKind.RUNTIME not in kinds
 
     @property
-    def can_restore(self) -> bool:
-        return len(self.workers) > 1 and self.saw_every_access
+    def has_live_reads(self) -> bool:
+        return bool(self.races and self.suspects and self.races.record.live)
+
+    def undo(self, keeps_rivals: bool = False) -> None:
+        assert self.races
+        self.races.undo(keeps_rivals)
+        self.space.end_pass(is_undone=True)
+
+    def depended_on_timing(self) -> bool:
+        """With threads, which block meets a race or a fault, and what others write meanwhile."""
+        if len(self.crews) == 1:
+            return False
+        faults = {Fault(event.fault) for event in self.events()} - {Fault.STEP_LIMIT}
+        has_error = any(fault.is_error for fault in faults)
+        return has_error or Fault.EQUAL_STORES in faults or self.stall() is not None
 
     def run(self) -> None:
         if self.host:
@@ -190,15 +210,9 @@ class _Pass:
             self.space.collect_touched(dispatch.touched)
             reached = self.space.touched_allocations() if self.keeps_footprints else ()
             self.footprints = tuple(take_footprints(reached, self.program.code.sites))
-            if self.options.checks:
-                self.shadows.detach()
         if self._failure:
             raise self._failure
         self._tell_progress()
-
-    def site_of_accessor(self, number: int) -> Site:
-        accessor = Accessor.host.from_address(self.dispatch.accessors + number * Accessor.SIZE)
-        return self.program.code.sites[accessor.origin.site]
 
     def stall(self) -> Stall | None:
         """The deadlock that one thread would have met."""
@@ -220,19 +234,71 @@ class _Pass:
         return found
 
 
-def _threads_for(program: Program, space: AddressSpace, options: Options) -> int:
-    outputs = (binding for binding in space.bindings if binding.is_writable)
-    # Restoring looks at every cell between the lowest and the highest that was written.
-    is_vast = any(out.is_sparse or out.array.nbytes > _MOST_RESTORED_BYTES for out in outputs)
+def _threads_for(program: Program, options: Options) -> int:
     if program.in_order or options.schedule != "in-order":
         return 1
-    if is_vast if options.checks else program.may_spin:
+    if program.may_spin and not options.checks:
         return 1
     return options.threads or _usable_cores()
 
 
 def _warn(text: str) -> None:
     warnings.warn(text, CheckWarning, stacklevel=user_stack_level())
+
+
+def _judge_reads(first: _Pass, start: Callable[..., _Pass]) -> _Pass:
+    """Run it again to learn which racy reads are live, and if any is, once more to report them."""
+    assert first.races
+    suspects = 0
+    for event in first.events():
+        if event.fault == Fault.RACY_READ:
+            suspects |= site_bit(
+                (event.here if event.here.action == Action.READ else event.other).site
+            )
+    if not suspects or not first.can_be_undone:
+        return first
+    first.undo(keeps_rivals=True)
+    program = first.races.follow_values()
+    second = start(program, threads=first.threads, excused=EVERY_SITE, suspects=suspects)
+    live = first.races.record.live
+    if not live or (len(first.crews) > 1 or len(second.crews) > 1):
+        return second
+    second.undo(keeps_rivals=True)
+    # A pass that ended early has not shown any read to be dead.
+    excused = EVERY_SITE & ~live if suspects & ~live else 0
+    return start(first.program, threads=1, excused=excused)
+
+
+def _settle(program: Program, threads: int, start: Callable[..., _Pass]) -> _Pass:
+    """The pass whose results count. They are the same on any number of threads."""
+    attempt = start(program, threads=threads, defers_reads=True)
+    if not attempt.races:
+        return attempt
+    is_settled = not attempt.depended_on_timing()
+    if is_settled:
+        attempt = _judge_reads(attempt, start)
+        is_settled = not attempt.depended_on_timing() and not attempt.has_live_reads
+    if is_settled or not attempt.can_be_undone:
+        return attempt
+    attempt.undo()
+    return _settle(program, 1, start)
+
+
+def _check_warnings(program: Program, space: AddressSpace, races: RaceChecker) -> list[str]:
+    texts = []
+    if partial := races.partial_extents:
+        pairs = zip(space.bindings, space.regions, strict=True)
+        names = [binding.name for binding, region in pairs if region.extent in partial]
+        texts.append(
+            f"{program.name} was not checked for races or holes in all of "
+            f"{', '.join(names) or 'its memory'}, for want of address space. Raise `ulimit -v`"
+        )
+    if not races.saw_every_access:
+        texts.append(
+            f"{program.name} is so long that its end was not checked for global races. "
+            "Run it in parts, with blocks="
+        )
+    return texts
 
 
 def run_program(
@@ -251,46 +317,40 @@ def run_program(
 
     Foreign code was not written with cktile. Counting by line has to read its line tables.
     """
-    start = functools.partial(
-        _Pass, program, space, grid, options, presets or {}, host, keeps_footprints=keeps_footprints
-    )
-    attempt = start(threads=_threads_for(program, space, options))
-    attempt.run()
-    events = attempt.events()
-    has_error = any(is_error(event) and event.fault != Fault.STEP_LIMIT for event in events)
-    if attempt.can_restore and (has_error or attempt.stall()):
-        # Which block met the fault, and what the others wrote meanwhile, was down to timing.
-        for shadow in attempt.shadows.addresses:
-            restore_memory.callable()(shadow)
-        space.end_pass(is_undone=True)
-        attempt = start(threads=1)
+    chosen = math.prod(grid) if options.blocks is None else len(options.blocks)
+    races = RaceChecker(program, chosen, math.prod(grid)) if options.checks else None
+
+    def start(code: Program, **settings: Any) -> _Pass:
+        launch = space, grid, options, presets or {}, host, races, is_foreign, keeps_footprints
+        attempt = _Pass(code, *launch, **settings)
         attempt.run()
-        events = attempt.events()
+        return attempt
+
+    holes: tuple[Finding, ...] = ()
+    try:
+        attempt = _settle(program, _threads_for(program, options), start)
+        unchecked = _check_warnings(program, space, races) if races else []
+        is_whole = options.blocks is None and not attempt.dispatch.halted
+        if races and races.saw_every_access and is_whole:
+            holes = unwritten_outputs(space, races.site_of_accessor, is_foreign)
+    finally:
+        if races:
+            races.close()
     space.end_pass()
+    events = attempt.events()
+    for event in events:
+        if event.fault == Fault.RACY_READ:  # Nothing has shown it to be dead.
+            event.fault = Fault.GLOBAL_RACE
     findings = explain(events, program, space, grid, options.max_steps)
     if stall := attempt.stall():
         stuck = deadlock(Scene(program, space, grid, options.max_steps, None), stall)
         findings = tuple(sorted((*findings, stuck), key=lambda finding: finding.severity))
-    counters: tuple[LineCounters, ...] = ()
-    if options.checks:
-        counters = line_counters(program, attempt.workers) if count_lines else ()
-        if attempt.unwatched:
-            _warn(
-                f"{program.name} was not checked for races or holes in "
-                f"{', '.join(attempt.unwatched)}, for want of address space. Raise `ulimit -v`"
-            )
-        if not attempt.saw_every_access:
-            _warn(
-                f"{program.name} is so long that its end was not checked for global races. "
-                "Run it in parts, with blocks="
-            )
-        elif options.blocks is None and not attempt.dispatch.halted:
-            findings += unwritten_outputs(
-                space, attempt.shadows, attempt.site_of_accessor, is_foreign
-            )
+    counters = line_counters(program, attempt.workers) if races and count_lines else ()
+    for text in unchecked:
+        _warn(text)
     for worker in attempt.workers:
         worker.give_back()
-    return Outcome(options.wanted(findings), counters, attempt.footprints)
+    return Outcome(options.wanted(findings + holes), counters, attempt.footprints)
 
 
 def raise_on_error(run: Run, options: Options) -> Run:

@@ -14,10 +14,14 @@ from numpy.typing import NDArray
 
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.checks import (
+    dead_reads,
     global_races,
     lds_log,
     lds_patterns,
+    lds_racers,
     lds_races,
+    lost_updates,
+    ordering,
     tracking,
     unwritten,
     usage,
@@ -43,6 +47,8 @@ _CHECKS = {
     "trace_lds": lds_races.trace_lds,
     "prune_log": lds_log.prune_log,
     "close_epoch": lds_races.close_epoch,
+    "name_racers": lds_racers.name_racers,
+    "check_update": lost_updates.check_update,
     "learn_pattern": lds_patterns.learn_pattern,
     "count_global": usage.count_global,
     "new_taint": tracking.new_taint,
@@ -51,14 +57,21 @@ _CHECKS = {
     "check_lds_update": tracking.check_lds_update,
     "taint_unwritten": unwritten.taint_unwritten,
 }
+_ORDERING = {
+    "begin_block": ordering.begin_block,
+    "pass_barrier": ordering.pass_barrier,
+    "pass_fence": ordering.pass_fence,
+    "pass_flag": ordering.pass_flag,
+}
 _IDLE_WORKERS = 8
 _idle: list[HostWorker] = []
 USAGE = np.dtype([(name, np.uint64) for name, _ in state.Usage.host._fields_ if name[0] != "_"])
 
 
 @functools.cache
-def _services(checks: bool) -> Any:
-    routines = _ESSENTIAL | _CHECKS if checks else _ESSENTIAL
+def _services(checks: bool, has_flags: bool) -> Any:
+    routines: dict[str, Any] = _ESSENTIAL | _CHECKS if checks else _ESSENTIAL
+    routines = routines | _ORDERING if checks and has_flags else routines
     return state.Services.host(**{name: routine.address for name, routine in routines.items()})
 
 
@@ -126,6 +139,7 @@ class HostWorker:
             scratch=program.scratch_bytes * WAVE_SIZE,
             lds_maps=lds_races.MAPS * map_bytes,
             taints=program.register_count * REGISTER_BYTES,
+            marks=dead_reads.mark_bytes(program.register_count) * program.has_marks,
             direct_loads=(state.MAX_OUTSTANDING + 1) * state.DirectLoad.SIZE,
         )
         layout = Layout(
@@ -141,7 +155,6 @@ class HostWorker:
             lds_log=lds_log.LOG_CAPACITY * lds_log.LoggedAccess.SIZE if lds_bytes else 0,
             lds_log_data=lds_log.LOG_CAPACITY * lds_log.STORED_BYTES * keeps_data,
             worst_accesses=sites * state.WorstAccess.SIZE,
-            lds_owners=lds_bytes * lds_races.OWNER_BYTES,
             lds_taints=lds_bytes * WORD_BYTES,
             taint_sources=(POOLED_SOURCES + sites) * TaintSource.SIZE * program.tracks_values,
             events=events.MAX_EVENTS * state.Event.SIZE,
@@ -157,6 +170,7 @@ class HostWorker:
         record.lds_bytes, record.map_bytes = program.lds_bytes, map_bytes
         record.scratch_bytes = program.scratch_bytes
         record.replicated_stores = program.replicated_stores
+        record.memory_model = program.memory_model
         if not keeps_data:
             record.lds_log_data = 0
         self.usage = self.pages.array(record.usage, USAGE, sites)
@@ -189,7 +203,8 @@ class HostWorker:
 
     def prepare(self, dispatch: Any, options: Options, presets: Mapping[int, int]) -> None:
         record = self.record
-        record.dispatch, record.services = ctypes.addressof(dispatch), _services(options.checks)
+        record.dispatch, record.clocks = ctypes.addressof(dispatch), 0
+        record.services = _services(options.checks, bool(self.program.flag_scope))
         record.checks, record.collects = options.checks, not options.stops_at_errors
         record.tracks_values = options.checks and self.program.tracks_values
         record.max_steps, record.is_lenient = options.max_steps, options.timing == "lenient"

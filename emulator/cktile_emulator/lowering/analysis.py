@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -10,6 +11,7 @@ from cktile_common.ir.nodes import Kernel, Op, Region, walk
 from cktile_common.ir.ops import OPS, RAW_LOADS, TERMINATORS
 
 _MOVES = ("pick", "bitcast", "read")
+_SAME_IN_A_WAVE = ("readfirstlane", "ballot")
 _ADDRESS_OPERANDS = {"global": 1, "buffer": 3, "lds": 1}
 
 Written = dict[Op, set[int]]
@@ -30,6 +32,24 @@ def address_operands(op: Op) -> tuple[Op, ...]:
     start = int(op.name in RAW_LOADS)
     found = op.operands[start : start + _ADDRESS_OPERANDS[op.name.partition("_")[0]]]
     return (*found, op.operands[-1]) if op.name == "buffer_load_lds" else found
+
+
+def _before_casts(op: Op) -> Op:
+    return _before_casts(op.operands[0]) if op.name == "cast" else op
+
+
+def _are_alike(ones: tuple[Op, ...], others: tuple[Op, ...], depth: int = 6) -> bool:
+    """Whether they are the same values, or are computed in the same way."""
+    return len(ones) == len(others) and all(
+        one is other
+        or (
+            depth > 0
+            and (one.name, one.attrs) == (other.name, other.attrs)
+            and one.name != "declare"
+            and _are_alike(one.operands, other.operands, depth - 1)
+        )
+        for one, other in zip(ones, others, strict=True)
+    )
 
 
 class Analysis:
@@ -73,6 +93,31 @@ class Analysis:
         )
         inputs = reach(conditions, self.inputs)
         return any(OPS[op.name].counter == "vmcnt" for op in inputs & looping)
+
+    @functools.cached_property
+    def used(self) -> set[Op]:
+        return {operand for op in self.ops for operand in op.operands}
+
+    @functools.cached_property
+    def _differs_by_lane(self) -> set[Op]:
+        users: dict[Op, list[Op]] = defaultdict(list)
+        for op in self.ops:
+            for operand in self.inputs(op):
+                users[operand].append(op)
+        roots = (op for op in self.ops if op.name in ("thread_id", "lane_id"))
+        return reach(roots, lambda op: (u for u in users[op] if u.name not in _SAME_IN_A_WAVE))
+
+    def adds_to_its_place(self, store: Op) -> bool:
+        """As `bins[key] += 1` does, where each lane has a key of its own.
+
+        A tile may have copies of an element in several lanes, which all mean the same update.
+        """
+        total, place = _before_casts(store.operands[-1]), address_operands(store)
+        if store.attrs.get("tile") or total.name not in ("add", "sub"):
+            return False
+        loads = (op for op in map(_before_casts, total.operands) if op.name.endswith("_load"))
+        is_update = any(_are_alike(address_operands(load), place) for load in loads)
+        return is_update and not self._differs_by_lane.isdisjoint(place)
 
     def inputs(self, op: Op) -> Iterable[Op]:
         """Its operands, or for a variable all that is written to it."""

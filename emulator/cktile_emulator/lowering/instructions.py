@@ -32,8 +32,9 @@ from cktile_emulator.lowering.variables import Variables
 from cktile_emulator.lowering.watching import Watching
 from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, matrix
 from cktile_emulator.machine.handlers import Handler
+from cktile_emulator.machine.state import Flag
 from cktile_emulator.machine.taints import Taint
-from cktile_emulator.machine.transfers import Flag, Space
+from cktile_emulator.machine.transfers import Space
 
 _LOAD_COST = 40
 _STORE_COST = 150
@@ -220,12 +221,13 @@ class Instructions:
         if action == "store":
             main = accesses.store_data(**form)
             flags = Flag.REPLICATED if op.attrs.get("tile") else Flag.NONE
+            flags |= Flag.UPDATES if self.analysis.adds_to_its_place(op) else Flag.NONE
             if space is not Space.LDS:
                 self._watch(moved.dtype, data, moved.length > 1, True)
         elif is_atomic(op):
             atomics.before_atomic(self.emitter, op)
             main = atomics.atomic_handler(op, space, moved.nbytes)
-            data = data or [0] * len(targets)
+            data, flags = data or [0] * len(targets), atomics.atomic_flags(op, self.analysis)
         elif action == "load_raw":
             moved, flags = (
                 Type(moved.dtype, op.attrs["count"]),
@@ -270,7 +272,7 @@ class Instructions:
         pass
 
     def _keep_alive(self, op: Op) -> None:
-        self.emitter.keep(self.registers(*op.operands))
+        self.emitter.emit(control.keep_alive(), self.registers(*op.operands))
 
     def _assert(self, op: Op) -> None:
         self.emitter.site.message = op.attrs["message"]

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cktile_common.ir.nodes import Kernel, Op, Region
-from cktile_common.ir.ops import RAW_LOADS, TERMINATORS
+from cktile_common.ir.ops import TERMINATORS
 from cktile_common.ir.ordering import is_atomic
+from cktile_emulator.lowering import atomics
 from cktile_emulator.lowering.instructions import Instructions
 from cktile_emulator.lowering.variables import Join
 from cktile_emulator.machine import control
@@ -103,12 +104,6 @@ class _Regions:
         self.variables.settle(join)
 
 
-def _global_access_bytes(op: Op) -> int:
-    if op.name == "buffer_load_lds" or op.name in RAW_LOADS:
-        return 4
-    return (op.type or op.operands[-1].result).nbytes
-
-
 def lower(kernel: Kernel, nan_origin: bool = False) -> Lowered:
     instructions, end = Instructions(kernel, nan_origin), Label()
     emitter, analysis = instructions.emitter, instructions.analysis
@@ -127,7 +122,8 @@ def lower(kernel: Kernel, nan_origin: bool = False) -> Lowered:
         emitter.presets,
         kernel.lds_bytes,
         kernel.shared,
-        smallest_access=min(map(_global_access_bytes, global_ops), default=1),
+        flag_scope=atomics.flag_scope(analysis),
+        reads_flags=atomics.reads_flags(analysis),
         in_order=has_atomics or any(op.name in _HOST_OPS for op in analysis.ops),
         has_atomics=any(map(is_atomic, analysis.memory_ops)),
         may_spin=analysis.may_spin,

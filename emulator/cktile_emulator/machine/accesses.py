@@ -21,13 +21,13 @@ from cktile_emulator.machine.addressing import require_written
 from cktile_emulator.machine.counters import fill_lds
 from cktile_emulator.machine.dword_atomics import put_back_tail
 from cktile_emulator.machine.events import require_all_lanes
+from cktile_emulator.machine.fences import pass_flag
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import each_lane, first_lane, lane_numbers, lane_of
 from cktile_emulator.machine.schedule import each_lane_in_turn
-from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
+from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Flag, Wave
 from cktile_emulator.machine.taints import ALL_BYTES, Use, check_use
 from cktile_emulator.machine.transfers import (
-    Flag,
     Space,
     Transfer,
     has_flag,
@@ -37,6 +37,7 @@ from cktile_emulator.machine.transfers import (
     within_lds,
 )
 from cktile_emulator.native import (
+    Local,
     Type,
     Vec,
     concat,
@@ -65,6 +66,8 @@ def load_data(
     filled = select(has_flag(instruction, Flag.KEEP_INVALID), access.valid, wave.exec)
     unstage(wave, access.data, size, filled, signed)
     access.deliver(access.data, filled, unwritten)
+    if space is not Space.SCRATCH and size <= u64.size:
+        pass_flag(wave, access.is_atomic, access.moved, 0)
 
 
 @handler
@@ -74,6 +77,11 @@ def store_data(wave: Wave, instruction: Instruction, *, space: Space, size: int)
     lanes = access.transfer()
     if access.is_lds:
         access.trace_lds(lanes)
+    if space is not Space.SCRATCH:
+        with if_(has_flag(instruction, Flag.UPDATES) & (wave.worker.checks != 0), likely=False):
+            wave.service("check_update", lanes)
+        if size <= u64.size:
+            pass_flag(wave, access.is_atomic, 0, lanes)
     with if_(wave.worker.tracking != 0, likely=False):
         use = Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE
         # A compiler spills to scratch whatever it has, used or not.
@@ -91,29 +99,38 @@ def atomic_update(
     *,
     space: Space,
     size: int,
-    combine: Callable[..., Vec],
+    combine: Callable[..., Vec] | None,
     operands: int = 1,
     returns: bool = True,
     needs_old: bool = True,
+    is_store: bool = False,
 ) -> None:
     """Data: the result's registers if it `returns`, then each operand's.
 
     `combine(old, *operands)` maps u32s, or u64s if `size` is 8, to the new value. Lanes take turns
     as the schedule says. `needs_old` is false for an exchange, which may initialise its memory.
+    With no `combine` it is an atomic load. `is_store` is for an exchange that is an atomic store.
     """
     width, element = registers_for(size), Type("u", 8 * size)
-    access = Transfer(wave, instruction, space, size, Action.ATOMIC, width * (operands + returns))
+    words = width * (operands + returns)
+    access = Transfer(wave, instruction, space, size, Action.ATOMIC, words, combine is None)
     inputs, worker = access.data[width * returns :], wave.worker
     lanes = access.locate()
     store(worker.staging, element[WAVE_SIZE](0))
+    written = Local(lanes if combine else u64(0))
     with each_lane_in_turn(worker, lanes) as lane:
         dwords = concat(*(lane_of(u32, wave.register(register), lane) for register in inputs))
         values = dwords.view(element[operands])
         address = lane_of(u64, worker.addresses, lane)
         old = load(element, address)
-        store(address, combine(old, *(values[index] for index in range(operands))).view(element))
+        if combine:
+            new = combine(old, *(values[index] for index in range(operands))).view(element)
+            store(address, new)
+            if operands == 2:  # A compare-and-swap that fails has only read.
+                failed = (new == old) & (values != old).any()
+                written.set(written.get() & ~(failed.to(u64) << lane))
         store(worker.staging + lane * size, old)
-    if access.is_dword_atomic:
+    if access.is_dword_atomic and combine:
         put_back_tail(wave)
     access.moved = lanes
     if needs_old and space in (Space.GLOBAL, Space.BUFFER):
@@ -123,6 +140,8 @@ def atomic_update(
         unwritten = access.trace_lds(lanes)
         with if_((unwritten != 0) & (worker.tracks_values != 0) & needs_old, likely=False):
             wave.service("check_lds_update", lanes)
+    if space is not Space.SCRATCH:
+        pass_flag(wave, access.is_atomic, 0 if is_store else lanes, written.get())
     for register in inputs:
         check_use(wave, register, lanes, Use.LDS_STORE if access.is_lds else Use.GLOBAL_STORE)
     if returns:

@@ -8,7 +8,7 @@ from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import service
 from cktile_emulator.machine.lanes import ballot, first_lane, lane_of, spread
-from cktile_emulator.machine.state import Action, Dispatch, Wave
+from cktile_emulator.machine.state import Action, Dispatch, Flag, Wave
 from cktile_emulator.native import (
     Local,
     Vec,
@@ -159,7 +159,8 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
                     note(Fault.USE_AFTER_FREE, outside)
                 with missed:
                     note(Fault.OUTSIDE_ARGUMENT, outside)
-        refused = (action != Action.READ) & (region.writable == 0) & (inside.get() != 0)
+        writes = (worker.access_flags & int(Flag.WRITES)) != 0
+        refused = writes & (region.writable == 0) & (inside.get() != 0)
         with if_(refused, likely=False):
             note(Fault.READ_ONLY, inside.get())
             inside.set(0)
@@ -181,7 +182,9 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             with if_((dispatch.check_written != 0) & ((extent.written | extent.grain) != 0)):
                 call(dispatch.check_written, u64, *access)
             with if_((dispatch.mark_footprint != 0) & (extent.is_lasting != 0), likely=False):
-                call(dispatch.mark_footprint, u64, *access)
+                call(
+                    dispatch.mark_footprint, u64, *access[:-1], select(writes, action, Action.READ)
+                )
             with if_(extent.is_watched != 0):
                 wave.service("trace_global", region.address, inside.get(), size, action)
         with if_((worker.services.note_access != 0) & (inside.get() != 0), likely=False):

@@ -95,6 +95,11 @@ def assertion(wave: Wave, instruction: Instruction) -> None:
 
 
 @handler
+def keep_alive(wave: Wave, instruction: Instruction) -> None:
+    """Operands: registers whose values count as used."""
+
+
+@handler
 def call_host(wave: Wave, instruction: Instruction) -> Vec:
     """Python gets the wave, with the operands, and the wave then goes on."""
     return stop(wave, WaveState.AT_HOST)

@@ -23,6 +23,7 @@ from cktile_emulator.native import (
     u32,
     u64,
 )
+from cktile_emulator.native.logic import call
 
 MAX_EVENTS = 1 << 16
 EVENT_SLOTS = 2 * MAX_EVENTS
@@ -64,6 +65,24 @@ def report(
     wave.service("record_event")
 
 
+def draft_pair(wave: Wave, fault: Fault, here: Origin, other: Origin) -> Event:
+    """How logic starts a report. It may amend the event before it calls `record`."""
+    draft = wave.worker.draft
+    draft.fault = fault
+    draft.here.copy_from(here)
+    draft.other.copy_from(other)
+    return draft
+
+
+def record(
+    wave: Wave, first: int, second: int = 0, third: int = 0, fourth: int = 0, fifth: int = 0
+) -> None:
+    """Note the draft, with its values in the order of the fault's `value_names`."""
+    values = wave.worker.draft.values
+    values[0], values[1], values[2], values[3], values[4] = first, second, third, fourth, fifth
+    call(wave.worker.services.record_event, wave.address)
+
+
 def require_all_lanes(wave: Wave) -> None:
     """For instructions that ignore EXEC."""
     missing = ~wave.exec
@@ -103,6 +122,7 @@ def record_event(wave: Wave) -> None:
             known.count += 1
             is_wait = (draft.fault == Fault.PENDING_LDS) | (draft.fault == Fault.PENDING_REGISTER)
             is_wait |= draft.fault == Fault.OVERTAKEN_ACCESS
+            is_wait |= draft.fault == Fault.READ_OVER_BARRIER
             is_wait |= (draft.fault == Fault.LDS_RACE) & (draft.values[2] != 0)  # Over a barrier.
             # Keep the case that needs the tightest wait, as that wait cures them all.
             with if_(is_wait & (draft.values[0] < known.values[0])):

@@ -24,9 +24,9 @@ class Fault(IntEnum):
         fault.is_error = severity == "error"
         return fault
 
-    LDS_RACE = 1, ("needed", "address", "carried", "barrier")
+    LDS_RACE = 1, ("needed", "address", "carried", "barrier", "missing")
     LDS_COLLISION = 2, ("address",)
-    GLOBAL_RACE = 3, ("inexact", "address")
+    GLOBAL_RACE = 3, ("inexact", "address", "missing")
     GLOBAL_COLLISION = 4, ("inexact", "address")
     PENDING_LDS = 5, ("needed", "address", "carried", "barrier")
     PENDING_REGISTER = 6, ("needed", "is_lgkm")
@@ -46,6 +46,12 @@ class Fault(IntEnum):
     MISALIGNED_GLOBAL = 20, ("address", "size"), "warning"
     MISALIGNED_LDS = 21, ("address", "size"), "warning"
     STRADDLE = 22, ("offset", "size", "limit"), "warning"
+
+    EQUAL_STORES = 30, ("inexact", "address"), "warning"
+    READ_OVER_BARRIER = 31, ("needed", "address", "carried", "barrier"), "warning"
+    LOST_UPDATE = 32, ("address", "is_lds"), "warning"
+    RACY_READ = 33, ("inexact", "address", "missing"), "warning"
+    """A `GLOBAL_RACE` unless another pass shows its value to be dead. It is never shown."""
 
     USE_AFTER_FREE = 40, ("address", "size")
     OUTSIDE_VIEW = 41, ("address", "size"), "warning"

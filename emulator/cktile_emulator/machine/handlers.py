@@ -51,8 +51,9 @@ class Instruction:
 class Handler:
     """A native function that is compiled, or fetched from the cache, when first needed."""
 
-    def __init__(self, link: Callable[[], int]) -> None:
-        self._link = link
+    def __init__(self, link: Callable[[], int], family: object = None, /, **static: Any) -> None:
+        self._link, self.family, self.static = link, family, static
+        """`family` is what `handler` gave, and `static` what that was called with."""
 
     @functools.cached_property
     def address(self) -> int:
@@ -69,7 +70,12 @@ def handler(body: Callable[..., Vec | None]) -> Callable[..., Handler]:
         return instruction.next if following is None else following
 
     function = native(u64, u64, u64)(entry)
-    return functools.cache(lambda **static: Handler(lambda: function.address(**static)))
+
+    @functools.cache
+    def specialised(**static: Any) -> Handler:
+        return Handler(lambda: function.address(**static), specialised, **static)
+
+    return specialised
 
 
 def service(body: Callable[..., Vec | None]) -> Handler:

@@ -14,6 +14,7 @@ from cktile_common.base.source import Location
 from cktile_common.hardware.targets import WAVE_SIZE, Target
 from cktile_common.ir.nodes import Op, SharedBuffer
 from cktile_emulator.machine.handlers import WORD_BYTES, Handler
+from cktile_emulator.machine.knowledge import FlagScope, MemoryModel
 from cktile_emulator.machine.state import Header
 
 HEADER_WORDS = Header.SIZE // WORD_BYTES
@@ -75,12 +76,16 @@ class Program:
     """Private memory per lane."""
     vgprs: int = 0
     """What a wave takes of a SIMD's registers, or 0 if no compiler has said."""
-    smallest_access: int = 1
-    """No global access is narrower, so races need not be tracked more finely."""
     in_order: bool = False
     """Blocks must run one after another: it has global atomics, or it calls the host."""
     has_atomics: bool = False
     """In any memory. Its waves may then be waiting for each other, or for other blocks."""
+    flag_scope: FlagScope = FlagScope.NONE
+    memory_model: MemoryModel = MemoryModel.LANGUAGE
+    reads_flags: bool = False
+    """Whether a block can learn of another's progress, with or without the fences for it."""
+    has_marks: bool = False
+    """Whether it follows the values of racy reads."""
     may_spin: bool = False
     """A loop may be waiting for another block. Only the race check would notice that on threads."""
     tracks_values: bool = False

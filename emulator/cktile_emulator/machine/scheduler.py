@@ -87,6 +87,8 @@ def _start_block(scheduler: Scheduler, worker: Worker, position: int) -> None:
     fill_bytes(worker.lds_written, 0, worker.map_bytes)
     for index in range(worker.wave_count):
         _start_wave(worker, worker.wave(index))
+    if worker.clocks:
+        call(worker.services.begin_block, worker.wave(0).address)
     scheduler.resident += 1
     scheduler.has_progress = 1
 
@@ -112,6 +114,8 @@ def _release_barrier(worker: Worker, arrived: int) -> None:
     _close_epoch(worker, 0)
     first = worker.wave(lowest_bit(arrived))
     worker.last_barrier = first.site
+    if worker.clocks:
+        call(worker.services.pass_barrier, first.address)
     for index in set_bits(arrived):
         if worker.wave(index).barrier != first.barrier and worker.checks:
             report_different_barriers(worker.wave(index).address, first.address)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import Any
 
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, MAX_VMCNT, WAVE_SIZE
 from cktile_common.ir.limits import MAX_NESTING
+from cktile_emulator.machine.knowledge import Knowledge, WaveOrder
 from cktile_emulator.native import Vec, call, load, select, store, u8, u16, u32, u64
 from cktile_emulator.native.logic import as_byte, as_word, move_bytes
 from cktile_emulator.native.records import Area, Field, Nested, Record
@@ -26,6 +27,44 @@ class Action(IntEnum):
     ATOMIC = 2
     DIRECT = 3
     """A load that lands by itself, such as the LDS side of a direct-to-LDS load."""
+
+
+class Flag(IntFlag):
+    """What the checks must know of a memory instruction. Its first operand has these."""
+
+    NONE = 0
+    UNCOUNTED = 1
+    """Part of the instruction that was issued before it."""
+    EXPLICIT_WAIT = 1 << 1
+    """Nothing waits for this load unasked, so a report may have to name it."""
+    KEEP_INVALID = 1 << 2
+    """Lanes that are not valid keep what their registers held."""
+    REPLICATED = 1 << 3
+    """A tile's store, which several waves of a block may make with the same values."""
+    REDUCED = 1 << 4
+    """It stores the result of a reduction over lanes, whose copies may be rounded differently."""
+    UPDATES = 1 << 5
+    """It stores a sum of which one term was loaded from the same place."""
+
+    ATOMIC = 1 << 6
+    MAY_BE_ATOMIC = 1 << 7
+    """The code cannot tell. It counts as atomic if all its lanes have one address."""
+    IN_BLOCK = 1 << 8
+    """Its scope is the block, not the device."""
+    ACQUIRES = 1 << 9
+    RELEASES = 1 << 10
+    RETURNS = 1 << 11
+    """An atomic whose value is used."""
+    NO_SIGNAL = 1 << 12
+    """An atomic that is data and no flag, such as a sum of floats."""
+    UNCACHED = 1 << 13
+    """In machine code: it goes past the caches that blocks do not share."""
+
+    IS_SCALAR = 1 << 14
+
+    WRITES = 1 << 15
+    IN_LDS = 1 << 16
+    """The handler adds these two."""
 
 
 class WaveState(IntEnum):
@@ -68,13 +107,63 @@ class Origin(Record):
 
 
 class Accessor(Record):
-    """An instruction that touched global memory. Shadow cells refer to it by number."""
+    """An instruction that touched memory. The histories of cells refer to it by number."""
 
     origin = Nested(Origin)
+    flags = Field(u32)
+    epoch = Field(u32)
+    """As the origin's, unless it was still in flight at a barrier."""
+    time = Field(u32)
+    after = Field(u32)
+    after_uncached = Field(u32)
+    """Clocks: what happens before it, and what does if that is an uncached access."""
+    counter = Field(u8)
+    """Which of a clock's times is to be compared with its own."""
     lane_bytes = Field(u8)
     """What one lane moved. Several lanes may have made one access."""
     alignment = Field(u8)
     """Of all its accesses."""
+
+
+class Clocks(Record):
+    """The nodes of vector clocks, and what flags carry: for one block, or for a whole launch."""
+
+    levels = Field()
+    waves_per_block = Field()
+    """0 if they are for one block."""
+    nodes = Field()
+    node_count = Field()
+    node_capacity = Field()
+    memo = Field()
+    messages = Field()
+    message_count = Field()
+    message_capacity = Field()
+    is_full = Field()
+
+
+class Ledger(Record):
+    """What it takes to read the histories of one kind of memory."""
+
+    accessors = Field()
+    stride = Field()
+    clocks = Field()
+    most_in_block = Field()
+    most_across_blocks = Field()
+    """How many accesses of a kind a history keeps: of one block, and of several."""
+
+
+class Visit(Record):
+    """The global access that is being compared with a cell's history."""
+
+    region = Field()
+    to_device = Field()
+    """What turns a host address of that region into the kernel's."""
+    size = Field()
+    """Of a lane's part, or of a run of lanes that count as one."""
+    stamp = Field()
+    byte = Field()
+    """The first of that part's bytes which lies in the cell."""
+    reported = Field()
 
 
 class Event(Record):
@@ -128,10 +217,9 @@ class Dispatch(Record):
     check_written = Field()
     mark_footprint = Field()
     """The addresses of these routines, if the launch needs them."""
-    accessors = Field()
-    """The `Accessor`s that shadow cells refer to."""
-    accessor_count = Field()
-    accessor_capacity = Field()
+    race_check = Field()
+    is_foreign = Field()
+    """Whether the code was written with something other than cktile."""
 
 
 class Scheduler(Record):
@@ -235,6 +323,7 @@ class Services(Record):
     trace_lds = Field()
     prune_log = Field()
     close_epoch = Field()
+    name_racers = Field()
     learn_pattern = Field()
     count_global = Field()
     new_taint = Field()
@@ -242,6 +331,12 @@ class Services(Record):
     move_lds_taints = Field()
     check_lds_update = Field()
     taint_unwritten = Field()
+    check_update = Field()
+    begin_block = Field()
+    pass_barrier = Field()
+    pass_fence = Field()
+    pass_flag = Field()
+    """These four only if the worker has clocks."""
     note_access = Field()
     """0 unless the kernel has atomics."""
 
@@ -330,9 +425,24 @@ class Worker(Record):
     lds_log_is_partial = Field()
     lds_log_data = Field()
     """What each logged store wrote, or 0 unless the program has `replicated_stores`."""
-    lds_owners = Field()
     lds_conflicts = Field()
     lds_spare_map = Field()
+    lds_low_bits = Field(u32)
+    """The addresses and sizes of all LDS accesses so far, or-ed together."""
+    ledger_of_lds = Nested(Ledger)
+
+    memory_model = Field()
+    clocks = Field()
+    """0 unless flags can order the program's accesses."""
+    told = Nested(Knowledge)
+    heard = Nested(Knowledge)
+    """What the running atomic adds to its locations, and finds there."""
+    ledger = Nested(Ledger)
+    visit = Nested(Visit)
+    last_accessor = Field()
+    accessors_left = Field()
+    doubted = Field(u64[MAX_ACCESS_BYTES // 4])
+    """For each dword of the running load, the lanes whose read is excused."""
 
     tracking = Field()
     """Whether any value of this block has been tainted, so that taints are being propagated."""
@@ -353,7 +463,7 @@ class Worker(Record):
     staging = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
     """Its data, lane after lane, `staging_stride` bytes apart."""
     staging_stride = Field()
-    is_replicated = Field()
+    access_flags = Field(u32)
     tail = Nested(Tail)
     may_leave_view = Field()
     """The lanes whose atomic covers a narrow element's neighbours only to keep them."""
@@ -427,6 +537,10 @@ class Wave(Record):
     lds_maps = Field()
     accessors = Field(u32[4])
     polling = Nested(Polling)
+    order = Nested(WaveOrder)
+    marks = Field()
+    has_marks = Field()
+    """For following the values of racy reads."""
     iterations = Area(u32, MAX_NESTING)
     scalars = Area(u32, SCALAR_DWORDS)
     vmcnt = Nested(Counter)

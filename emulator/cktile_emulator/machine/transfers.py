@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum, IntFlag
+from enum import Enum
 
 from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
 from cktile_emulator.machine.counters import issue, leave_ticket
@@ -23,7 +23,7 @@ from cktile_emulator.machine.lanes import (
     spread,
     store_lanes,
 )
-from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Wave
+from cktile_emulator.machine.state import REGISTER, REGISTER_BYTES, Action, Flag, Wave
 from cktile_emulator.machine.taints import Use, check_use
 from cktile_emulator.native import (
     Local,
@@ -60,18 +60,6 @@ class Space(Enum):
         return {Space.GLOBAL: 3, Space.BUFFER: 5}.get(self, 2)
 
 
-class Flag(IntFlag):
-    NONE = 0
-    UNCOUNTED = 1
-    """Part of the instruction that was issued before it."""
-    EXPLICIT_WAIT = 2
-    """Nothing waits for this load unasked, so a report may have to name it."""
-    KEEP_INVALID = 4
-    """Lanes that are not valid keep what their registers held."""
-    REPLICATED = 8
-    """A tile's store, which several waves of a block may make with the same values."""
-
-
 def registers_for(size: int) -> int:
     return -(-size // 4)
 
@@ -90,6 +78,8 @@ class Transfer:
     size: int
     action: Action
     data_words: int
+    only_reads: bool = False
+    """For an atomic load."""
     moved: Vec = field(init=False)
     """The lanes that reached memory."""
 
@@ -103,8 +93,10 @@ class Transfer:
         with if_(has_flag(self.instruction, Flag.EXPLICIT_WAIT)):
             wave.sign(self.counter.issuer(self.counter.issued), action=Action.DIRECT)
         wave.worker.staging_stride = self.size
-        if self.action is Action.WRITE:
-            wave.worker.is_replicated = has_flag(self.instruction, Flag.REPLICATED).to(u64)
+        implied = Flag.NONE if self.action is Action.READ or self.only_reads else Flag.WRITES
+        implied |= Flag.ATOMIC if self.action is Action.ATOMIC else Flag.NONE
+        implied |= Flag.IN_LDS if self.is_lds else Flag.NONE
+        wave.worker.access_flags = self.instruction[0] | int(implied)
         self.valid = wave.exec
         if self.space is Space.BUFFER:
             self.valid &= ballot(wave.read(self.address[4]) != 0)
@@ -131,6 +123,7 @@ class Transfer:
             ranges = 1 + self.space.address_words + self.data_words
             lanes = within_lds(wave, self.instruction, ranges, addresses, self.size, self.action)
             store(worker.addresses, addresses.to(u64) + worker.lds)
+            self._recognise_flag(lanes)
             if self.action not in (Action.READ, Action.WRITE):
                 with if_((worker.services.note_access != 0) & (lanes != 0)):
                     wave.service("note_access", lanes, self.size, self.action, 0)
@@ -149,7 +142,21 @@ class Transfer:
         is_global = self.space in (Space.GLOBAL, Space.BUFFER)
         return is_global and self.action is Action.ATOMIC and self.size == u32.size
 
+    @property
+    def is_atomic(self) -> Vec:
+        """Once it has been located."""
+        return (self.wave.worker.access_flags & int(Flag.ATOMIC)) != 0
+
+    def _recognise_flag(self, lanes: Vec) -> None:
+        worker = self.wave.worker
+        if self.action is not Action.ATOMIC and self.size <= u64.size:
+            with if_(has_flag(self.instruction, Flag.MAY_BE_ATOMIC), likely=False):
+                first = lane_of(u64, worker.addresses, first_lane(lanes))
+                others = lanes & ballot(load(u64[WAVE_SIZE], worker.addresses) != first)
+                worker.access_flags |= select(others == 0, u32(Flag.ATOMIC.value), 0)
+
     def _resolve(self, lanes: Vec) -> Vec:
+        self._recognise_flag(lanes)
         if self.is_dword_atomic:
             return self.wave.service("resolve_dword_atomic", lanes)
         return self.wave.service("resolve_global", lanes, self.size, self.action)

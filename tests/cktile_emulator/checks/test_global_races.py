@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import cktile as ck
-from cktile_emulator.launch import driver
+from cktile_emulator.launch import race_checks
 from tests.support.findings import COLLECT, clean, findings, ints, marks, only, scripted_launcher
 
 
@@ -229,7 +229,7 @@ def test_a_race_is_reported_exactly_when_two_accesses_are_unordered(script):
 
 
 def test_a_launch_too_long_to_check_says_so(monkeypatch):
-    monkeypatch.setattr(driver, "MAX_ACCESSORS", 3)
+    monkeypatch.setattr(race_checks, "MAX_ACCESSORS", 3)
     with pytest.warns(UserWarning, match="not checked for global races"):
         clean(strips, ints(640), 64, grid=10)
 

@@ -14,7 +14,7 @@ FAULTS = {
     "direct_to_lds": ("missing-wait", "direct: read"),
     "stale_lds": ("uninitialized", "stale: read"),
     "local_overrun": ("out-of-bounds", "local: write"),
-    "spin": ("step-limit", "spin: loop"),
+    "spin": ("deadlock", "spin: loop"),
     "trap": ("assertion", "trap: call"),
     "wild_call": ("assertion", "wild: call"),
 }

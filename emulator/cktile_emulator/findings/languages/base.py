@@ -86,6 +86,44 @@ class Language:
         each = "an element" if party == "lane" else "elements"
         return f"give each {party} {each} of its own, {otherwise[party]}"
 
+    def release(self, scope: str) -> str:
+        return f"a release with the scope of the {scope}"
+
+    def acquire(self, scope: str) -> str:
+        return f"an acquire with the scope of the {scope}"
+
+    def order_flag(
+        self, first: Site, second: Site, release: bool, acquire: bool, scope: str
+    ) -> str:
+        """Names the halves that are missing, from the accesses that the flag was to order."""
+        earlier, later = self.lines(first, second)
+        before = f"{self.release(scope)} between {earlier} and the write of the flag"
+        after = f"{self.acquire(scope)} between the read of the flag and {later}"
+        return ", and ".join([before] * release + [after] * acquire)
+
+    def order_flag_if_meant(self, first: Site, second: Site) -> str:
+        fences = self.order_flag(first, second, True, True, "device")
+        return f"if an atomic is meant to order them: {fences}. Else {self.own_elements('block')}"
+
+    def wait_before_flag(self, first: Site) -> str:
+        where = f"between {self.line(first)} and the write of the flag"
+        return f"{self.wait('vmcnt', 0)} in each wave that stores, {where}"
+
+    def release_in_lds(self, counter: str, first: Site) -> str:
+        release = self.release("block") if counter == "lgkmcnt" else self.wait(counter, 0)
+        where = f"between {self.line(first)} and the write of the flag"
+        return f"{release} {where}, or {self.barrier()} in place of the flag"
+
+    def device_scope(self) -> str:
+        return "the scope of the device"
+
+    def widen_scope(self, first: Site, second: Site) -> str:
+        lines = " and ".join(dict.fromkeys(self.lines(first, second)))
+        return f"give the atomics at {lines} {self.device_scope()}"
+
+    def add_atomically(self) -> str:
+        return "add with an atomic"
+
     # Addresses and values.
 
     def guard_global(self) -> str:

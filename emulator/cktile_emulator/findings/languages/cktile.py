@@ -20,6 +20,18 @@ class Cktile(Language):
     def barrier_after_direct_loads(self, needed: int | None = None) -> str:
         return f"ck.block_sync_lds_direct_load({'' if needed is None else f'vmcnt={needed}'})"
 
+    def release(self, scope: str) -> str:
+        return f'ck.fence("release", "{scope}")'
+
+    def acquire(self, scope: str) -> str:
+        return f'ck.fence("acquire", "{scope}")'
+
+    def device_scope(self) -> str:
+        return 'scope="device"'
+
+    def add_atomically(self) -> str:
+        return "add with the pointer's atomic_add"
+
     def guard_global(self) -> str:
         return f"{super().guard_global()}, or go through a padded view (ck.pad_tensor_view)"
 

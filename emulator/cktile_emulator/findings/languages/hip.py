@@ -38,6 +38,21 @@ class Hip(Language):
     def barrier(self) -> str:
         return "__syncthreads()"
 
+    def release(self, scope: str) -> str:
+        return f"{self._fence(scope)} (a release)"
+
+    def acquire(self, scope: str) -> str:
+        return f"{self._fence(scope)} (an acquire)"
+
+    def _fence(self, scope: str) -> str:
+        return "__threadfence_block()" if scope == "block" else "__threadfence()"
+
+    def device_scope(self) -> str:
+        return "__HIP_MEMORY_SCOPE_AGENT"
+
+    def add_atomically(self) -> str:
+        return "add with atomicAdd"
+
     def guard_lds(self) -> str:
         return "guard the index, or give the launch more dynamic shared memory (lds_bytes)"
 

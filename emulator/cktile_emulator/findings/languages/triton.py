@@ -51,6 +51,28 @@ class Triton(Language):
             'sem="release" and sem="acquire"',
         }[party]
 
+    def release(self, scope: str) -> str:
+        return 'tl.debug_barrier() and then sem="release"'
+
+    def acquire(self, scope: str) -> str:
+        return 'sem="acquire"'
+
+    def order_flag(
+        self, first: Site, second: Site, release: bool, acquire: bool, scope: str
+    ) -> str:
+        earlier, later = self.lines(first, second)
+        before = f"{self.release(scope)} on the atomic that follows {earlier}"
+        after = f"{self.acquire(scope)} on the atomic that comes before {later}"
+        return (
+            ", and ".join([before] * release + [after] * acquire) + f", with {self.device_scope()}"
+        )
+
+    def device_scope(self) -> str:
+        return 'scope="gpu"'
+
+    def add_atomically(self) -> str:
+        return "add with tl.atomic_add"
+
     def guard_global(self) -> str:
         return "leave those elements out with mask=, and check the strides that the launch passes"
 

@@ -53,6 +53,12 @@ def numbers_in(registers: Registers, kind: str) -> list[int]:
     return numbers
 
 
+def address_of(instruction: Instruction) -> tuple[tuple[Operand, ...], int]:
+    """Of a memory instruction: the operands that make its address, and its offset."""
+    operands = (instruction.operands.get(role) for role in ("address", "base", "soffset"))
+    return tuple(operand for operand in operands if operand), instruction.fields.get("offset", 0)
+
+
 def returns_in_place(instruction: Instruction) -> bool:
     """Whether it is a buffer or scalar atomic that puts the old value where its data was."""
     flag = {"MUBUF": "sc0", "SMEM": "glc"}.get(instruction.encoding)

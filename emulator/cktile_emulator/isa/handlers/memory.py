@@ -9,12 +9,14 @@ from cktile_emulator.machine.addressing import Territory, require_written
 from cktile_emulator.machine.counters import POISON, issue, report_pending
 from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.fences import pass_flag
 from cktile_emulator.machine.handlers import Instruction, handler
 from cktile_emulator.machine.lanes import ballot, copy_bytes, fill, first_lane
-from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Origin, Wave
+from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Flag, Origin, Wave
 from cktile_emulator.machine.transfers import MUST_BE_IN_RANGE
 from cktile_emulator.native import (
     Vec,
+    boolean,
     for_range,
     i32,
     if_,
@@ -92,7 +94,7 @@ def expect_scalars(wave: Wave, instruction: Instruction) -> None:
 
 @handler
 def scalar_load(
-    wave: Wave, instruction: Instruction, *, through_descriptor: bool, is_atomic: bool = False
+    wave: Wave, instruction: Instruction, *, through_descriptor: bool, flags: Flag = Flag.NONE
 ) -> None:
     """Operands: the number of the first register and the number of dwords; then places for the
     scalar offset, the signed immediate, and the base address or the descriptor.
@@ -105,6 +107,7 @@ def scalar_load(
         extent = read_scalar(wave, instruction, 6).to(u64)
         base, room = base & ((1 << 48) - 1), (extent - minimum(offset, extent)).to(u32)
     start = (base + offset) & ~3
+    worker.access_flags = int(flags)
     territory = Territory(Dispatch(worker.dispatch))
     territory.find(start)
     region = territory.region
@@ -117,13 +120,15 @@ def scalar_load(
             left = region.start + region.size - address
             size = select(left - 1 < u32.size, left, u32.size)
             store(worker.addresses, u64[WAVE_SIZE](address))
-            if is_atomic:
+            if flags & Flag.ATOMIC:
                 size, allowed = u64(u32.size), wave.service("resolve_dword_atomic", 1)
             else:
                 allowed = wave.service("resolve_global", 1, size, Action.READ)
             with if_(allowed != 0):
                 copy_bytes(register, load(u64, worker.addresses), size)
                 require_written(wave, size)
+                if flags & Flag.ATOMIC:
+                    pass_flag(wave, boolean(True), 1, 0)
 
 
 @handler

@@ -32,7 +32,6 @@ def _exchange_flagged(old: Vec, x: Vec) -> Vec:
 
 
 UPDATES: dict[str, Callable[..., Vec]] = {
-    "read": lambda old, _: old,
     "swap": lambda _, x: x,
     "cmpswap": lambda old, x, expected: select(old == expected, x, old),
     "fcmpswap": _on("f", lambda old, x, expected: select(old == expected, x, old)),

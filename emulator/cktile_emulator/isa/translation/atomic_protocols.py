@@ -1,26 +1,83 @@
-"""Finds the plain loads and stores that stand for atomic ones, and so do not race with atomics."""
+"""What a kernel's memory instructions mean for the order of its accesses.
+
+Machine code has no atomic loads or stores, only bits that say which caches to go past. An
+instruction gets the meaning of the strongest source that compiles to it, by the tables of LLVM's
+AMDGPU memory model. Where even the bits are those of a plain access, a loop that polls tells.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from cktile_common.hardware.targets import Target
 from cktile_emulator.isa.decoding import Instruction
+from cktile_emulator.isa.decoding.effects import address_of, named, registers_in, written_by
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
+from cktile_emulator.machine.knowledge import FlagScope, MemoryModel
+from cktile_emulator.machine.state import Flag
 
-_SWAP_LOOP_LENGTH = 100
+_LONGEST_LOOP = 100
+_WIDEST_ATOMIC = 8
 _MOVES = ("v_mov_b32", "v_mov_b64", "s_mov_b32", "s_mov_b64")
+_ACCESS = Trait.LOADS | Trait.STORES | Trait.ATOMIC
+
+
+def _is_global(item: Instruction) -> bool:
+    is_memory = item.encoding in ("FLAT", "MUBUF", "SMEM") and item.has(_ACCESS)
+    return is_memory and not item.has(Trait.SCRATCH)
+
+
+def _is_narrow(item: Instruction) -> bool:
+    fits = item.opcode.size <= _WIDEST_ATOMIC and not item.fields.get("lds")
+    return fits and not item.has(Trait.PAIR | Trait.TO_LDS)
+
+
+def _is_update_with_result(item: Instruction) -> bool:
+    return item.has(Trait.ATOMIC) and bool(written_by(item))
+
+
+def _loops(instructions: Sequence[Instruction]) -> Iterator[Sequence[Instruction]]:
+    """The short ones, each from a jump's target down to the jump."""
+    positions = {item.address: index for index, item in enumerate(instructions)}
+    for index, item in enumerate(instructions):
+        if item.has(Trait.BRANCHES):
+            start = positions.get(item.branch_target, index + 1)
+            if 0 <= index - start < _LONGEST_LOOP:
+                yield instructions[start : index + 1]
+
+
+def _polls_in(loop: Sequence[Instruction]) -> Iterator[Instruction]:
+    """Its accesses that read one place again and again, which a compiler keeps only if it must."""
+    if any(item.name == "s_barrier" for item in loop):
+        return
+    computed = 0
+    for item in (*loop, *loop):  # A move may come before what computes its source.
+        if item.name not in _MOVES or computed & registers_in(item.sources):
+            computed |= written_by(item)
+    has_stores = any(item.has(Trait.STORES) for item in loop)
+    for item in loop:
+        is_lock = _is_update_with_result(item) and item.opcode.meaning in ("swap", "cmpswap")
+        is_read = (item.has(Trait.LOADS) or _is_update_with_result(item)) and not has_stores
+        if (
+            (is_lock or is_read)
+            and _is_narrow(item)
+            and (_is_global(item) or item.encoding == "DS")
+        ):
+            data = named(item, "data", "data1") & ~written_by(item)
+            if not computed & (data | registers_in(address_of(item)[0])):
+                yield item
 
 
 def _is_load_for(swap: Instruction, item: Instruction) -> bool:
     # A compiler loads from an address that all lanes share with a scalar instruction.
-    is_scalar = item.encoding == "SMEM" and item.has(Trait.LOADS) and not item.has(Trait.DESCRIPTOR)
-    is_load = item.encoding == swap.encoding or is_scalar
+    is_scalar = item.encoding == "SMEM" and not item.has(Trait.DESCRIPTOR)
+    is_load = (item.encoding == swap.encoding or is_scalar) and item.has(Trait.LOADS)
     fits = "dst" in item.operands and not item.has(Trait.PAIR)
     return is_load and fits and item.opcode.size == swap.opcode.size
 
 
 def _seed(swap: Instruction, earlier: Sequence[Instruction]) -> Instruction | None:
-    """The load whose result the swap compares with; if that trail is lost, the last one like it."""
+    """The load whose result the swap compares with, or else the last one from its address."""
     data = swap.operands["data"]
     kind, number = data.kind, data.number + (0 if swap.encoding == "DS" else data.length // 2)
     for item in reversed(earlier):
@@ -32,32 +89,122 @@ def _seed(swap: Instruction, earlier: Sequence[Instruction]) -> Instruction | No
         if item.name not in _MOVES:
             break
         kind, number = item.sources[0].kind, item.sources[0].number + number - result.number
-    alike = (item for item in reversed(earlier) if item.encoding == swap.encoding)
+    alike = (item for item in reversed(earlier) if address_of(item) == address_of(swap))
     return next((item for item in alike if _is_load_for(swap, item)), None)
 
 
-def swap_seeds(instructions: Sequence[Instruction]) -> Iterator[int]:
-    """The loads that give compare-and-swap loops their first guess, for which any value will do."""
-    for index, item in enumerate(instructions):
-        if item.has(Trait.ATOMIC) and item.has(Trait.COMPARES):
-            earlier = instructions[max(index - _SWAP_LOOP_LENGTH, 0) : index]
-            if seed := _seed(item, earlier):
-                yield seed.address
+class Protocols:
+    def __init__(self, instructions: Sequence[Instruction], target: Target) -> None:
+        self.memory_model = MemoryModel.SPLIT_L2 if target.has_split_l2 else MemoryModel.SHARED_L2
+        self._is_split = target.has_split_l2
+        self._polls = {item for loop in _loops(instructions) for item in _polls_in(loop)}
+        self.has_polls = bool(self._polls)
+        self.seeds = self._find_seeds(instructions)
+        """By compare-and-swap, the load that gives its loop a first guess. Any value will do."""
+        self._seed_loads = set(self.seeds.values())
+        accesses = [item for item in instructions if _is_global(item)]
+        scoped = [item for item in accesses if not item.has(Trait.ATOMIC) and self._scope(item)]
+        # In a kernel that signals to nobody, a load that goes past the cache is an ordinary one.
+        self._signals = any(item.has(Trait.ATOMIC) for item in accesses) or any(
+            item.has(Trait.STORES) or not self._is_split for item in scoped
+        )
+        self._polls_lds = any(item.encoding == "DS" for item in self._polls)
+        loads = [item for item in accesses if item.has(Trait.LOADS) and self._reads_flag(item)]
+        self._polls_global = bool(loads) or any(
+            item.has(Trait.ATOMIC) and _is_global(item) for item in self._polls
+        )
+        self.reads_flags = self._polls_global or any(map(_is_update_with_result, accesses))
+        """Whether a block can learn of another's progress."""
+        self.flag_scope = self._flag_scope(instructions, scoped)
 
+    def _find_seeds(self, instructions: Sequence[Instruction]) -> dict[Instruction, Instruction]:
+        seeds = {}
+        jumps_back = [
+            range(item.branch_target, item.address)
+            for item in instructions
+            if item.has(Trait.BRANCHES) and item.branch_target <= item.address
+        ]
+        for index, item in enumerate(instructions):
+            if item.has(Trait.ATOMIC) and item.has(Trait.COMPARES) and item not in self._polls:
+                if any(item.address in loop for loop in jumps_back):
+                    if seed := _seed(item, instructions[max(index - _LONGEST_LOOP, 0) : index]):
+                        seeds[item] = seed
+        return seeds
 
-def scoped_accesses(instructions: Sequence[Instruction]) -> list[int]:
-    """Atomic and volatile loads and stores, which carry scope bits.
+    def _flag_scope(
+        self, instructions: Sequence[Instruction], scoped: Sequence[Instruction]
+    ) -> FlagScope:
+        reads_uncached = any(self._scope(item) is FlagScope.DEVICE for item in scoped)
+        has_fences = any(map(self.fence_of, instructions))
+        if self._signals and (has_fences or (self.reads_flags and reads_uncached)):
+            return FlagScope.DEVICE
+        has_results = any(
+            _is_update_with_result(item) and item not in self.seeds for item in instructions
+        )
+        is_needed = has_results or self._polls_lds or self._polls_global
+        return FlagScope.BLOCK if is_needed else FlagScope.NONE
 
-    In a kernel that signals to nobody, such a load is an ordinary one.
-    """
-    scoped = [
-        item
-        for item in instructions
-        if item.encoding == "FLAT" and not item.has(Trait.SCRATCH)
-        if (item.fields["sc0"] or item.fields["sc1"]) and not item.fields["nt"]
-    ]
-    stores = any(item.has(Trait.STORES) for item in scoped)
-    signals = stores or any(
-        item.has(Trait.ATOMIC) and item.encoding != "DS" for item in instructions
-    )
-    return [item.address for item in scoped if signals]
+    def _scope(self, item: Instruction) -> FlagScope:
+        """Whose writes a global load or store keeps up with."""
+        fields = item.fields
+        if item.encoding == "SMEM":
+            return FlagScope.DEVICE if fields["glc"] else FlagScope.NONE
+        if self._is_split and fields["sc1"]:
+            return FlagScope.DEVICE
+        if fields["sc0"] and not fields["nt"]:
+            return FlagScope.BLOCK if self._is_split else FlagScope.DEVICE
+        return FlagScope.NONE
+
+    def _reads_flag(self, load: Instruction) -> bool:
+        if load in self._polls:  # With one L2, an atomic load for the block has no bit.
+            return bool(self._scope(load)) or not self._is_split
+        is_scoped = self._signals and bool(self._scope(load))
+        return is_scoped and _is_narrow(load) and not load.fields.get("nt")
+
+    def fence_of(self, item: Instruction) -> Flag:
+        """For an instruction that acts on a cache. The block's own needs none."""
+        if item.name in ("buffer_wbinvl1", "buffer_wbinvl1_vol"):
+            return Flag.ACQUIRES
+        if self._is_split and item.name in ("buffer_inv", "buffer_wbl2") and item.fields["sc1"]:
+            return Flag.ACQUIRES if item.name == "buffer_inv" else Flag.RELEASES
+        return Flag.NONE
+
+    def _flags_of_update(self, item: Instruction) -> Flag:
+        flags = Flag.UNCACHED | (Flag.RETURNS if written_by(item) else Flag.NONE)
+        is_sum = item.opcode.meaning in ("fadd", "pk_add_f16", "pk_add_bf16")
+        return flags | (Flag.NO_SIGNAL if is_sum and not written_by(item) else Flag.NONE)
+
+    def _flags_of_global(self, item: Instruction) -> Flag:
+        scope, is_buffer = self._scope(item), item.encoding == "MUBUF"
+        flags = Flag.UNCACHED if scope is FlagScope.DEVICE else Flag.NONE
+        in_block = Flag.NONE if scope is FlagScope.DEVICE else Flag.IN_BLOCK
+        if item.has(Trait.LOADS) and self._reads_flag(item):
+            # Compilers make no buffer access of an atomic one, but people write flags with them.
+            is_sure = not is_buffer or item in self._polls
+            return (
+                flags | in_block | Flag.RETURNS | (Flag.ATOMIC if is_sure else Flag.MAY_BE_ATOMIC)
+            )
+        if not item.has(Trait.STORES) or not _is_narrow(item):
+            return flags
+        if scope and not is_buffer and not item.fields.get("nt"):
+            return flags | in_block | Flag.ATOMIC
+        if self.reads_flags and scope:
+            return flags | in_block | Flag.MAY_BE_ATOMIC
+        # With one L2, an atomic store has no bit at any scope.
+        return flags | Flag.MAY_BE_ATOMIC if self._polls_global and not self._is_split else flags
+
+    def flags_of(self, item: Instruction) -> Flag:
+        """For a load, a store or an atomic."""
+        return self._flags_of(item) | (Flag.IS_SCALAR if item.encoding == "SMEM" else Flag.NONE)
+
+    def _flags_of(self, item: Instruction) -> Flag:
+        if item.has(Trait.ATOMIC):
+            return self._flags_of_update(item)
+        if item in self._seed_loads:
+            return Flag.ATOMIC | Flag.NO_SIGNAL
+        if item.encoding != "DS":
+            return self._flags_of_global(item) if _is_global(item) else Flag.NONE
+        if item in self._polls:
+            return Flag.ATOMIC | Flag.RETURNS
+        is_store = item.has(Trait.STORES) and _is_narrow(item)
+        return Flag.MAY_BE_ATOMIC if is_store and self._polls_lds else Flag.NONE

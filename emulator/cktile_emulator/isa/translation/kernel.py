@@ -26,7 +26,6 @@ from cktile_emulator.isa.handlers.places import (
     constant_places,
     scalar_places,
 )
-from cktile_emulator.isa.translation.atomic_protocols import scoped_accesses, swap_seeds
 from cktile_emulator.isa.translation.hazards import HazardChecker
 from cktile_emulator.isa.translation.listing import CodeSite, reachable_code
 from cktile_emulator.isa.translation.memory import MemoryWriter
@@ -74,8 +73,6 @@ class Addresses:
 class Translation:
     program: Program
     evidence: dict[str, Evidence]
-    uses_image: bool
-    """Whether it can form an address in the code object, as it does for constant data."""
 
 
 def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) -> dict[str, int]:
@@ -101,9 +98,7 @@ class _KernelWriter:
         descriptor = kernel.descriptor
         self.writer = Writer(code, _register_counts(kernel, decoded), descriptor.mode, changing)
         scratch_is_buffer = descriptor.has_scratch and not has_architected_scratch(code.target)
-        self.memory = MemoryWriter(self.writer, lds_bytes, scratch_is_buffer)
-        self.memory.swap_seeds.update(swap_seeds(decoded))
-        self.memory.scoped_accesses.update(scoped_accesses(decoded))
+        self.memory = MemoryWriter(self.writer, decoded, lds_bytes, scratch_is_buffer)
         self.waits = WaitChecker(self.writer, decoded)
         self.labels: dict[int, Label] = collections.defaultdict(Label)
         self.hazards = HazardChecker(self.writer, {item.address: item for item in decoded})
@@ -255,7 +250,7 @@ def translate(
     state.write_instructions()
     if state.first_refusal:
         raise state.first_refusal
-    decoded = state.listing.decoded
+    protocols = state.memory.protocols
     program = Program(
         kernel.name,
         code.target,
@@ -265,14 +260,15 @@ def translate(
         lds_bytes=lds_bytes,
         scratch_bytes=scratch_bytes,
         vgprs=kernel.vgpr_count,
-        smallest_access=state.memory.smallest_access,
+        flag_scope=protocols.flag_scope,
+        memory_model=protocols.memory_model,
+        reads_flags=protocols.reads_flags,
         in_order=state.memory.has_global_atomics,
-        has_atomics=state.memory.has_global_atomics or any(i.has(Trait.ATOMIC) for i in decoded),
+        has_atomics=state.memory.has_atomics,
         tracks_values=True,
         replicated_stores=True,
     )
-    uses_image = any(item.name == "s_getpc_b64" for item in state.listing.decoded)
-    return Translation(program, dict(sorted(state.writer.evidence.items())), uses_image)
+    return Translation(program, dict(sorted(state.writer.evidence.items())))
 
 
 def unsupported_in(code: CodeObject, kernel: KernelCode) -> tuple[str, ...]:

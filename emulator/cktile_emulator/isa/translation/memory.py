@@ -13,7 +13,10 @@ from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import crosslane, memory
 from cktile_emulator.isa.handlers.places import EXEC_PLACES, Value, constant_places
 from cktile_emulator.isa.semantics.atomics import UPDATES
+from cktile_emulator.isa.translation.atomic_protocols import Protocols
+from cktile_emulator.isa.translation.listing import CodeSite
 from cktile_emulator.isa.translation.scalar import M0_PLACES
+from cktile_emulator.isa.translation.stores import store_flags
 from cktile_emulator.isa.translation.vector import lane_table, pull_lanes
 from cktile_emulator.isa.translation.writer import (
     ZEROS,
@@ -22,8 +25,9 @@ from cktile_emulator.isa.translation.writer import (
     register,
     registers,
 )
-from cktile_emulator.machine import accesses
-from cktile_emulator.machine.accesses import Flag, Space
+from cktile_emulator.machine import accesses, fences
+from cktile_emulator.machine.state import Flag
+from cktile_emulator.machine.transfers import Space
 
 _ACCESS_COST = 40
 
@@ -40,45 +44,68 @@ class Transfer:
     """The key in `UPDATES`, if it is atomic."""
     lds_offset: int | None = None
     """For a load that goes straight to LDS."""
-    is_scoped: bool = False
-    """Atomic and volatile loads and stores carry scope bits, which mean nothing to LDS."""
 
     def as_atomic(self) -> Transfer:
-        if self.size not in (4, 8):
+        """An atomic load or store goes the way of an update, so that a wait on it is seen."""
+        if self.update or self.size not in (4, 8):
             return self
-        data, update = self.data or ZEROS * len(self.result), "swap" if self.data else "read"
+        data, update = self.data or ZEROS * len(self.result), "store" if self.data else "load"
         return Transfer(self.size, self.result, data, update=update)
 
 
 class MemoryWriter:
-    def __init__(self, writer: Writer, lds_bytes: int, scratch_is_buffer: bool) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        instructions: Sequence[Instruction],
+        lds_bytes: int,
+        scratch_is_buffer: bool,
+    ) -> None:
         self.writer, self.lds_range = writer, (0, lds_bytes)
         self.scratch_is_buffer = scratch_is_buffer
-        self.smallest_access, self.has_global_atomics = 4, False
-        self.swap_seeds: set[int] = set()
-        """The addresses of the loads that feed compare-and-swap loops."""
-        self.scoped_accesses: set[int] = set()
+        self.protocols = Protocols(instructions, writer.target)
+        self.has_atomics = self.has_global_atomics = False
+        self._store_flags = store_flags(instructions)
+
+    @property
+    def _instruction(self) -> Instruction:
+        site = self.writer.site
+        assert isinstance(site, CodeSite) and site.instruction
+        return site.instruction
+
+    def order_flags(self, space: Space) -> Flag:
+        flags = self.protocols.flags_of(self._instruction)
+        if space is Space.SCRATCH:
+            return Flag.NONE
+        # Scope bits mean nothing to LDS, and a volatile access through a flat pointer has them.
+        is_plain = not self._instruction.has(Trait.ATOMIC) and not self.protocols.has_polls
+        if space is Space.LDS and self._instruction.encoding == "FLAT" and is_plain:
+            return Flag.NONE
+        may_be_atomic = bool(flags & (Flag.ATOMIC | Flag.MAY_BE_ATOMIC))
+        self.has_atomics |= may_be_atomic or self._instruction.has(Trait.ATOMIC)
+        self.has_global_atomics |= may_be_atomic and space is not Space.LDS
+        return flags
 
     def access(
         self, transfer: Transfer, space: Space, address: Sequence[int], counted: bool = True
     ) -> None:
-        if transfer.is_scoped and space is Space.GLOBAL:
+        flags = self.order_flags(space) | self._store_flags.get(self._instruction, Flag.NONE)
+        if flags & Flag.ATOMIC:
             transfer = transfer.as_atomic()
         size, result, data = transfer.size, registers(transfer.result), registers(transfer.data)
         ranges = self.lds_range if space is Space.LDS else ()
         in_global = space in (Space.GLOBAL, Space.BUFFER)
-        if in_global:
-            self.smallest_access = min(self.smallest_access, size)
         if update := transfer.update:
             self.has_global_atomics |= in_global
             update = "fadd_flushed" if (update, size, in_global) == ("fadd", 4, True) else update
             function = accesses.atomic_update(
                 space=space,
                 size=size,
-                combine=UPDATES[update],
+                combine=None if update == "load" else UPDATES[update.replace("store", "swap")],
                 operands=4 * len(data) // size,
                 returns=bool(result),
-                needs_old=update not in ("swap", "read"),
+                needs_old=update not in ("swap", "load", "store"),
+                is_store=update == "store",
             )
         elif transfer.lds_offset is not None:
             data, ranges = [register(self._address_in_m0()), transfer.lds_offset], self.lds_range
@@ -87,7 +114,7 @@ class MemoryWriter:
             function = accesses.load_data(space=space, size=size, signed=transfer.signed)
         else:
             function = accesses.store_data(space=space, size=size)
-        flags = Flag.EXPLICIT_WAIT if counted else Flag.UNCOUNTED
+        flags |= Flag.EXPLICIT_WAIT if counted else Flag.UNCOUNTED
         self.writer.emit(function, flags, *address, *result, *data, *ranges, cost=_ACCESS_COST)
 
     def _address_in_m0(self) -> Value:
@@ -129,12 +156,9 @@ class MemoryWriter:
             return Transfer(size, result, data, update=opcode.meaning)
         if instruction.fields.get("lds"):
             return Transfer(size, signed=signed, lds_offset=instruction.fields["offset"])
-        if instruction.address in self.swap_seeds:
-            return Transfer(size, result, data).as_atomic()
         if data and opcode.has(Trait.HIGH_HALF):
             data = self.writer.vector("v_lshrrev_b32", None, 16, data)
-        is_scoped = instruction.address in self.scoped_accesses
-        return Transfer(size, result, data, signed, is_scoped=is_scoped)
+        return Transfer(size, result, data, signed)
 
     def _lds(
         self, instruction: Instruction, operands: dict[str, Value], transfer: Transfer
@@ -261,7 +285,9 @@ class MemoryWriter:
     def translate(self, instruction: Instruction) -> None:
         writer, offset = self.writer, instruction.fields.get("offset", 0)
         operands = self.operands_of(instruction)
-        if not operands:  # Memory is coherent here, so a cache instruction only counts.
+        if not operands:
+            if order := self.protocols.fence_of(instruction):
+                writer.emit(fences.fence(), order)
             return writer.emit(memory.count_as_load(is_lgkm=instruction.encoding == "DS"), 1)
         if instruction.has(Trait.BETWEEN_LANES):
             return self._between_lanes(instruction, operands)

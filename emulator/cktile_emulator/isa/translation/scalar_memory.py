@@ -60,6 +60,6 @@ def translate_scalar_memory(memories: MemoryWriter, instruction: Instruction) ->
         *operands.get("soffset", constant_places(0)),
         *constant_places(instruction.fields["offset"]),
     )
-    base, is_seed = operands["base"], instruction.address in memories.swap_seeds
-    function = memory.scalar_load(through_descriptor=len(base) == 4, is_atomic=is_seed)
+    base, flags = operands["base"], memories.order_flags(Space.GLOBAL)
+    function = memory.scalar_load(through_descriptor=len(base) == 4, flags=flags)
     writer.emit(function, first, len(operands["dst"]), *offsets, *base, cost=4)

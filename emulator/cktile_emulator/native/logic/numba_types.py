@@ -11,6 +11,7 @@ from enum import Enum
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.extending import models, register_model
@@ -198,6 +199,8 @@ class Known(_Callable, types.Dummy):
             return _Call(Items(element.subject), (element, WORD), lambda _, __, given: given[1])
         if subject is primitives.set_bits:
             return _Call(SetBits(), (WORD,), _emit_set_bits)
+        if subject is int:
+            return _on_words(WORD, 1, lambda word: word)
         if subject is min or subject is max:
             choose = minimum if subject is min else maximum
             return _on_words(WORD, count, functools.partial(_extreme, choose))
@@ -226,7 +229,9 @@ class Method(_Callable, _Word):
 
 def as_global(meaning: Any) -> Any:
     """What stands for it among the globals that numba sees."""
-    if isinstance(meaning, int) or any(meaning is kept for kept in (range, abs, int, bool)):
+    if isinstance(meaning, int):  # A Python int would pin a variable's type to that one value.
+        return np.int64(meaning)
+    if any(meaning is kept for kept in (range, abs, bool)):
         return meaning
     return SimpleNamespace(_numba_type_=Known(meaning))
 

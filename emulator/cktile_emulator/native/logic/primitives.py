@@ -108,7 +108,7 @@ def _emit_compare_exchange(address: Vec, expected: Vec, value: Vec) -> Vec:
 
 @_primitive(_emit_compare_exchange)
 def compare_exchange(address: int, expected: int, value: int) -> int:
-    return _update(address, lambda old: value if old == expected & _WORD_MASK else old)
+    return _update(address, lambda old: value if old == (expected & _WORD_MASK) else old)
 
 
 @_primitive(lambda address: Vec(builder().load_atomic(_pointer(address), "acquire", 8), u64))

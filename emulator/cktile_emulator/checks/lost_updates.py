@@ -1,0 +1,38 @@
+"""`bins[key] += 1` where lanes of one wave share a bin: only one of their sums is kept."""
+
+from __future__ import annotations
+
+from cktile_emulator.machine.events import draft_pair, record
+from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.state import Action, Flag, Wave
+from cktile_emulator.native import u8, u64
+from cktile_emulator.native.logic import items, logic, set_bits
+
+
+def _store_alike(wave: Wave, one: int, other: int) -> bool:
+    data, size = items(u8, wave.worker.staging), wave.worker.staging_stride
+    for byte in range(size):  # noqa: SIM110  Logic has no generators.
+        if data[one * size + byte] != data[other * size + byte]:
+            return False
+    return True
+
+
+@logic
+def check_update(wave: Wave, lanes: int) -> None:
+    """After a store of what was loaded from the same place, plus something.
+
+    Lanes that store different values are a race, which is reported as that.
+    """
+    addresses, highest = items(u64, wave.worker.addresses), 0
+    for lane in set_bits(lanes):
+        if addresses[lane] <= highest:
+            for other in set_bits(lanes & ((1 << lane) - 1)):
+                if addresses[other] == addresses[lane] and _store_alike(wave, lane, other):
+                    draft = wave.worker.draft
+                    wave.sign(draft.here, lane, Action.WRITE)
+                    draft_pair(wave, Fault.LOST_UPDATE, draft.here, draft.here).other.lane = other
+                    is_lds = (wave.worker.access_flags & Flag.IN_LDS) != 0
+                    distance = -wave.worker.lds if is_lds else wave.worker.visit.to_device
+                    record(wave, addresses[lane] + distance, is_lds)
+                    return
+        highest = max(highest, addresses[lane])

@@ -1,0 +1,313 @@
+"""Whether one access happens before another, and how waves come to know that it does.
+
+Program order within a wave and a block's barriers need no bookkeeping. Flags and fences do, so only
+a program that has some gets `worker.clocks`. docs/internals/ordering.md states the rules.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from cktile_emulator.checks.clocks import EMPTY, Time, advanced, joined, time_in
+from cktile_emulator.checks.flags import (
+    EVERY_BLOCK,
+    end_sequence,
+    forget,
+    forget_messages,
+    make_room,
+    message_at,
+)
+from cktile_emulator.machine.knowledge import Knowledge, MemoryModel, WaveOrder
+from cktile_emulator.machine.state import Accessor, Clocks, Flag, Wave, Worker
+from cktile_emulator.native import u32, u64
+from cktile_emulator.native.logic import fill_bytes, items, logic, release, set_bits
+
+_CLOCKS_IN_KNOWLEDGE = Knowledge.SIZE // u32.size
+
+
+class Missing(IntEnum):
+    """Why a flag that passed between two accesses did not order them."""
+
+    FLAG = 0
+    """None did pass."""
+    RELEASE = 1
+    ACQUIRE = 2
+    BOTH = 3
+    WAIT = 4
+    SCOPE = 5
+    """The two are atomics themselves, and one is meant for its own block only."""
+
+
+def time_of(number: int) -> int:
+    """Of the instruction with this number in its counter. 0 is kept for "none known"."""
+    return number + 1
+
+
+def _owner(clocks: Clocks, block: int, wave: int) -> int:
+    return block * clocks.waves_per_block + wave
+
+
+def covers(clocks: Clocks, clock: int, access: Accessor, block: int) -> bool:
+    """Whether a clock that a wave of `block` holds includes the access."""
+    origin = access.origin
+    if clock == EMPTY or (clocks.waves_per_block == 0 and origin.block != block):
+        return False
+    first = _owner(clocks, origin.block, 0)
+    if access.epoch < time_in(clocks, clock, first, Time.EPOCH):
+        return True
+    return bool(access.time <= time_in(clocks, clock, first + origin.wave, access.counter))
+
+
+def happens_before(clocks: Clocks, earlier: Accessor, later: Accessor) -> bool:
+    block = later.origin.block
+    if earlier.origin.block == block:
+        if earlier.origin.wave == later.origin.wave or earlier.epoch < later.epoch:
+            return True
+    if covers(clocks, later.after, earlier, block):
+        return True
+    is_uncached = (earlier.flags & Flag.UNCACHED) != 0
+    return is_uncached and covers(clocks, later.after_uncached, earlier, block)
+
+
+def missing_between(wave: Wave, earlier: Accessor, later: Accessor) -> Missing:
+    """For two accesses that race, of which the wave is making the later one."""
+    clocks, known, block = Clocks(wave.worker.clocks), wave.order.known, later.origin.block
+    is_own_block = earlier.origin.block == block
+    if earlier.flags & later.flags & Flag.ATOMIC:
+        return Missing.SCOPE
+    if not covers(clocks, known.signalled, earlier, block):
+        return Missing.FLAG
+    if covers(clocks, known.offered_in_block if is_own_block else known.offered, earlier, block):
+        return Missing.ACQUIRE
+    answered = known.answered_in_block if is_own_block else known.answered
+    has_acquired = covers(clocks, answered, earlier, block) or (later.flags & Flag.UNCACHED) != 0
+    if earlier.flags & Flag.UNCACHED:
+        is_complete = covers(clocks, known.completed, earlier, block)
+        if is_complete or has_acquired:
+            return Missing.ACQUIRE if is_complete else Missing.WAIT
+    return Missing.RELEASE if has_acquired else Missing.BOTH
+
+
+def _learn(clocks: Clocks, knowledge: Knowledge, news: Knowledge) -> None:
+    mine, theirs = items(u32, knowledge.address), items(u32, news.address)
+    for index in range(_CLOCKS_IN_KNOWLEDGE):
+        mine[index] = joined(clocks, mine[index], theirs[index])
+
+
+def _settle(wave: Wave) -> None:
+    """Take in what was waiting for instructions that have completed since."""
+    clocks, order = Clocks(wave.worker.clocks), wave.order
+    if order.arrival != 0 and order.arrival <= wave.vmcnt.completed:
+        _learn(clocks, order.known, order.arriving)
+        forget(order.arriving)
+        order.arrival = 0
+    if order.writing_back != EMPTY and order.written_back <= wave.vmcnt.completed:
+        order.known.released = joined(clocks, order.known.released, order.writing_back)
+        order.writing_back = EMPTY
+
+
+def clocks_before(wave: Wave, flags: int) -> tuple[int, int]:
+    """`after` and `after_uncached`, for the global access that the wave is making."""
+    _settle(wave)
+    clocks, known = Clocks(wave.worker.clocks), wave.order.known
+    wave.order.last_access = wave.vmcnt.issued
+    if flags & Flag.UNCACHED:  # It needs no acquire, since it cannot find a stale line.
+        return joined(clocks, known.ordered, known.offered), known.completed
+    return known.ordered, known.refreshed
+
+
+def _with_own(wave: Wave, clock: int, number: int, with_barriers: bool = True) -> int:
+    """Adds the wave's global accesses up to `number`, and its LDS accesses that are complete."""
+    worker = wave.worker
+    clocks = Clocks(worker.clocks)
+    first = _owner(clocks, worker.block, 0)
+    if with_barriers:
+        clock = advanced(clocks, clock, first, (0, 0, 0, worker.epoch))
+    times = time_of(number), time_of(wave.lgkmcnt.completed), time_of(wave.vmcnt.completed), 0
+    return advanced(clocks, clock, first + wave.index, times)
+
+
+def _with_completed(wave: Wave, clock: int) -> int:
+    """Adds what the wave has waited for, and what the others had at the last barrier."""
+    worker = wave.worker
+    clocks = Clocks(worker.clocks)
+    for index in range(worker.wave_count if worker.epoch != 0 else 0):
+        time = time_of(worker.wave(index).order.completed_at_barrier)
+        clock = advanced(clocks, clock, _owner(clocks, worker.block, index), (time, 0, 0, 0))
+    return _with_own(wave, clock, wave.vmcnt.completed, with_barriers=False)
+
+
+def _acquire(clocks: Clocks, known: Knowledge, news: Knowledge, in_block: bool) -> None:
+    known.ordered = joined(clocks, known.ordered, news.offered_in_block)
+    known.answered_in_block = joined(clocks, known.answered_in_block, news.signalled)
+    if not in_block:
+        known.ordered = joined(clocks, known.ordered, news.offered)
+        known.refreshed = joined(clocks, known.refreshed, news.completed)
+        known.answered = joined(clocks, known.answered, news.signalled)
+
+
+def _start_new_accessors(wave: Wave) -> None:
+    """In a long launch accesses share an accessor, but none may from both sides of a release."""
+    fill_bytes(wave.address_of("accessors"), 0, 4 * u32.size)
+
+
+@logic
+def pass_fence(wave: Wave, flags: int) -> None:
+    _settle(wave)
+    order, known, in_block = wave.order, wave.order.known, (flags & Flag.IN_BLOCK) != 0
+    if flags & Flag.ACQUIRES:
+        _acquire(Clocks(wave.worker.clocks), known, known, in_block)
+    if flags & Flag.RELEASES:
+        _start_new_accessors(wave)
+        clock = _with_own(wave, known.ordered, wave.vmcnt.issued)
+        if wave.worker.memory_model == MemoryModel.LANGUAGE:
+            known.released_in_block = clock
+            known.released = known.released if in_block else clock
+        else:
+            # Compilers leave out the wait for a write-back when no access is in flight.
+            order.writing_back, order.written_back = clock, order.last_access
+
+
+def _message_for_device(wave: Wave, flags: int, message: Knowledge) -> None:
+    known, model = wave.order.known, wave.worker.memory_model
+    if flags & Flag.IN_BLOCK:
+        return
+    if model == MemoryModel.SPLIT_L2:
+        message.offered, message.completed = known.released, _with_completed(wave, known.completed)
+    elif model == MemoryModel.SHARED_L2:
+        # A wait is all that a release is. As any release, it covers the block up to its barrier.
+        is_drained = wave.vmcnt.completed >= wave.order.issued_at_barrier
+        clock = _with_completed(wave, known.ordered)
+        message.offered = _with_own(wave, clock, wave.vmcnt.completed, with_barriers=is_drained)
+    elif flags & Flag.RELEASES:
+        message.offered = _with_own(wave, known.ordered, wave.vmcnt.issued)
+    else:
+        message.offered = known.released
+
+
+def _message_for_block(wave: Wave, flags: int, message: Knowledge) -> None:
+    known, is_machine_code = wave.order.known, wave.worker.memory_model != MemoryModel.LANGUAGE
+    if is_machine_code:  # The block shares its caches, so this tells as much as a barrier.
+        _learn(Clocks(wave.worker.clocks), message, known)
+    if is_machine_code or flags & Flag.RELEASES:
+        message.offered_in_block = _with_own(wave, known.ordered, wave.vmcnt.issued)
+    elif flags & Flag.IN_LDS:
+        clock = joined(Clocks(wave.worker.clocks), known.ordered, known.released_in_block)
+        message.offered_in_block = _with_own(wave, clock, wave.vmcnt.completed)
+    else:
+        message.offered_in_block = known.released_in_block
+
+
+def _signalled_by(wave: Wave) -> int:
+    worker, known = wave.worker, wave.order.known
+    clocks = Clocks(worker.clocks)
+    clock = _with_own(wave, joined(clocks, known.signalled, known.ordered), wave.vmcnt.issued)
+    times = 0, time_of(wave.lgkmcnt.issued), time_of(wave.vmcnt.issued), 0
+    return advanced(clocks, clock, _owner(clocks, worker.block, wave.index), times)
+
+
+def _exchange(worker: Worker, block: int, read: int, written: int) -> None:
+    """Gather in `worker.heard` what the locations carry, and add `worker.told` to them."""
+    clocks, locations, last = Clocks(worker.clocks), items(u64, worker.addresses), 0
+    forget(worker.heard)
+    for lane in set_bits(read):
+        if locations[lane] != last:
+            last = locations[lane]
+            _learn(clocks, worker.heard, message_at(clocks, last, block).carried)
+    last = 0
+    for lane in set_bits(written):
+        if locations[lane] != last:
+            last = locations[lane]
+            _learn(clocks, message_at(clocks, last, block).carried, worker.told)
+
+
+def _pass_through_device(wave: Wave, flags: int, read: int, written: int, signal: int) -> None:
+    worker, order = wave.worker, wave.order
+    clocks = Clocks(worker.clocks)
+    forget(worker.told)
+    worker.told.signalled = signal
+    if written:
+        _message_for_device(wave, flags, worker.told)
+    _exchange(worker, EVERY_BLOCK, read, written)
+    if flags & Flag.IN_BLOCK:
+        worker.heard.offered = worker.heard.completed = EMPTY
+    if worker.memory_model == MemoryModel.LANGUAGE or flags & Flag.IS_SCALAR:
+        _learn(clocks, order.known, worker.heard)
+    elif read:
+        _learn(clocks, order.arriving, worker.heard)
+        order.arrival = wave.vmcnt.issued
+    if flags & Flag.ACQUIRES:
+        _acquire(clocks, order.known, worker.heard, (flags & Flag.IN_BLOCK) != 0)
+
+
+def _pass_through_block(wave: Wave, flags: int, read: int, written: int, signal: int) -> None:
+    worker, known = wave.worker, wave.order.known
+    forget(worker.told)
+    worker.told.signalled = signal
+    if written:
+        _message_for_block(wave, flags, worker.told)
+    _exchange(worker, worker.block, read, written)
+    # Within a block an acquire has no instruction of its own: using the value is all it takes.
+    is_implied = worker.memory_model != MemoryModel.LANGUAGE or (flags & Flag.IN_LDS) != 0
+    if flags & Flag.ACQUIRES or (is_implied and flags & Flag.RETURNS):
+        _acquire(Clocks(worker.clocks), known, worker.heard, in_block=True)
+    _learn(Clocks(worker.clocks), known, worker.heard)
+
+
+@logic
+def pass_flag(wave: Wave, read: int, written: int) -> None:
+    """These lanes have just read, and written, their `worker.addresses` atomically."""
+    worker = wave.worker
+    clocks, flags, signal = Clocks(worker.clocks), worker.access_flags, EMPTY
+    if flags & Flag.NO_SIGNAL or not make_room(clocks):
+        return
+    _settle(wave)
+    if written:
+        _start_new_accessors(wave)
+        signal = _signalled_by(wave)
+    for lane in set_bits(written & ~read):
+        end_sequence(clocks, items(u64, worker.addresses)[lane])
+    if worker.wave_count > 1:
+        _pass_through_block(wave, flags, read, written, signal)
+    if clocks.waves_per_block != 0 and not flags & Flag.IN_LDS:
+        _pass_through_device(wave, flags, read, written, signal)
+
+
+@logic
+def pass_barrier(wave: Wave) -> None:
+    """Called for any wave of the block. What one knows, or has released, all have."""
+    worker, pooled = wave.worker, wave.worker.heard
+    forget(pooled)
+    for index in range(worker.wave_count):
+        each = worker.wave(index)
+        _settle(each)
+        _learn(Clocks(worker.clocks), pooled, each.order.known)
+        each.order.issued_at_barrier = each.order.last_access
+        each.order.completed_at_barrier = each.vmcnt.completed
+    for index in range(worker.wave_count):
+        worker.wave(index).order.known.copy_from(pooled)
+
+
+@logic
+def begin_block(wave: Wave) -> None:
+    """Called for any wave of the block."""
+    worker, clocks = wave.worker, Clocks(wave.worker.clocks)
+    for index in range(worker.wave_count):
+        fill_bytes(worker.wave(index).order.address, 0, WaveOrder.SIZE)
+    if clocks.waves_per_block == 0:
+        clocks.node_count = 0
+        forget_messages(clocks)
+
+
+@logic
+def clear_flags(clocks: Clocks) -> None:
+    forget_messages(clocks)
+
+
+@logic
+def clear_clocks(clocks: Clocks) -> None:
+    """Give back their memory."""
+    release(clocks.nodes)
+    release(clocks.messages)
+    clocks.nodes = clocks.node_count = clocks.node_capacity = 0
+    clocks.messages = clocks.message_count = clocks.message_capacity = 0

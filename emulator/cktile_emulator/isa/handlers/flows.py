@@ -1,0 +1,176 @@
+"""How values flow through the executor's rows. `checks/flows.py` has the machine's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from cktile_emulator.checks import flows
+from cktile_emulator.checks.dead_reads import FIRST_REGISTER_SLOT, Step
+from cktile_emulator.checks.flows import Flow, Rule, no_flow, slot_of, slots_of
+from cktile_emulator.isa.decoding.instruction import M0
+from cktile_emulator.isa.decoding.opcodes.row import Opcode
+from cktile_emulator.isa.decoding.opcodes.traits import Trait
+from cktile_emulator.isa.handlers import alu, crosslane, flow as control_flow, hazards, memory
+from cktile_emulator.isa.handlers.places import (
+    EXEC_PLACES,
+    IN_INSTRUCTION,
+    MODE_PLACES,
+    SCC_PLACES,
+    Place,
+    scalar_places,
+)
+from cktile_emulator.isa.semantics.scalar import SCALAR_OPS
+from cktile_emulator.machine.handlers import WORD_BYTES
+
+_BITWISE = {
+    f"s_{name}_b64"
+    for name in ["mov", "not", "and", "or", "xor", "andn2", "orn2", "nand", "nor", "xnor"]
+}
+_SETS_CARRY = ("s_add_", "s_addc_", "s_sub_", "s_subb_", "s_min_", "s_max_")
+_KEEPS_SCC = ("s_mov_", "s_cselect_", "s_mul_", "s_cmov_")
+
+
+def _slots(words: Iterable[int]) -> list[int]:
+    """Of operands that are places. Constants have none."""
+    places = (Place(word) for word in dict.fromkeys(words) if word < IN_INSTRUCTION)
+    return [p.number // WORD_BYTES if p.register is None else slot_of(p.register) for p in places]
+
+
+def _scalar_slots(first: int, count: int = 1) -> list[int]:
+    return _slots(place.number for n in range(count) for place in scalar_places(first + n))
+
+
+_SCC = _slots([SCC_PLACES[0].number])
+_STEERING = {*_slots(place.number for place in (*EXEC_PLACES, *MODE_PLACES)), *_scalar_slots(M0)}
+"""Rows read these without naming them, so a value that gets there is used."""
+
+
+def _take(flow: Flow, slots: Iterable[int]) -> None:
+    for slot in slots:
+        flow.add(Step.TAKE if slot >= FIRST_REGISTER_SLOT else Step.TAKE_SCALAR, [slot])
+
+
+def _put_scalars(flow: Flow, slots: list[int]) -> None:
+    flow.add(Step.USE) if _STEERING.intersection(slots) else flow.add(Step.PUT, slots)
+
+
+def _use_whole(flow: Flow, words: Iterable[int]) -> None:
+    _take(flow, _slots(words))
+    flow.finish(Step.USE)
+
+
+def _is_pair(slots: list[int]) -> bool:
+    return len(slots) == 2 and slots[0] + 1 == slots[1] < FIRST_REGISTER_SLOT
+
+
+def _scalar_alu(flow: Flow, *, opcode: Opcode) -> None:
+    operation, name = SCALAR_OPS[opcode.meaning], opcode.name
+    result, *sources = map(_slots, flow.rows(2)[: 1 + len(opcode.sources)])
+    if name == "s_and_b64" and all(map(_is_pair, sources)):
+        flow.take_conjunction(sources[0][0], sources[1][0])
+        # The upper half of a mask has the same marks, unless it was written by itself.
+        for own, other in (sources, sources[::-1]):
+            flow.add(Step.CONDITION, other[:1])
+            flow.add(Step.TAKE_IF, own[1:])
+    else:
+        step = Step.TAKE if name in _BITWISE else Step.TAKE_SCALAR
+        flow.add(step, [slot for source in sources for slot in source])
+    for extra in operation.reads:
+        flow.add(Step.TAKE_SCALAR, _SCC if extra == "scc" else result)
+    if opcode.result:
+        _put_scalars(flow, result)
+    if not opcode.result or operation.flag == "nonzero" or name.startswith(_SETS_CARRY):
+        flow.add(Step.PUT, _SCC)
+    elif not name.startswith(_KEEPS_SCC):
+        flow.add(Step.ADD, _SCC)
+
+
+def _vector_alu(flow: Flow, *, opcode: Opcode | None = None, **static: Any) -> None:
+    """With no opcode it is `with_rounding`, which has the same operands."""
+    words = flow.operands
+    result, mask_out, mask_in = (_slots(words[at : at + 2]) for at in (0, 2, 4))
+    # Constants follow the operands that name them, and are not places.
+    named = [word - IN_INSTRUCTION for word in words[:7] if word >= IN_INSTRUCTION]
+    end = 7
+    while end < min((offset // WORD_BYTES for offset in named), default=len(words)):
+        named += [word - IN_INSTRUCTION for word in words[end : end + 2] if word >= IN_INSTRUCTION]
+        end += 2
+    sources = [_slots(words[at : at + 2]) for at in range(7, end, 2)]
+    every = [slot for source in sources for slot in source]
+    in_vectors = all(slot >= FIRST_REGISTER_SLOT for slot in every)
+    if opcode and opcode.has(Trait.SELECTS) and _is_pair(mask_in) and in_vectors:
+        flow.take_choice(mask_in[0], sources[1], sources[0])
+    elif opcode and opcode.name == "v_and_b32" and len(every) == 2 and in_vectors:
+        flow.take_conjunction(*every)
+    else:
+        _take(flow, every)
+    flow.add(Step.TAKE, mask_in)
+    flow.add(Step.KEEP_ACTIVE)
+    if opcode is None or opcode.result:
+        flow.add(Step.PUT_ACTIVE, result)
+    _put_scalars(flow, mask_out)
+
+
+def _pull(flow: Flow) -> None:
+    result, data, lanes = slots_of(flow.operands[:3])
+    flow.take_across_lanes([lanes])
+    flow.add(Step.PUT, _slots(flow.operands[3:5]))
+    flow.take_across_lanes([data])
+    flow.add(Step.PUT_ACTIVE, [result])
+
+
+def _read_lane(flow: Flow, *, first: bool) -> None:
+    flow.add(Step.TAKE, [slot_of(flow.operands[0])])
+    flow.add(Step.KEEP_ACTIVE) if first else _take(flow, _slots(flow.operands[2:3]))
+    flow.add(Step.SPREAD)
+    _put_scalars(flow, _slots(flow.operands[1:2]))
+
+
+def _write_lane(flow: Flow) -> None:
+    _take(flow, _slots(flow.operands[1:3]))
+    flow.add(Step.ADD, [slot_of(flow.operands[0])])
+
+
+def _split_flat(flow: Flow) -> None:
+    flow.use([slot_of(flow.operands[0])])
+    flow.add(Step.PUT, _slots(flow.operands[1:7]))
+
+
+def _buffer_address(flow: Flow, **static: Any) -> None:
+    flow.use(slots_of(flow.operands[1:3]))
+    _use_whole(flow, flow.operands[4:9])
+    flow.add(Step.PUT, [*slots_of(range(flow.operands[0], flow.operands[0] + 5))])
+    flow.add(Step.PUT, _slots(flow.operands[9:10]))
+
+
+def _scalar_load(flow: Flow, *, through_descriptor: bool, **static: Any) -> None:
+    _use_whole(flow, flow.operands[2 : 8 if through_descriptor else 6])
+    targets = _scalar_slots(*flow.operands[:2])
+    flow.add(Step.PUT, targets)
+    if _STEERING.isdisjoint(targets):
+        flow.add(Step.FILL_SCALAR, targets)
+
+
+_WITHOUT_VALUES = (
+    *(control_flow.start_wave, control_flow.give_way, control_flow.fail, control_flow.read_clock),
+    *(control_flow.branch_if_skipping, hazards.tick, hazards.stamp, hazards.check),
+    *(memory.land_scalar_loads, memory.expect_scalars, memory.require_scalars),
+    *(memory.require_order, memory.count_flat, memory.count_as_load),
+)
+RULES: dict[object, Rule] = {
+    **flows.RULES,
+    **dict.fromkeys(_WITHOUT_VALUES, no_flow),
+    alu.scalar_alu: _scalar_alu,
+    alu.vector_alu: _vector_alu,
+    alu.with_rounding: _vector_alu,
+    control_flow.branch: lambda flow, **static: _use_whole(flow, flow.operands[1:3]),
+    control_flow.branch_indirect: lambda flow: _use_whole(flow, flow.operands[1:3]),
+    crosslane.lane_table: lambda flow: flow.add(Step.PUT, [slot_of(flow.operands[0])]),
+    crosslane.pull: _pull,
+    crosslane.read_lane: _read_lane,
+    crosslane.write_lane: _write_lane,
+    memory.split_flat: _split_flat,
+    memory.buffer_address: _buffer_address,
+    memory.scalar_load: _scalar_load,
+}
