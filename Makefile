@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices test-triton test-triton-versions clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -60,6 +60,18 @@ test-miscompiles: $(VENV)/.dev
 test-matrices: $(VENV)/.dev
 	CKTILE_ALL_MATRICES=1 $(BIN)/pytest -n auto tests/cktile_hip/nvidia/test_on_the_host.py \
 		tests/cktile_emulator/isa/test_matrix.py tests/cktile_emulator/isa/test_scaled_conversions.py
+
+# Anybody's tests of Triton kernels: make test-triton TESTS="path/to/checkout --per-test 4"
+test-triton: $(VENV)/.dev
+	$(BIN)/python scripts/triton_corpus.py --results build/triton.jsonl $(TESTS)
+
+TRITON_VERSIONS ?= 3.4.0 3.5.1 3.6.0 3.7.1 3.8.0
+
+build/triton-%: | $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ triton==$*
+
+test-triton-versions: $(TRITON_VERSIONS:%=build/triton-%)
+	for folder in $(abspath $^); do PYTHONPATH=$$folder $(BIN)/pytest tests/cktile/triton || exit; done
 
 clean:
 	rm -rf $(VENV) build dist site

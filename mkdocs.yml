@@ -7,7 +7,8 @@ validation:
   anchors: warn
 nav:
   - Install and first kernel: index.md
-  - Coming from Triton: from-triton.md
+  - Your Triton script: triton.md
+  - Porting from Triton: from-triton.md
   - The course: course.md
   - Writing kernels:
       - language.md

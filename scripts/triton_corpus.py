@@ -4,6 +4,7 @@ Findings are collected, not raised, so each test says both whether its values ar
 the checks said. Results are appended to a file, and a later run goes on where this one stopped.
 """
 
+import functools
 import hashlib
 import json
 import math
@@ -33,8 +34,8 @@ def size_of(value):
     return max(value, 1) if type(value) is int else 1
 
 
-def sample(cases, count, seed):
-    """`count` cases of one test function, drawn from the smaller half."""
+def sample(cases, count, seed, largest):
+    """`count` cases of one test function, drawn from the smaller half up to a size."""
 
     def size(case):
         return size_of(case.callspec.params) if hasattr(case, "callspec") else 1
@@ -43,7 +44,7 @@ def sample(cases, count, seed):
         return hashlib.sha256(f"{seed}:{case.name}".encode()).digest()
 
     median = sorted(map(size, cases))[(len(cases) - 1) // 2]
-    return sorted((case for case in cases if size(case) <= median), key=draw)[:count]
+    return sorted((case for case in cases if size(case) <= min(median, largest)), key=draw)[:count]
 
 
 def read_results(path):
@@ -65,9 +66,9 @@ def verdict_of(reports, launches, findings):
 class Sweep:
     """A pytest plugin."""
 
-    def __init__(self, installation, results, per_test, seed, seconds, again):
+    def __init__(self, installation, results, choose, seconds, again):
         self.installation, self.results, self.again = installation, results, again
-        self.per_test, self.seed, self.seconds = per_test, seed, seconds
+        self.choose, self.seconds = choose, seconds
         self.reports, self.is_late = [], False
 
     def record(self, item, verdict, **more):
@@ -79,9 +80,7 @@ class Sweep:
         functions, known = defaultdict(list), read_results(self.results)
         for item in items:
             functions[item.nodeid.partition("[")[0]].append(item)
-        drawn = {
-            item for cases in functions.values() for item in sample(cases, self.per_test, self.seed)
-        }
+        drawn = {item for cases in functions.values() for item in self.choose(cases)}
         items[:] = [
             item
             for item in items
@@ -129,16 +128,18 @@ class Sweep:
 @click.option("--results", type=Path, required=True, help="A file of JSON lines, one for a test.")
 @click.option("--target", default="gfx942", show_default=True)
 @click.option("--per-test", default=8, show_default=True, help="Cases of each test function.")
+@click.option("--largest", default=math.inf, help="Leave out cases whose sizes multiply to more.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--seconds", default=20.0, show_default=True, help="Of CPU time, for each case.")
 @click.option("--again", multiple=True, type=click.Choice(VERDICTS), help="Run these again.")
-def main(pytest_arguments, results, target, per_test, seed, seconds, again):
+def main(pytest_arguments, results, target, per_test, largest, seed, seconds, again):
     results = results.resolve()
     results.parent.mkdir(parents=True, exist_ok=True)
     # Python handles the timer's signal only when it runs, as it does to report progress.
     options = {"on_error": "collect", "threads": 1, "progress": lambda done, total: None}
     with ck.triton.install(target, **options) as installation:
-        sweep = Sweep(installation, results, per_test, seed, seconds, again)
+        choose = functools.partial(sample, count=per_test, seed=seed, largest=largest)
+        sweep = Sweep(installation, results, choose, seconds, again)
         flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
         pytest.main([*flags, *pytest_arguments], plugins=[sweep])
     counts = Counter(record["verdict"] for record in read_results(results).values())

@@ -48,6 +48,8 @@ _EMPTY_MAKERS = {
 }
 _CONVERTERS = {Tensor.to, Tensor.type_as, torch.as_tensor, torch.asarray}
 """These may give back the memory that they were given, which a transfer never does."""
+_PRODUCTS = {torch.mm, torch.bmm, torch.addmm, torch.baddbmm}
+"""Only on a GPU do these take `out_dtype`."""
 _PLAIN_KERNEL_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
 
 
@@ -105,6 +107,8 @@ class CudaOnCpu(TorchFunctionMode):
         on_gpu = any(sides) if on_gpu is None else on_gpu
         if "pin_memory" in kwargs:
             kwargs["pin_memory"] = False
+        if function in _PRODUCTS and (dtype := kwargs.pop("out_dtype", None)):
+            args = [operand.to(dtype) for operand in args]
         result = function(*args, **kwargs)
         if function in _CONVERTERS and on_gpu != any(sides[:1]):
             if not inputs or storages.storage_of(result) is inputs[0]:

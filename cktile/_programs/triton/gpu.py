@@ -41,6 +41,8 @@ class Gpu:
         self.device = Device(target, options=dataclasses.replace(options, ignore=ignore))
         self.addresses = KnownAddresses()
         self.trial: Trial | None = None
+        self.running = ""
+        """The name of the kernel that was launched last."""
 
     def load(self, image: bytes, name: str) -> LoadedKernel:
         return LoadedKernel(self, image, name)
@@ -66,6 +68,7 @@ class LoadedKernel:
         gpu, trial, name = self.gpu, self.gpu.trial, self.code.name
         if trial and not trial.runs:
             return
+        gpu.running = name
         arguments = Arguments(self.code, parameters, gpu.addresses)
         saved = [(whole, whole.copy()) for whole in arguments.wholes.values()] if trial else []
         try:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import hashlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -11,7 +13,7 @@ from unittest import mock
 import torch
 import triton
 from triton.backends import Backend, backends
-from triton.compiler.compiler import CompiledKernel, max_shared_mem
+from triton.compiler.compiler import ASTSource, CompiledKernel, max_shared_mem
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -41,6 +43,17 @@ def _forget_device() -> None:
             item.module = None
 
 
+def _hash_with_file() -> Callable[[ASTSource], str]:
+    """Triton's cache takes a copied or moved kernel for the old one, whose file its lines name."""
+    plain = ASTSource.hash
+
+    def with_file(source: ASTSource) -> str:
+        key = f"{plain(source)} {os.path.abspath(source.fn.fn.__code__.co_filename)}"
+        return hashlib.sha256(os.fsencode(key)).hexdigest()
+
+    return with_file
+
+
 @contextlib.contextmanager
 def _as_active(driver: Driver) -> Iterator[None]:
     config: Any = triton.runtime.driver
@@ -52,6 +65,7 @@ def _as_active(driver: Driver) -> Iterator[None]:
     with (
         mock.patch.multiple(config, **dict.fromkeys(slots, driver)),
         mock.patch.dict(backends, amd=backend),
+        mock.patch.object(ASTSource, "hash", _hash_with_file()),
     ):
         try:
             yield

@@ -39,6 +39,8 @@ class Installation:
         # These load torch, Triton and LLVM, which `import cktile` must not.
         from cktile._programs.triton.gpu import Gpu
 
+        if session and not options.progress:
+            options = dataclasses.replace(options, progress=self._progress)
         self._gpu = Gpu(target, options, self._launched)
         self._cuda, self._autotune, self._options, self._session = cuda, autotune, options, session
         self._hooks, self._launches = contextlib.ExitStack(), 0
@@ -97,6 +99,10 @@ class Installation:
             self._notes.add(text)
             print(f"cktile: {text}", file=sys.stderr)
 
+    def _progress(self, done: int, total: int) -> None:
+        if self._session and done < total:
+            self._session.progress(self._gpu.running, done, total)
+
     def _launched(self, run: Run) -> None:
         from cktile_emulator.launch.driver import raise_on_error
 
@@ -132,9 +138,11 @@ def install(
     `ck.Emulator`: an error raises `ck.CheckError`, unless `on_error="collect"`. The result is a
     context manager.
     """
+    from cktile._programs import remote
+
     if autotune not in ("first", "all"):
         raise InputError(f"autotune must be 'first' or 'all', not {autotune!r}")
-    return Installation(target, cuda, autotune, _options(emulator_options), None)
+    return Installation(target, cuda, autotune, _options(emulator_options), remote.current())
 
 
 def join(session: RemoteSession) -> None:

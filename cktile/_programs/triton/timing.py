@@ -6,6 +6,8 @@ import contextlib
 import copy
 import inspect
 import math
+import sys
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 from unittest import mock
@@ -98,6 +100,36 @@ def _report(note: Callable[[str], None]) -> Function:
 
 
 @contextlib.contextmanager
+def _idle_profiler(note: Callable[[str], None]) -> Iterator[None]:
+    """Proton would look for a GPU's runtime, and its viewer for the profile that it wrote."""
+    try:
+        import triton.profiler as proton
+    except ImportError:  # Triton can be built without it.
+        yield
+        return
+
+    def start(*args: Any, **kwargs: Any) -> int:
+        note(f"{MEANINGLESS}. Proton records and shows nothing")
+        return 0
+
+    def nothing(*args: Any, **kwargs: Any) -> None:
+        pass
+
+    viewer = types.ModuleType("triton.profiler.viewer")
+    vars(viewer).update(parse=lambda *args, **kwargs: (None, []), print_tree=nothing)
+    idle = dict.fromkeys(("activate", "deactivate", "finalize"), nothing)
+    real_viewer = sys.modules.get(viewer.__name__)
+    with mock.patch.multiple(proton, start=start, viewer=viewer, **idle, create=True):
+        sys.modules[viewer.__name__] = viewer
+        try:
+            yield
+        finally:
+            del sys.modules[viewer.__name__]
+            if real_viewer:
+                sys.modules[viewer.__name__] = real_viewer
+
+
+@contextlib.contextmanager
 def without_timing(gpu: Gpu, autotune: Autotune, note: Callable[[str], None]) -> Iterator[None]:
     benchmarkers = {
         name: _benchmarker(getattr(triton.testing, name), note)
@@ -109,5 +141,6 @@ def without_timing(gpu: Gpu, autotune: Autotune, note: Callable[[str], None]) ->
         mock.patch.object(Autotuner, "check_disk_cache", _search_without_saving),
         mock.patch.object(triton.testing.Mark, "run", _report(note)),
         mock.patch.multiple(triton.testing, **benchmarkers),
+        _idle_profiler(note),
     ):
         yield

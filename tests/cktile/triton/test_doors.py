@@ -1,5 +1,6 @@
 """The three ways in, and that nothing changes for those who take none."""
 
+import runpy
 import subprocess
 import sys
 
@@ -29,6 +30,15 @@ def python(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
+def test_run_goes_on_after_a_finding_and_reports_it(tmp_path):
+    (tmp_path / "script.py").write_text(f"{KERNEL}\nprint(filled(60), filled(64))")
+    done = python(tmp_path, "-m", "cktile", "run", "--report", "report.json", "script.py")
+    assert (done.returncode, done.stdout) == (1, "420.0 448.0\n"), done.stderr
+    assert "script.py:6" in done.stderr and "mask=" in done.stderr
+    (finding,) = ck.load_report(tmp_path / "report.json").findings
+    assert finding.buffer == "out" and "program (0, 0, 0)" in str(finding)
+
+
 def test_pytest_fails_the_test_with_the_fault(tmp_path):
     # The path follows the flag, and only that folder's conftest knows `--length`.
     (tmp_path / "suite").mkdir()
@@ -44,6 +54,14 @@ def test_pytest_fails_the_test_with_the_fault(tmp_path):
     done = python(tmp_path, "-m", "pytest", "--ck-triton", "suite", "--length=60")
     assert "1 failed, 1 passed" in done.stdout, done.stdout + done.stderr
     assert "test_wrong" in done.stdout and "out-of-bounds" in done.stdout
+
+
+def test_a_copied_kernel_is_reported_in_its_own_file(tmp_path):
+    with ck.triton.install(on_error="collect") as gpu:
+        for name in ("first.py", "second.py"):
+            (tmp_path / name).write_text(f"{KERNEL}\nfilled(60)")
+            runpy.run_path(str(tmp_path / name))
+    assert [str(finding.locations[0]) for finding in gpu.findings] == ["first.py:6", "second.py:6"]
 
 
 def test_without_the_flag_neither_torch_nor_triton_is_touched(tmp_path):

@@ -85,6 +85,16 @@ def test_leaving_a_view_is_a_warning_and_is_done(gpu):
     assert only(gpu, "out-of-bounds", "warning").buffer == "out" and whole.tolist() == [2] * 16
 
 
+def test_reading_what_nobody_wrote(gpu):
+    x, out = torch.empty(16, device="cuda"), torch.empty(16, device="cuda")
+    x[:12] = 1
+    double[(1,)](x, out, 12, MASKED=True)
+    double[(1,)](out, torch.empty_like(x), 12, MASKED=True)
+    assert not gpu.findings
+    double[(1,)](x, out, 13, MASKED=True)
+    assert "x[12]" in only(gpu, "uninitialized").message
+
+
 @triton.jit
 def count(total, index):
     tl.atomic_add(total + index, 1.0, sem="relaxed")
@@ -100,3 +110,94 @@ def test_a_half_atomic_at_the_edge(gpu, length, start, stop):
     assert total[0] == total[-1] == 4 and not gpu.findings
     count[(4,)](total, len(total) + start)  # In an allocation, that other half is not watched.
     assert [finding.kind for finding in gpu.findings] == ["out-of-bounds"]
+
+
+@triton.jit
+def locked_sum(total, lock, SEM: tl.constexpr):
+    cells = total + tl.arange(0, 256)
+    while tl.atomic_cas(lock, 0, 1, sem=SEM) != 0:
+        pass
+    tl.store(cells, tl.load(cells) + tl.program_id(0))
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0, sem=SEM)
+
+
+def test_a_lock_needs_its_ordering(gpu):
+    total = ints(*[0] * 256)
+    locked_sum[(4,)](total, ints(0), SEM="acq_rel")
+    assert total.tolist() == [6] * 256 and not gpu.findings
+    locked_sum[(4,)](total, ints(0), SEM="relaxed")
+    assert {finding.kind for finding in gpu.findings} == {"global-race"}
+    assert "sem=" in gpu.findings[0].fix and "by program (" in gpu.findings[0].message
+
+
+@triton.jit
+def bump(x, SHIFT: tl.constexpr):
+    cells = x + tl.arange(0, 128)
+    tl.store(cells, tl.load(x + (tl.arange(0, 128) + SHIFT) % 128) + 1)
+
+
+def test_waves_that_only_repeat_a_tile_do_not_race(gpu):
+    x = ints(*[0] * 128)
+    bump[(1,)](x, SHIFT=0)
+    assert x.tolist() == [1] * 128 and not gpu.findings
+    bump[(1,)](x, SHIFT=64)
+    assert "tl.debug_barrier()" in only(gpu, "global-race").fix
+
+
+@triton.jit
+def note(out, SAME: tl.constexpr):
+    tl.store(out, tl.num_programs(0) if SAME else tl.program_id(0))
+
+
+def test_equal_stores_are_no_error(gpu):
+    note[(4,)](ints(0), SAME=True)
+    assert all(finding.severity == "warning" for finding in gpu.findings)
+    gpu.clear()
+    note[(4,)](ints(0), SAME=False)
+    only(gpu, "global-race")
+
+
+@triton.jit
+def merge(mean, count, other, other_count):
+    total = count + other_count
+    return mean + (other - mean) * (other_count / total), total
+
+
+@triton.jit
+def average(x, out):
+    values = tl.load(x + tl.program_id(0) * 512 + tl.arange(0, 512))
+    mean, _ = tl.reduce((values, tl.full([512], 1.0, tl.float32)), 0, merge)
+    tl.store(out + tl.program_id(0), mean)
+
+
+def test_a_reduction_whose_copies_differ_in_the_last_bit(gpu):
+    x = torch.randn(20, 512, generator=torch.Generator().manual_seed(0))
+    out = torch.empty(20)
+    average[(20,)](x, out)
+    torch.testing.assert_close(out, x.mean(1))
+    assert all(finding.severity == "warning" for finding in gpu.findings)
+
+
+@triton.jit
+def show(x):
+    tl.device_print("value", tl.load(x + tl.program_id(0) * 64 + tl.arange(0, 64)))
+
+
+def test_print(clean, capfd):
+    show[(2,)](ints(*range(100, 228)), num_warps=1)
+    expected = [f"pid ({n // 64}, 0, 0) idx ({n % 64:2}) value: {100 + n}" for n in range(128)]
+    assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
+
+
+@triton.jit(debug=True)
+def insist(x):
+    tl.device_assert(tl.load(x + tl.arange(0, 64)) < 100, "x must be small")
+
+
+def test_assert(gpu):
+    insist[(1,)](ints(*range(64)))
+    assert not gpu.findings
+    insist[(1,)](ints(*range(40, 104)))
+    finding = only(gpu, "assertion")
+    assert "x must be small" in finding.message and "device_assert" in finding.locations[0].text

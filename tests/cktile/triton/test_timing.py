@@ -70,3 +70,18 @@ def test_a_report_runs_its_first_size_and_saves_nothing(capsys, monkeypatch, tmp
         triton.testing.perf_report(benchmark)(print).run(True, True, save_path=tmp_path)
     assert seen == [([8], "", False, True)] and not list(tmp_path.iterdir())
     assert "times mean nothing" in capsys.readouterr().err
+
+
+def test_proton_records_nothing(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with ck.triton.install() as gpu:
+        import triton.profiler as proton
+        import triton.profiler.viewer as viewer
+
+        proton.start("profile", hook="triton")
+        with proton.scope("launch"):
+            accumulate[(1,)](torch.zeros(256, dtype=torch.int32), BLOCK=512)
+        proton.finalize()
+        viewer.print_tree(*viewer.parse(["time/ms"], "profile.hatchet"))
+    assert gpu.launches == 1 and not list(tmp_path.iterdir())
+    assert "Proton records and shows nothing" in capsys.readouterr().err

@@ -99,6 +99,11 @@ def test_streams_and_autocast():
     torch.cuda.synchronize()
 
 
+def test_a_product_with_a_wider_result():
+    x = torch.full((1, 3), 255.0, dtype=torch.float16, device="cuda")
+    assert torch.mm(x, x.T, out_dtype=torch.float32).item() == 3 * 255 * 255
+
+
 def test_graphs_are_refused():
     with pytest.raises(ck.BackendError, match="CUDA graphs"):
         torch.cuda.CUDAGraph()
