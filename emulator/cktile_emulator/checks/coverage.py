@@ -21,6 +21,8 @@ class Coverage:
     written: int
     first_hole: tuple[int, ...]
     last_accessor: int
+    is_one_piece: bool
+    """Whether no hole lies between written elements."""
 
 
 def coverage_of(space: AddressSpace, index: int) -> Coverage | None:
@@ -39,7 +41,9 @@ def coverage_of(space: AddressSpace, index: int) -> Coverage | None:
         if survey.written in (0, array.nbytes):
             return None
         hole = element_at(array, survey.first_hole - start) or ()
-        return Coverage(survey.written // array.itemsize, hole, survey.last_accessor)
+        return Coverage(
+            survey.written // array.itemsize, hole, survey.last_accessor, survey.pieces == 1
+        )
 
     grain = int(np.gcd.reduce([array.itemsize, *array.strides]))
     if region.size // grain > _MOST_SCANNED_ELEMENTS:
@@ -55,4 +59,6 @@ def coverage_of(space: AddressSpace, index: int) -> Coverage | None:
     if written in (0, is_written.size):
         return None
     hole = tuple(map(int, np.unravel_index(is_written.argmin(), is_written.shape)))
-    return Coverage(written * (array.size // is_written.size), hole, survey.last_accessor)
+    is_one_piece = bool(is_written.flat[is_written.argmax() :][:written].all())
+    copies = array.size // is_written.size
+    return Coverage(written * copies, hole, survey.last_accessor, is_one_piece)

@@ -262,6 +262,9 @@ class Survey(Record):
     """If `flags` is not 0, it gets a byte for each `grain` bytes from `start`: 1 if written."""
     written = Field()
     first_hole = Field()
+    pieces = Field()
+    piece_end = Field()
+    """How many separate runs of bytes are written, and where the last one ends."""
     last_accessor = Field()
 
 
@@ -272,6 +275,9 @@ def _survey_page(survey: Survey, page: Page, start: int, end: int) -> None:
         if stamp & WRITTEN:
             written, newest = written + stop - start, max(newest, stamp)
             hole = stop if hole == start else hole
+            if survey.pieces == 0 or survey.piece_end != start:
+                survey.pieces += 1
+            survey.piece_end = stop
             while survey.flags != 0 and start < stop:
                 items(u8, survey.flags)[(start - survey.start) // survey.grain] = 1
                 start += survey.grain

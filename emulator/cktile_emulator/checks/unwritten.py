@@ -11,7 +11,7 @@ from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_emulator.device.regions import STRETCH_BITS, WRITTEN_NOW, Extent, Region
 from cktile_emulator.machine.handlers import service
 from cktile_emulator.machine.lanes import lane_of, store_lanes
-from cktile_emulator.machine.state import Action, Wave
+from cktile_emulator.machine.state import Action, Flag, Wave
 from cktile_emulator.machine.taints import ALL_BYTES, Taint, new_taints, on_bytes
 from cktile_emulator.native import Vec, for_range, load, u8, u32, u64
 from cktile_emulator.native.logic import items, logic, lowest_bit, set_bits
@@ -93,7 +93,7 @@ def check_written(wave: Wave, region: Region, lanes: int, size: int, action: int
         start += region.extent_offset
         if action != Action.WRITE and _has_unwritten(extent, start, length):
             _find_unwritten(wave, region, lanes & ~rest, size, action)
-        if action != Action.READ and extent.written:
+        if wave.worker.access_flags & Flag.WRITES and extent.written:
             _mark_written(extent, start, length)
         lanes = rest
 

@@ -41,6 +41,8 @@ class Extent(Record):
 
     is_lasting = Field()
     """Whether it is an allocation's, which other launches can reach too."""
+    is_read = Field()
+    """Whether a kernel has loaded from it."""
     is_touched = Field()
     next_touched = Field()
     """The extents that a launch has reached form a list."""

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.base.source import Location
 from cktile_common.runtime.results import Finding, LdsAccess, LineCounters
-from cktile_emulator.checks.coverage import Coverage, coverage_of
+from cktile_emulator.checks.coverage import coverage_of
 from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.regions import Extent
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import Action
 
@@ -68,30 +69,32 @@ def line_counters(program: Program, workers: Sequence[Tally]) -> tuple[LineCount
     return tuple(LineCounters(at, worst_access=examples.get(at), **totals[at]) for at in ordered)
 
 
-def _is_only_its_tail(array: NDArray[Any], coverage: Coverage) -> bool:
-    """Whether all that was written comes before the first hole."""
-    order: Literal["C", "F"] = "F" if array.flags.fnc else "C"
-    hole = coverage.first_hole
-    return bool(hole) and np.ravel_multi_index(hole, array.shape, order=order) == coverage.written
+def _outputs(space: AddressSpace, program: Program) -> Iterator[int]:
+    """The indices of the bindings that a launch may be meant to fill."""
+    allocations = {id(binding.within) for binding in space.bindings}
+    for index, binding in enumerate(space.bindings):
+        is_only_around_a_view = id(binding.array) in allocations and binding.within is None
+        # Blocks that signal to each other hand data on through what they both write and read.
+        extent = Extent.host.from_address(space.regions[index].extent)
+        is_workspace = binding.filling or (program.reads_flags and extent.is_read)
+        may_have_holes = binding.is_sparse or is_workspace or is_only_around_a_view
+        if binding.is_writable and binding.array.size and not may_have_holes:
+            yield index
 
 
 def unwritten_outputs(
     space: AddressSpace,
+    program: Program,
     site_of_accessor: Callable[[int], Site],
     is_foreign: bool,
 ) -> tuple[Finding, ...]:
-    """Workspaces are left out: `ck.empty`, and what foreign code is given more of than it needs."""
-    findings, allocations = [], {id(binding.within) for binding in space.bindings}
-    for index, binding in enumerate(space.bindings):
+    """Foreign code is often given more than it needs, so only holes between its writes count."""
+    findings = []
+    for index in _outputs(space, program):
+        binding, coverage = space.bindings[index], coverage_of(space, index)
+        if coverage is None or (is_foreign and coverage.is_one_piece):
+            continue
         size = binding.array.size
-        if id(binding.array) in allocations and binding.within is None:
-            continue  # It was given only as what lies around a view.
-        # A sparse buffer has holes by design.
-        if not binding.is_writable or binding.is_sparse or binding.filling or not size:
-            continue
-        coverage = coverage_of(space, index)
-        if coverage is None or (is_foreign and _is_only_its_tail(binding.array, coverage)):
-            continue
         written, first = coverage.written, coverage.first_hole
         findings.append(
             Finding(

@@ -332,7 +332,7 @@ def run_program(
         unchecked = _check_warnings(program, space, races) if races else []
         is_whole = options.blocks is None and not attempt.dispatch.halted
         if races and races.saw_every_access and is_whole:
-            holes = unwritten_outputs(space, races.site_of_accessor, is_foreign)
+            holes = unwritten_outputs(space, program, races.site_of_accessor, is_foreign)
     finally:
         if races:
             races.close()

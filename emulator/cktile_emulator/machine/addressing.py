@@ -178,6 +178,8 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
             wave.service("count_global", inside.get(), size)
             extent = Extent(region.extent)
             _note_touch(dispatch, extent)
+            with if_(~writes & (extent.is_read == 0), likely=False):
+                extent.is_read = 1
             access = wave.address, region.address, inside.get(), size, action
             with if_((dispatch.check_written != 0) & ((extent.written | extent.grain) != 0)):
                 call(dispatch.check_written, u64, *access)

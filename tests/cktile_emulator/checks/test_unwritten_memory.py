@@ -87,6 +87,27 @@ def test_a_workspace_need_not_be_filled():
     assert not findings(copy, ints(64), ck.empty(64, ck.int32), 64, on=ck.Emulator(checks=False))
 
 
+@ck.kernel(block_size=64)
+def hand_over(parts: ck.Tensor, flag: ck.Tensor, out: ck.Tensor):
+    """Block 0 keeps its own part in a register, so it leaves its row of `parts` alone."""
+    t = ck.get_thread_id()
+    if ck.get_block_id() == 1:
+        parts[1, t] = t
+        flag.data.atomic_store(0, 1, order="release")
+    else:
+        while flag.data.atomic_load(0, order="acquire") == 0:
+            pass
+        out[t] = parts[1, t]
+
+
+@BACKENDS
+def test_what_blocks_hand_to_each_other_is_a_workspace(backend):
+    on = backend(on_error="collect")
+    clean(hand_over, ints((3, 64)), ints(1), ints(64), grid=2, on=on)
+    finding = only("unwritten-output", hand_over, ints((3, 64)), ints(1), ints(65), grid=2, on=on)
+    assert finding.buffer == "out"
+
+
 @pytest.fixture
 def program():
     return Program()

@@ -66,7 +66,9 @@ def test_leaving_a_view_but_not_its_allocation_is_done_with_a_warning(kernels):
     assert ("out-of-bounds", "error") in kinds(kernels["set"], whole[8:12], 2, arrays=[whole])
 
 
-def test_foreign_code_may_leave_the_tail_of_an_array_but_not_holes(kernels):
+def test_foreign_code_may_leave_the_ends_of_an_array_but_not_holes(kernels):
+    whole = ints(100)
+    assert not kinds(kernels["set"], whole[9:].ctypes.data, 1, arrays=[whole])
     assert not kinds(kernels["set"], ints((10, 10)), 1)
     assert kinds(kernels["set_every"], ints(128), 2) == [("unwritten-output", "warning")]
 
