@@ -336,7 +336,7 @@ def run_program(
     finally:
         if races:
             races.close()
-    space.end_pass()
+        space.end_pass()
     events = attempt.events()
     for event in events:
         if event.fault == Fault.RACY_READ:  # Nothing has shown it to be dead.

@@ -14,13 +14,14 @@ from __future__ import annotations
 from cktile_emulator.device.regions import Region
 from cktile_emulator.machine.residency import note_writes, value_at
 from cktile_emulator.machine.schedule import Schedule, draw, mix
-from cktile_emulator.machine.state import Action, Polling, Scheduler, Wave
+from cktile_emulator.machine.state import Action, Flag, Polling, Scheduler, Wave
 from cktile_emulator.native import u64
 from cktile_emulator.native.logic import as_word, highest_bit, items, logic, lowest_bit
 
 _ATOMIC_CYCLE = 1024
 """What a cycle with an atomic counts for. One without counts 1, as it is seldom meant to wait."""
 _PATIENCE = 8 * _ATOMIC_CYCLE
+_ATOMIC_FLAGS = int(Flag.ATOMIC | Flag.MAY_BE_ATOMIC)
 
 
 def _start_afresh(polling: Polling) -> None:
@@ -69,7 +70,7 @@ def note_access(wave: Wave, lanes: int, size: int, action: int, region_address: 
         polling.trail = polling.last_trail = polling.has_atomic = 0
     polling.trail = mix(polling.trail, key)
 
-    is_atomic = action != Action.READ and action != Action.WRITE
+    is_atomic = action == Action.ATOMIC or (worker.access_flags & _ATOMIC_FLAGS) != 0
     polling.has_atomic |= as_word(is_atomic)
     if polling.repeats == 0:
         scheduler.has_progress, scheduler.idle_steps = 1, 0

@@ -81,6 +81,19 @@ def test_straddling_shows_a_lost_carry(kernels):
     assert not kinds(kernels["copy"], out, pool, on=straddle) and (out == pool[:64]).all()
 
 
+@ck.kernel(block_size=1)
+def ends_of(x: ck.Tensor, out: ck.Tensor):
+    out[0], out[1] = x.data.address, (x.data + (x.lengths[0] - 1)).address
+
+
+@pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
+@pytest.mark.parametrize("size", [32, 100, 512, 70_000])
+def test_every_array_straddles_a_line(backend, size):
+    out = np.zeros(2, np.int64)
+    ends_of.launch(np.zeros(size, np.uint8), out, on=backend(placement="straddle"))
+    assert out[0] >> 32 != out[1] >> 32 and out[0] % (256 if size >= 512 else 16) == 0
+
+
 @ck.kernel(block_size=128)
 def racy_overrun(out: ck.Tensor):
     t, lds = ck.get_thread_id(), ck.shared(ck.int32, 128)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cktile as ck
+from tests.cktile_emulator.isa.building import build
 from tests.support.findings import clean, ints, marks, only
 
 BACKENDS = pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
@@ -39,6 +40,21 @@ def test_blocks_wait_for_each_other_in_any_order(backend, schedule, checks):
     order, ranks = np.random.default_rng(0).permutation(40), ints(40)
     clean(chain, ranks, chained(order), grid=40, on=on(backend, schedule=schedule, checks=checks))
     assert ranks[order].tolist() == [*range(1, 41)]
+
+
+@pytest.mark.parametrize("timing", ["strict", "lenient"])
+def test_the_ways_in_which_hip_code_waits(timing):
+    kernels = ck.load_code_object(build("waiting"))
+    assert len(kernels) == 6
+    for name, kernel in kernels.items():
+        for resident, expected in [(12, []), (5, ["deadlock"])]:
+            out = ints(12)
+            options = on(
+                ck.CompiledEmulator, resident_blocks=resident, max_steps=500_000, timing=timing
+            )
+            run = kernel.launch(ints(12), out, 12, grid=12, block=128, on=options)
+            assert [finding.kind for finding in run.findings] == expected, name
+            assert out[0] == (0 if expected else 12)
 
 
 def test_a_block_polls_only_when_its_word_has_changed():
