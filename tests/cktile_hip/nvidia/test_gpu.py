@@ -202,6 +202,7 @@ def test_a_loop_on_a_torch_stream(gpu, torch):
         call = axpy.bind(x, y, 0.0, grid=2)
         call.run(on_stream)
         assert ck.ops.gemm(a, a, out=c, on=on_stream) is c
+        x += 0  # The first use of an op loads its code, and CUDA then waits for the device.
         torch.cuda._sleep(2_000_000_000)  # About a second, which no launch may wait for.
         for step in range(10):
             x += 1
