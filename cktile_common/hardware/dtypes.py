@@ -145,8 +145,11 @@ FLOAT8S = (fp8_fnuz, bf8_fnuz, fp8_ocp, bf8_ocp)
 FLOATS = (fp16, bf16, fp32, fp64, *FLOAT8S)
 DTYPES = (bool_, *INTEGERS, *FLOATS)
 """The types that the IR computes on or converts."""
-CODED = (fp6, bf6, fp4, e8m0, pk_int4)
-"""The types that the IR only moves, as a byte an element. The language converts them."""
+CODED = dict.fromkeys((fp6, bf6, fp4, e8m0, pk_int4)).keys()
+"""The types that the IR only moves, as a byte an element. The language converts them.
+
+Every traced cast looks here, which in a tuple would run `__eq__` for each entry.
+"""
 
 DTYPE_BY_NAME = {dtype.name: dtype for dtype in (*DTYPES, *CODED)}
 _BY_NUMPY_NAME = {dtype._numpy_name: dtype for dtype in DTYPE_BY_NAME.values()}

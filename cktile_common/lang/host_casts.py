@@ -22,6 +22,10 @@ def convert(x: Any, dtype: DType) -> Any:
     source = np.asarray(float(x) if isinstance(x, int) and abs(x) >> 63 else x)
     if source.dtype.kind in "OSUc":
         raise KernelError(f"cannot convert {type(x).__name__} to {dtype}")
+    if (
+        source.dtype.kind == "V" and source.dtype.name == "int4"
+    ):  # numpy does not know it for an integer.
+        source = source.astype(np.int8)
     with np.errstate(all="ignore"):
         if dtype.is_integer and source.dtype.kind not in "biu":
             return _saturate(source.astype(np.float64), dtype)[()]

@@ -55,8 +55,7 @@ def _decoded_bytes(found: MfmaInstruction) -> int:
     """Of one lane's A and B. The prelude asserts that they fit."""
     if _is_gathered(found):
         extras = found.a.count if found.is_sparse else 2
-        size = (found.a.count + found.b.count) * found.a_dtype.itemsize + extras
-        return size + -size % 4
+        return (found.a.count + found.b.count) * found.a_dtype.itemsize + extras
     value = 1 if found.a_dtype is int8 else found.c_dtype.itemsize
     exponent = 2 * found.arithmetic.startswith("aligned")
     return 2 * found.ab_per_lane * (value + exponent)

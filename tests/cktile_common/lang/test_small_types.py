@@ -61,6 +61,7 @@ def test_e8m0_keeps_the_exponent():
 
 def test_pk_int4_wraps_integers_and_saturates_floats():
     assert mapped(ck.pk_int4, ck.pk_int4, np.int32([7, 8, -9, -1])).tolist() == [7, -8, 7, -1]
+    assert mapped(ck.uint8, ck.uint8, np.array([-1, 7], ck.pk_int4.dtype)).tolist() == [255, 7]
     x = np.float32([7.9, 99, -99, -1.9, np.nan])
     assert mapped(ck.pk_int4, ck.pk_int4, x).tolist() == [7, 7, -8, -1, 0]
 
