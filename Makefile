@@ -44,7 +44,8 @@ test-hazards: $(VENV)/.dev
 AITER := build/aiter/aiter_meta/hsa
 
 $(AITER): | $(VENV)/.dev
-	$(BIN)/python -m pip install --quiet --no-deps --target build/aiter amd-aiter==0.1.7.post2.dev18
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/aiter \
+		amd-aiter==0.1.7.post2.dev18
 
 test-aiter: | $(AITER)
 	$(BIN)/python -m scripts.aiter_kernels run $(AITER)

@@ -31,6 +31,7 @@ nav:
       - schedules.md
       - hip.md
       - compiled-code.md
+      - hand-written.md
       - cuda.md
       - crosscheck.md
       - recordings.md

@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 from cktile_common.code_object import read_code_object
 from cktile_common.hardware.targets import as_target
 from cktile_emulator.isa.decoding import decode
-from cktile_emulator.isa.decoding.effects import EXEC_BITS, VECTORS
+from cktile_emulator.isa.decoding.effects import EXEC_BITS, SCALARS, VECTORS
 from cktile_emulator.isa.hazards import find_hazards, search, wait_states_of
 from cktile_emulator.isa.hazards.facts import facts_of
 from cktile_emulator.isa.translation.listing import reachable_code
@@ -95,6 +95,10 @@ CDNA4 = [
     *mfma("F32_32X32X16_F16", 4, 16),
     *mfma("F32_16X16X128_F8F6F4_f8_f8", 8, 4, "0, 0"),
     *mfma("F32_32X32X64_F8F6F4_f4_f4", 4, 16, "4, 4"),
+    f"{v(0)} = V_CVT_SCALEF32_PK_FP4_F32_e64 0, {v(41)}, 0, {v(41)}, 0, {v(41)}, {v(0)}, 0, "
+    + FLOAT,
+    f"{v(0)} = V_CVT_SCALEF32_PK_FP4_F32_e64 0, {v(41)}, 0, {v(41)}, 4, {v(41)}, {v(0)}, 0, "
+    + FLOAT,
     f"{v(0)}, {v(40)} = V_PERMLANE32_SWAP_B32_e32 {v(0)}, {v(40)}, implicit $exec",
 ]
 INSTRUCTIONS = {"gfx90a": EVERYWHERE, "gfx942": EVERYWHERE + CDNA3}
@@ -135,13 +139,15 @@ def why_llvm_pads_more(first, second):
         return "it counts EXEC among a memory instruction's scalar operands"
     if second.encoding == "DPP" and one.writes & other.reads and one.unit != "vector":
         return "it pads before DPP after any write, and the rule is about vector results"
-    keeps_some = second.encoding == "DPP" or other.writes_part
+    keeps_some = second.encoding == "DPP" or other.writes_part or "_pk_fp4_" in second.name
     if keeps_some and one.writes & other.writes & VECTORS:
         return "it counts what an instruction keeps of its destination as read"
     if one.writes_part and one.writes & other.writes:
         return "it also pads before a result in part of a register is overwritten"
     if first.name.startswith(("v_pk_", "v_fma_mix")) and one.writes & (other.reads | other.writes):
         return "it takes a packed instruction's op_sel_hi for the bit that selects a part"
+    if first.name == "v_writelane_b32" and other.reads & SCALARS:
+        return "it takes a spill of half a pair of scalar registers for a write of the pair"
     if one.unit == other.unit and one.unit in ("memory", "scalar memory"):
         return "it breaks a run of loads, so that it can be replayed with XNACK on"
     return None
@@ -183,6 +189,8 @@ def verdicts(instructions):
         # An empty asm statement leaves no trace but the pad that its unknown contents get.
         is_single = wait_states_of(nop) == 1
         otherwise = "it pads after any inline assembly" if is_single else None
+        if any(item.name.startswith("s_setreg") for item in earlier[:5]):
+            otherwise = "the source has it, around a change of MODE"
         yield nop, "hazard" if found else next(filter(None, reasons), otherwise)
 
 

@@ -3,8 +3,10 @@
 import collections
 import shutil
 
+import numpy as np
 import pytest
 
+import cktile as ck
 from cktile_emulator.isa.decoding import disassemble
 from cktile_emulator.isa.hazards import find_hazards
 from cktile_emulator.isa.hazards.rules import needs
@@ -86,3 +88,14 @@ def test_the_survey_tells_a_needed_nop_from_a_spare_one():
     assert not find_hazards(instructions)
     found = collections.Counter(verdict for _, verdict in hazard_oracle.verdicts(instructions))
     assert found == {"hazard": 1, None: 1}
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+def test_compiled_attention_has_no_hazard_and_needs_its_nops(target):
+    q = np.zeros((1, 1, 64, 64), np.float16)
+    elf = ck.ops.fmha_fwd.bind(q, q, q).code_object(target)
+    (instructions,) = hazard_oracle.kernels_in(elf)
+    assert not find_hazards(instructions)
+    found = collections.Counter(verdict for _, verdict in hazard_oracle.verdicts(instructions))
+    assert found["hazard"]
+    assert not found[None]

@@ -53,6 +53,16 @@ def test_scenario(gpu, scenario):
     scenario(gpu)
 
 
+def test_an_atomic_add_keeps_a_subnormal_sum(gpu):
+    @ck.kernel(block_size=64)
+    def add(x: ck.Tensor, y: ck.Tensor):
+        x.data.atomic_add(ck.get_thread_id(), y[ck.get_thread_id()])
+
+    least = np.finfo(np.float32).tiny
+    x, y = least * np.linspace(0, 2, 64, dtype=np.float32), np.full(64, -least, np.float32)
+    assert ck.crosscheck(add.bind(x, y), ck.Emulator(), gpu).exact
+
+
 @pytest.mark.parametrize("call", list(kernels.calls()))
 def test_waves_act_as_one(gpu, call):
     assert ck.crosscheck(call, ck.Emulator(), gpu).exact

@@ -99,9 +99,9 @@ def _writes_part(instruction: Instruction) -> bool:
         return not whole and not instruction.has(Trait.FROM_FLOAT8)
     if instruction.encoding != "VOP3":
         return False
-    if "_pk_fp4_" in instruction.name:
+    if "_sr_pk_fp4_" in instruction.name:
         return True
-    picks_a_byte = "_sr_fp8_" in instruction.name or "_sr_bf8_" in instruction.name
+    picks_a_byte = any(part in instruction.name for part in ("_sr_fp8_", "_sr_bf8_", "_pk_fp4_"))
     return bool(fields["op_sel"] >> (2 if picks_a_byte else 3))
 
 
