@@ -53,8 +53,8 @@ class ValueExplainer(Scene):
             f"{dtype} and reaches {reached}"
         )
         is_narrow = dtype.bits < 32
-        fix: str | Cure = "keep the index in 32 bits" if is_narrow else Cure("widen", site=source)
-        return self.finding("overflow", message, fix, accesses, exact=exact, wrapped=wrapped)
+        cure = "keep the index in 32 bits" if is_narrow else Cure("widen", site=source)
+        return self.finding("overflow", message, cure, accesses, exact=exact, wrapped=wrapped)
 
     def unwritten_read(self, address: int) -> Finding:
         place = self.in_global(address)
