@@ -103,7 +103,7 @@ def _check_own_direct_loads(wave: Wave, entry: LoggedAccess, low: Vec, high: Vec
                         wave,
                         Fault.PENDING_LDS,
                         lane,
-                        needed=wave.vmcnt.issued - pending.number,
+                        needed=wave.vmcnt.needed(pending.number),
                         address=address,
                         carried=0,
                         barrier=0,
@@ -144,7 +144,7 @@ def _check_own_accesses(wave: Wave, direct: LoggedAccess, pattern: Pattern, base
                 source = first_lane(ballot(touches) & direct.lanes)
                 address = maximum(start, lane_of(u32, direct.addresses, source))
                 needed, sides = (
-                    wave.lgkmcnt.issued - entry.number,
+                    wave.lgkmcnt.needed(entry.number),
                     ((direct, source), (entry, lane)),
                 )
                 _report_pair(wave, Fault.OVERTAKEN_ACCESS, *sides, address=address, needed=needed)
@@ -251,7 +251,7 @@ def close_epoch(wave: Wave, is_last: Vec) -> None:
     with for_range(select(is_last == 0, worker.lds_log_count, 0)) as index:
         entry = LoggedAccess.at(worker.lds_log, index)
         with if_(entry.is_pending(worker)):
-            entry.carried, entry.needed = 1, entry.counter(worker).issued - entry.number
+            entry.carried, entry.needed = 1, entry.counter(worker).needed(entry.number)
             own = _map_of(worker.wave(entry.origin.wave), entry.origin.action.to(u64))
             with _each_span(entry) as (_, offset, bits):
                 _set_bits(own + offset, bits)

@@ -21,6 +21,11 @@ MISSING = {
         "s_waitcnt vmcnt(2); {wait}; v_not_b32 v3, v1",
         "vmcnt(1)",
     ),
+    "a load to LDS behind a flat load": (
+        FLAT_TO_LDS + "s_mov_b32 m0, 256; s_nop 0; buffer_load_dword off, s[8:11], 0 lds;"
+        "flat_load_dword v2, v[10:11]; s_waitcnt vmcnt(1); {wait}; ds_read_b32 v3, v10 offset:256",
+        "vmcnt(0)",
+    ),
     "the clock": ("s_memtime s[20:21]; {wait}; v_mov_b32 v1, s21", "lgkmcnt(0)"),
     "a branch on vcc": (LOADING_VCC + "s_cbranch_vccz 0", "lgkmcnt(0)"),
     "vcc in a division": (LOADING_VCC + "v_div_fmas_f32 v1, v1, v2, v3", "lgkmcnt(0)"),
