@@ -37,6 +37,7 @@ FINDING_KINDS = (
     "non-finite",
     "out-of-bounds",
     "overflow",
+    "repeated-update",
     "step-limit",
     "stream-race",
     "uninitialized",

@@ -1,9 +1,9 @@
 """Whether the value of a racy read is ever used.
 
-A first pass notes the writes that reads have raced with: their rivals. The launch is undone and run
-again, and every read that a rival is not ordered with marks the lanes that it fills. Marks follow
-values through registers, by the steps of `flows.py`. One that reaches memory, an address or a
-branch makes its read live. So does one whose trail cannot be followed.
+A first pass notes the writes that reads have raced with. The launch is undone and run again, and
+every read that has such a rival marks the lanes that it fills. Marks follow values through
+registers, by the steps of `flows.py`. One that reaches memory, an address or a branch makes its
+read live. So does one whose trail cannot be followed.
 """
 
 from __future__ import annotations
@@ -11,23 +11,18 @@ from __future__ import annotations
 from enum import IntEnum
 
 from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
-from cktile_emulator.checks.histories import number_of
-from cktile_emulator.checks.ordering import happens_before
+from cktile_emulator.checks.rivals import LINE_BYTES, contested_bytes
 from cktile_emulator.checks.shadows import (
     PAGE_BITS,
-    Page,
     RaceCheck,
     Shadow,
-    fit,
     page_at,
-    reshape,
 )
 from cktile_emulator.device.regions import Extent, Region
 from cktile_emulator.machine.handlers import WORD_BYTES
-from cktile_emulator.machine.state import Accessor, Clocks, Dispatch, Header, Wave, Worker
+from cktile_emulator.machine.state import Accessor, Clocks, Dispatch, Header, Wave
 from cktile_emulator.native import u32, u64
 from cktile_emulator.native.logic import (
-    allocate,
     call,
     compare_exchange,
     fill_bytes,
@@ -39,8 +34,6 @@ from cktile_emulator.native.logic import (
 )
 from cktile_emulator.native.records import Field, Record
 
-_MOST_RIVALS = 64
-"""Of one cell. A read that races with a further one is not excused."""
 _SITE_BITS = 63
 EVERY_SITE = (1 << _SITE_BITS) - 1
 FIRST_REGISTER_SLOT = Wave.SIZE // u32.size
@@ -67,20 +60,21 @@ class Step(IntEnum):
     TAKE_SCALAR = 5
     """In all lanes, if it has any."""
     KEEP_ACTIVE = 6
-    SPREAD = 7
+    KEEP_FIRST = 7
+    SPREAD = 8
     """From any lane of the hand to all."""
-    CONDITION = 8
+    CONDITION = 9
     """Where the slot, a vector register or the first of two scalars, is not zero or is marked."""
-    CONDITION_IN_BUFFER = 9
+    CONDITION_IN_BUFFER = 10
     """Narrow it to the lanes whose offset, in this register, is below the buffer's size."""
-    PUT = 10
-    PUT_ACTIVE = 11
-    ADD = 12
+    PUT = 11
+    PUT_ACTIVE = 12
+    ADD = 13
     """Without clearing what the slot has."""
-    USE = 13
-    USE_EVERYTHING = 14
-    FILL = 15
-    FILL_SCALAR = 16
+    USE = 14
+    USE_EVERYTHING = 15
+    FILL = 16
+    FILL_SCALAR = 17
     """These two come last, one for each dword that a load fills."""
 
 
@@ -94,59 +88,25 @@ def site_bit(site: int) -> int:
     return 1 << (site % _SITE_BITS)
 
 
-def note_rival(page: Page, offset: int, stamp: int) -> None:
-    """The write with this stamp races with some read of the cell."""
-    page.rivals = page.rivals if page.rivals != 0 else allocate(Page.SIZE)
-    rivals, index = Page(page.rivals), 0
-    if rivals.address == 0 or not fit(rivals, page.shift):
-        return
-    while index < rivals.depth or (
-        index < _MOST_RIVALS and reshape(rivals, rivals.shift, 2 * rivals.depth)
-    ):
-        stamps = items(u32, rivals.history(offset))
-        if stamps[index] == 0 or number_of(stamps[index]) == number_of(stamp):
-            stamps[index] = stamp
-            return
-        index += 1
-
-
-def _has_rival(worker: Worker, check: RaceCheck, rivals: Page, offset: int, me: Accessor) -> bool:
-    clocks = Clocks(worker.clocks)
-    for index in range(rivals.depth):
-        stamp = items(u32, rivals.history(offset))[index]
-        if stamp == 0:
-            break
-        write = Accessor.at(check.rival_accessors, number_of(stamp))
-        if happens_before(clocks, write, me):
-            continue
-        # The clocks of a single block are not kept from one pass to the next.
-        if write.after != 0 and clocks.waves_per_block == 0:
-            is_later = write.origin.block == me.origin.block and me.epoch < write.epoch
-        else:
-            is_later = happens_before(clocks, me, write)
-        if not is_later:
-            return True
-    return False
-
-
 def excuse_lanes(
     wave: Wave, check: RaceCheck, region: Region, me: Accessor, lanes: int, size: int
 ) -> int:
     """The lanes of a read that race, and are to be left out of the check. Sets `worker.doubted`."""
     worker, shadow, found = wave.worker, Shadow(Extent(region.extent).shadow), 0
     for lane in set_bits(lanes if check.excused & site_bit(wave.site) else 0):
-        start = offset = items(u64, worker.offsets)[lane] + region.extent_offset
-        while offset < start + size:
-            page = page_at(shadow, offset >> PAGE_BITS)
-            rivals, step = Page(page.rivals if page.address != 0 else 0), u32.size - (offset & 3)
-            if rivals.address != 0 and rivals.stamps != 0:
-                step = min(step, 1 << rivals.shift)
-                if _has_rival(worker, check, rivals, offset, me):
-                    last = min(offset + step, start + size) - 1
-                    worker.doubted[(offset - start) >> 2] |= 1 << lane
-                    worker.doubted[(last - start) >> 2] |= 1 << lane
-                    found |= 1 << lane
-            offset += step
+        start, racy = items(u64, worker.offsets)[lane] + region.extent_offset, 0
+        line = start & -LINE_BYTES
+        while line < start + size:
+            page = page_at(shadow, line >> PAGE_BITS)
+            if page.address != 0 and page.rivals != 0:
+                bytes_ = contested_bytes(
+                    Clocks(worker.clocks), page, line, check.rival_accessors, me
+                )
+                racy |= bytes_ << (line - (start & -LINE_BYTES))
+            line += LINE_BYTES
+        for byte in set_bits((racy >> (start & (LINE_BYTES - 1))) & ((1 << size) - 1)):
+            worker.doubted[byte // u32.size] |= 1 << lane
+            found |= 1 << lane
     return found
 
 
@@ -205,6 +165,8 @@ def _take_steps(wave: Wave, check: RaceCheck, row: int, steps: int) -> None:
             taken = ALL_LANES if mark.lanes else 0
         elif step == Step.KEEP_ACTIVE:
             lanes &= wave.exec
+        elif step == Step.KEEP_FIRST:
+            lanes &= 1 << (lowest_bit(wave.exec) & (WAVE_SIZE - 1))
         elif step == Step.SPREAD:
             lanes = ALL_LANES if lanes else 0
         elif step == Step.CONDITION:

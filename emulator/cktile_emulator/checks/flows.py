@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_emulator.checks import tracking
+from cktile_emulator.checks import lost_updates, tracking
 from cktile_emulator.checks.dead_reads import FIRST_REGISTER_SLOT, Step, follow_row
-from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, fences
+from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, fences, matrix
 from cktile_emulator.machine.alu import registers_of
 from cktile_emulator.machine.handlers import WORD_BYTES, Handler
-from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
+from cktile_emulator.machine.program import HEADER_WORDS, Program
 from cktile_emulator.machine.state import Flag
 from cktile_emulator.machine.transfers import Space, registers_for
 
@@ -37,8 +37,8 @@ def slots_of(registers: Iterable[int]) -> list[int]:
 class Flow:
     """The steps of one row. Its hand is empty between these methods."""
 
-    def __init__(self, operands: Sequence[int], site: Site) -> None:
-        self.operands, self.site = operands, site
+    def __init__(self, operands: Sequence[int], handlers: Sequence[Handler | None]) -> None:
+        self.operands, self.handlers = operands, handlers
         self.words: list[int] = []
 
     def add(self, step: Step, slots: Iterable[int] = (0,)) -> None:
@@ -58,9 +58,9 @@ class Flow:
         self.add(Step.KEEP_ACTIVE)
         self.finish(Step.USE)
 
-    def take_across_lanes(self, slots: Iterable[int]) -> None:
+    def take_across_lanes(self, slots: Iterable[int], sources: Step = Step.KEEP_ACTIVE) -> None:
         self.add(Step.TAKE, slots)
-        self.add(Step.KEEP_ACTIVE)
+        self.add(sources)
         self.add(Step.SPREAD)
 
     def take_choice(self, condition: int, if_true: Iterable[int], if_false: Iterable[int]) -> None:
@@ -118,9 +118,9 @@ def _pack(flow: Flow, *, count: int, **static: Any) -> None:
         flow.finish(Step.PUT, [slot_of(target)])
 
 
-def _across_lanes(results: int) -> Rule:
+def _across_lanes(results: int, sources: Step = Step.KEEP_ACTIVE) -> Rule:
     def rule(flow: Flow) -> None:
-        flow.take_across_lanes(slots_of(flow.operands[results:]))
+        flow.take_across_lanes(slots_of(flow.operands[results:]), sources)
         flow.finish(Step.PUT, slots_of(flow.operands[:results]))
 
     return rule
@@ -173,13 +173,29 @@ def _load_to_lds(flow: Flow, *, space: Space, **static: Any) -> None:
     flow.use(slots_of(_address(flow, space)[:1]))
 
 
+def _load_transposed(flow: Flow, *, bits: int) -> None:
+    _load(flow, space=Space.LDS, size=12 if bits == 6 else 8)
+
+
+def _mfma(flow: Flow) -> None:
+    """Any lane of an operand may reach any lane of the result."""
+    function = flow.handlers[flow.operands[-2]]
+    assert function
+    shape, (result, *firsts) = function.static["shape"], flow.operands
+    for first, operand in zip(firsts, shape.operands, strict=False):
+        flow.add(Step.TAKE, slots_of(range(first, first + operand.registers)))
+    flow.add(Step.SPREAD)
+    flow.add(Step.PUT, slots_of(range(result, result + shape.c.registers)))
+
+
 def _uses_first(flow: Flow) -> None:
     flow.use(slots_of(flow.operands[:1]))
 
 
 _WITHOUT_VALUES = (
     *(control.park, control.resume, control.retire_lanes, control.enter_loop, control.repeat),
-    *(control.end, control.barrier, control.identify, fences.fence),
+    *(control.end, control.barrier, control.identify, control.call_host, fences.fence),
+    lost_updates.check_copies,
     *(counters.waitcnt, counters.await_registers, counters.require_registers),
     *(counters.forget_tickets, counters.carry_tickets, tracking.poison, tracking.watch_finite),
 )
@@ -192,11 +208,13 @@ RULES: dict[object, Rule] = {
     counters.write_raw: _copies(2, Step.ADD),
     counters.set_aside: _set_aside,
     cross_lane.shuffle: _across_lanes(1),
-    cross_lane.read_first_lane: _across_lanes(1),
+    cross_lane.read_first_lane: _across_lanes(1, Step.KEEP_FIRST),
     cross_lane.vote: _across_lanes(2),
     control.split: _uses_first,
     control.assertion: _uses_first,
     control.keep_alive: lambda flow: flow.use(slots_of(flow.operands)),
+    matrix.mfma: _mfma,
+    accesses.load_transposed: _load_transposed,
     accesses.load_data: _load,
     accesses.store_data: _store,
     accesses.atomic_update: _atomic,
@@ -218,10 +236,10 @@ def following(program: Program, rules: Mapping[object, Rule]) -> Following:
     words, starts, steps = code.words.copy(), np.zeros_like(code.words), [int(Step.END)]
     listed = code.words.tolist()
     while position < len(listed):
-        handlers, length, _, site = listed[position : position + HEADER_WORDS]
+        handlers, length = listed[position : position + 2]
         end, function = position + length // WORD_BYTES, code.handlers[handlers & 0xFFFF]
         assert function
-        flow = Flow(listed[position + HEADER_WORDS : end], code.sites[site])
+        flow = Flow(listed[position + HEADER_WORDS : end], code.handlers)
         rules.get(function.family, _uses_everything)(flow, **function.static)
         if flow.words:
             starts[position] = len(steps)

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, WAVE_SIZE
 from cktile_emulator.checks.clocks import EMPTY
-from cktile_emulator.checks.dead_reads import excuse_lanes, note_rival
+from cktile_emulator.checks.dead_reads import excuse_lanes
 from cktile_emulator.checks.flags import end_sequence
 from cktile_emulator.checks.histories import (
     LANE_BITS,
     LANE_MASK,
     WRITTEN,
     accessor_of,
+    is_saturated,
+    may_be_left_out,
     number_of,
     races,
     remember,
@@ -27,6 +29,7 @@ from cktile_emulator.checks.ordering import (
     missing_between,
     time_of,
 )
+from cktile_emulator.checks.rivals import note_rival
 from cktile_emulator.checks.shadows import (
     PAGE_BITS,
     PAGE_BYTES,
@@ -159,21 +162,32 @@ def _memory(worker: Worker, offset: int) -> int:
     return Extent(Region(worker.visit.region).extent).memory + offset
 
 
-def _has_one_value(worker: Worker, page: Page, offset: int, reader: Accessor) -> bool:
-    """Whether a read finds the same in any order: it follows a store, and all stores agree.
+def _follows_a_store(worker: Worker, page: Page, offset: int) -> bool:
+    """Whether the read in a race does. The running access is that read, or the write."""
+    stamps, mine = items(u32, page.history(offset)), worker.visit.stamp
+    if mine & WRITTEN:  # If the read did not, it has raced with the cell's first store.
+        return (stamps[0] & WRITTEN) != 0 and number_of(stamps[0]) != number_of(mine)
+    me = accessor_of(worker.ledger, mine)
+    for index in range(page.depth):
+        if stamps[index] & WRITTEN:
+            if happens_before(Clocks(worker.clocks), accessor_of(worker.ledger, stamps[index]), me):
+                return True
+    return False
+
+
+def _has_one_value(worker: Worker, page: Page, offset: int) -> bool:
+    """Whether a racy read finds the same in any order: it follows a store, and all stores agree.
 
     In foreign code, what the cell held before the launch may be that store.
     """
     if is_rewritten(page, offset):
         return False
-    for index in range(page.depth):
-        stamp = items(u32, page.history(offset))[index]
-        if stamp & WRITTEN:
-            if happens_before(Clocks(worker.clocks), accessor_of(worker.ledger, stamp), reader):
-                return True
+    if _follows_a_store(worker, page, offset):
+        return True
     saved = page.saved + (offset & (PAGE_BYTES - 1))
-    is_foreign = Dispatch(worker.dispatch).is_foreign != 0
-    return is_foreign and _first_difference(page, saved, _memory(worker, offset)) == _ALIKE
+    if not Dispatch(worker.dispatch).is_foreign or not page.is_read_first or page.saved == 0:
+        return False
+    return _first_difference(page, saved, _memory(worker, offset)) == _ALIKE
 
 
 def _judge(wave: Wave, page: Page, offset: int, stamp: int) -> tuple[int, int]:
@@ -190,8 +204,7 @@ def _judge(wave: Wave, page: Page, offset: int, stamp: int) -> tuple[int, int]:
         return Fault.GLOBAL_RACE, 0
     step = _changed_byte(worker, page, offset) if me.flags & Flag.WRITES else _ALIKE
     if not me.flags & other.flags & Flag.WRITES:
-        reader = other if me.flags & Flag.WRITES else me
-        is_benign = step == _ALIKE and _has_one_value(worker, page, offset, reader)
+        is_benign = step == _ALIKE and _has_one_value(worker, page, offset)
         return Fault.EQUAL_STORES if is_benign else Fault.GLOBAL_RACE, 0
     # A tile that is replicated over a block's waves is stored by each of them.
     may_replicate = worker.replicated_stores != 0 or (me.flags & Flag.REPLICATED) != 0
@@ -207,8 +220,9 @@ def _meet_rival(wave: Wave, check: RaceCheck, page: Page, offset: int, stamp: in
     fault, step = _judge(wave, page, offset, stamp)
     reader = other if me.flags & Flag.WRITES else me
     if check.defers_reads and not reader.flags & (Flag.WRITES | Flag.ATOMIC):
-        fault = Fault.RACY_READ
-        note_rival(page, offset, visit.stamp if me.flags & Flag.WRITES else stamp)
+        fault, check.has_rivals = Fault.RACY_READ, True
+        write = visit.stamp if me.flags & Flag.WRITES else stamp
+        note_rival(page, offset, number_of(write), accessor_of(worker.ledger, write), reader)
     news = (number_of(stamp) << 8) | fault
     if fault != 0 and news != visit.reported:
         visit.reported = news
@@ -254,36 +268,49 @@ def _is_own_read(worker: Worker, wave: Wave, stamp: int) -> bool:
     return bool(is_own and not stamp & WRITTEN and not other.flags & Flag.ATOMIC)
 
 
+def _first_of_each_address(worker: Worker, lanes: int) -> int:
+    """Of neighbouring lanes that have one address. Lanes of an atomic do not race among them."""
+    offsets, found, last = items(u64, worker.offsets), 0, -1
+    for lane in set_bits(lanes):
+        found |= int(offsets[lane] != last) << lane
+        last = offsets[lane]
+    return found
+
+
 def _visit_cells(
     wave: Wave, check: RaceCheck, shadow: Shadow, lanes: int, first_stamp: int
 ) -> None:
     worker, visit, me = wave.worker, wave.worker.visit, accessor_of(wave.worker.ledger, first_stamp)
     offsets, bias = items(u64, worker.offsets), Region(visit.region).extent_offset
-    size, shift, is_plain = visit.size, lowest_bit(me.alignment), not me.flags & Flag.ATOMIC
+    size, widest, flags = visit.size, lowest_bit(me.alignment), me.flags
     page, number, revisits, own_read = Page(0), -1, 0, 0
+    is_optional = may_be_left_out(worker.ledger, flags)
+    cells = shift = depth = 0  # The page's, kept here so that they are not loaded for each cell.
     for lane in set_bits(lanes):
         start = offset = offsets[lane] + bias
         while offset < start + size:
             if (offset >> PAGE_BITS) != number:
                 close_page(page)
                 number = offset >> PAGE_BITS
-                page = open_page(check, shadow, number, shift, (first_stamp & WRITTEN) != 0)
+                page = open_page(check, shadow, number, widest, flags)
                 if page.address == 0:
                     return
-            stamps = items(u32, page.history(offset))
-            known = stamps[0]
-            # The two usual cases: a first touch, and a store to what the wave has just read.
-            if known != 0 and (known >> LANE_BITS) != own_read and is_plain:
-                own_read = known >> LANE_BITS if _is_own_read(worker, wave, known) else own_read
-            is_alone = page.depth == 1 or stamps[1] == 0
-            if known == 0 or ((known >> LANE_BITS) == own_read and is_alone):
+                cells, shift, depth = page.stamps, page.shift, page.depth
+            stamps = items(u32, cells + ((offset & (PAGE_BYTES - 1)) >> shift) * depth * u32.size)
+            known, second = stamps[0] >> LANE_BITS, stamps[1] if depth > 1 else 0
+            # The usual cases: a first touch, a store to what the wave has just read, and one more
+            # read or atomic among those of many blocks.
+            if known != 0 and second == 0 and known != own_read and not flags & Flag.ATOMIC:
+                own_read = known if _is_own_read(worker, wave, stamps[0]) else own_read
+            is_pair = is_optional and second != 0 and (depth == 2 or stamps[2] == 0)
+            if known == 0 or (known == own_read and second == 0):
                 stamps[0] = first_stamp | lane
-            else:
+            elif not (is_pair and is_saturated(worker.ledger, stamps[0], second, flags)):
                 visit.stamp, visit.byte = first_stamp | lane, offset - start
-                revisits += 1
                 if not _revisit(wave, check, page, offset):
                     shadow.is_partial = True
-            offset += 1 << page.shift
+                cells, depth, revisits = page.stamps, page.depth, revisits + 1
+            offset += 1 << shift
     close_page(page)
     worker.checking_steps += revisits * _STEPS_PER_CELL
 
@@ -298,11 +325,13 @@ def trace_global(wave: Wave, region: Region, lanes: int, lane_size: int, action:
     me, visit = Accessor.at(check.accessors, number), worker.visit
     if check.excused != 0 and not me.flags & (Flag.WRITES | Flag.ATOMIC):
         lanes &= ~excuse_lanes(wave, check, region, me, lanes, lane_size)
+    if me.flags & Flag.ATOMIC:
+        lanes = _first_of_each_address(worker, lanes)
     if me.flags & Flag.ATOMIC and me.flags & Flag.WRITES:
         shadow.has_atomics = True
     leaders = _join_lanes(worker.address, region.extent_offset, lanes, lane_size)
     spanned = visit.size | (1 << WIDEST_SHIFT)
-    for lane in set_bits(leaders):
+    for lane in set_bits(leaders if visit.size == lane_size else 0):  # Runs are aligned.
         spanned |= items(u64, worker.offsets)[lane] + region.extent_offset
     me.alignment, me.lane_bytes = spanned & -spanned, lane_size
     visit.region, visit.to_device, visit.reported = region.address, region.start - region.memory, 0

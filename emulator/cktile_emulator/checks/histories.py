@@ -82,6 +82,20 @@ def stands_in_for(ledger: Ledger, me: Accessor, other: Accessor) -> bool:
     return happens_before(Clocks(ledger.clocks), other, me)
 
 
+def may_be_left_out(ledger: Ledger, flags: int) -> bool:
+    """Whether an access with these flags adds nothing to a history that `is_saturated`."""
+    is_commuting = not flags & Flag.WRITES or (flags & Flag.ATOMIC) != 0
+    is_simple = not flags & (Flag.IN_BLOCK | Flag.RETURNS)
+    return is_commuting and is_simple and ledger.most_across_blocks == 2
+
+
+def is_saturated(ledger: Ledger, first: int, second: int, flags: int) -> bool:
+    """Whether two stamps are of this kind and from two blocks: any rival races with one of them."""
+    one, other = accessor_of(ledger, first), accessor_of(ledger, second)
+    is_alike = not ((one.flags ^ flags) | (other.flags ^ flags)) & _KIND
+    return is_alike and one.origin.block != other.origin.block
+
+
 def remember(ledger: Ledger, history: int, depth: int, mine: int) -> bool:
     """Add a stamp. Gives False if the history must first be made deeper.
 

@@ -1,11 +1,13 @@
-"""`bins[key] += 1` where lanes of one wave share a bin: only one of their sums is kept."""
+"""Sums that count too few or too many of their terms, because lanes share an address."""
 
 from __future__ import annotations
 
-from cktile_emulator.machine.events import draft_pair, record
+from cktile_emulator.machine.events import draft_pair, record, report
 from cktile_emulator.machine.faults import Fault
+from cktile_emulator.machine.handlers import Instruction, handler
+from cktile_emulator.machine.lanes import ballot, first_lane
 from cktile_emulator.machine.state import Action, Flag, Wave
-from cktile_emulator.native import u8, u64
+from cktile_emulator.native import if_, load, u8, u64
 from cktile_emulator.native.logic import items, logic, set_bits
 
 
@@ -19,7 +21,7 @@ def _store_alike(wave: Wave, one: int, other: int) -> bool:
 
 @logic
 def check_update(wave: Wave, lanes: int) -> None:
-    """After a store of what was loaded from the same place, plus something.
+    """After a store such as `bins[key] += 1`. Of lanes that share a bin, only one counts.
 
     Lanes that store different values are a race, which is reported as that.
     """
@@ -36,3 +38,14 @@ def check_update(wave: Wave, lanes: int) -> None:
                     record(wave, addresses[lane] + distance, is_lds)
                     return
         highest = max(highest, addresses[lane])
+
+
+@handler
+def check_copies(wave: Wave, instruction: Instruction) -> None:
+    """Before an atomic add of a tile. Operands: the registers of the value and of `valid`, then
+    for each wave the two halves of a mask: the lanes whose elements are copies of others.
+    """
+    copies = load(u64, instruction.operands + (1 + wave.index) * u64.size) & wave.exec
+    adding = copies & ballot((wave.read(instruction[0]) != 0) & (wave.read(instruction[1]) != 0))
+    with if_((adding != 0) & (wave.worker.checks != 0), likely=False):
+        report(wave, Fault.REPEATED_UPDATE, first_lane(adding), action=Action.ATOMIC)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES
 from cktile_emulator.checks.histories import STAMP_BYTES, WRITTEN, number_of
 from cktile_emulator.device.regions import Extent
+from cktile_emulator.machine.state import Flag
 from cktile_emulator.native import u8, u32, u64
 from cktile_emulator.native.logic import (
     allocate,
@@ -41,8 +42,9 @@ class RaceCheck(Record):
     is_threaded = Field()
     defers_reads = Field()
     """Whether a racy read is only noted, until another pass has shown if its value is used."""
+    has_rivals = Field()
     rival_accessors = Field()
-    """Those of the pass that noted them."""
+    """Whether one has been noted, and the accessors of the pass that did so."""
     excused = Field()
     live = Field()
     """Sets of `site_bit`s: the racy reads to leave out, and those whose values were used."""
@@ -72,9 +74,15 @@ class Page(Record):
     """The stamps that a cell has room for."""
     stamps = Field()
     saved = Field()
-    """What the page held before its first write, or 0 if there has been none."""
+    """What it held before the writes that an undo must take back, or 0."""
+    is_written = Field(u8)
+    is_read = Field(u8)
+    is_read_first = Field(u8)
+    """Then `saved` has what it held before the launch."""
     rivals = Field()
-    """Another `Page`, with the writes that a read has raced with. Or 0."""
+    rival_count = Field(u32)
+    rival_capacity = Field(u32)
+    """The table of `rivals.py`."""
     rewritten = Field(u64[PAGE_BYTES // MAX_ACCESS_BYTES // 64])
     """A bit for each 16 bytes: whether some may have been given more than one value."""
 
@@ -131,7 +139,7 @@ def reshape(page: Page, shift: int, depth: int) -> bool:
     return True
 
 
-def fit(page: Page, shift: int) -> bool:
+def _fit(page: Page, shift: int) -> bool:
     """Give it cells that are no wider than 2**shift."""
     if page.stamps != 0 and page.shift <= shift:
         return True
@@ -150,7 +158,20 @@ def _save(page: Page, extent: Extent, number: int) -> bool:
     return bool(page.saved != 0)
 
 
-def open_page(check: RaceCheck, shadow: Shadow, number: int, shift: int, writes: bool) -> Page:
+def _get_ready(check: RaceCheck, page: Page, extent: Extent, number: int, flags: int) -> bool:
+    """Most outputs need no copy. On one thread every pass is the same up to the first racy read, so
+    a write before that is made again, and matters only if what it replaces had been read.
+    """
+    if flags & Flag.ATOMIC or not flags & Flag.WRITES:
+        page.is_read, page.is_read_first = True, page.is_read_first or not page.is_written
+    if not flags & Flag.WRITES:
+        return True
+    page.is_written = True
+    is_needed = page.is_read or check.is_threaded or check.has_rivals
+    return page.saved != 0 or not is_needed or _save(page, extent, number)
+
+
+def open_page(check: RaceCheck, shadow: Shadow, number: int, shift: int, flags: int) -> Page:
     """Locked, and ready for an access of this alignment. Its address is 0 without memory."""
     extent, page = Extent(shadow.extent), page_at(shadow, number)
     if page.address == 0:
@@ -163,7 +184,7 @@ def open_page(check: RaceCheck, shadow: Shadow, number: int, shift: int, writes:
         while check.is_threaded and atomic_exchange(page.address_of("lock"), 1) != 0:
             while load_shared(page.address_of("lock")) != 0:
                 pass
-        if fit(page, shift) and (page.saved != 0 or not writes or _save(page, extent, number)):
+        if _fit(page, shift) and _get_ready(check, page, extent, number, flags):
             return page
         close_page(page)
     shadow.is_partial = True
@@ -207,10 +228,8 @@ def _restore(page: Page, extent: Extent, number: int) -> None:
 
 
 def _drop_rivals(page: Page) -> None:
-    if page.rivals != 0:
-        release(Page(page.rivals).stamps)
-        release(page.rivals)
-        page.rivals = 0
+    release(page.rivals)
+    page.rivals = page.rival_count = page.rival_capacity = 0
 
 
 @logic
@@ -221,10 +240,10 @@ def undo_pass(check: RaceCheck, keeps_rivals: bool) -> None:
         number = _next_page(shadow, 0)
         while number >= 0:
             page = page_at(shadow, number)
-            if page.saved != 0 and page.stamps != 0:
+            if page.saved != 0 and page.is_written:
                 _restore(page, Extent(shadow.extent), number)
             release(page.stamps)
-            page.stamps = page.depth = 0
+            page.stamps = page.depth = page.is_written = page.is_read = page.is_read_first = 0
             fill_bytes(page.address_of("rewritten"), 0, PAGE_BYTES // MAX_ACCESS_BYTES // 8)
             if not keeps_rivals:
                 _drop_rivals(page)
@@ -268,21 +287,27 @@ class Survey(Record):
     last_accessor = Field()
 
 
-def _survey_page(survey: Survey, page: Page, start: int, end: int) -> None:
-    width, written, newest, hole = 1 << page.shift, 0, 0, survey.first_hole
+def _flag_written(survey: Survey, start: int, end: int) -> None:
     while start < end:
-        stamp, stop = items(u32, page.history(start))[0], min((start | (width - 1)) + 1, end)
+        items(u8, survey.flags)[(start - survey.start) // survey.grain] = 1
+        start += survey.grain
+
+
+def _survey_page(survey: Survey, page: Page, start: int, end: int) -> None:
+    width, stamps, depth = 1 << page.shift, items(u32, page.history(start)), page.depth
+    written, newest, hole, flags, index = 0, 0, survey.first_hole, survey.flags, 0
+    pieces, piece_end = survey.pieces, survey.piece_end
+    while start < end:
+        stamp, stop = stamps[index], min((start | (width - 1)) + 1, end)
         if stamp & WRITTEN:
             written, newest = written + stop - start, max(newest, stamp)
             hole = stop if hole == start else hole
-            if survey.pieces == 0 or survey.piece_end != start:
-                survey.pieces += 1
-            survey.piece_end = stop
-            while survey.flags != 0 and start < stop:
-                items(u8, survey.flags)[(start - survey.start) // survey.grain] = 1
-                start += survey.grain
-        start = stop
+            pieces, piece_end = pieces + int(pieces == 0 or piece_end != start), stop
+            if flags != 0:
+                _flag_written(survey, start, stop)
+        start, index = stop, index + depth
     survey.written, survey.first_hole = survey.written + written, hole
+    survey.pieces, survey.piece_end = pieces, piece_end
     survey.last_accessor = max(survey.last_accessor, number_of(newest))
 
 
@@ -292,7 +317,7 @@ def survey_writes(shadow: Shadow, survey: Survey) -> None:
     number = _next_page(shadow, survey.start >> PAGE_BITS)
     while number >= 0 and (number << PAGE_BITS) < survey.end:
         page, start = page_at(shadow, number), number << PAGE_BITS
-        if page.saved != 0 and page.stamps != 0:
+        if page.is_written:
             end = min(start + PAGE_BYTES, survey.end)
             _survey_page(survey, page, max(start, survey.start), end)
         number = _next_page(shadow, number + 1)

@@ -136,6 +136,18 @@ class OrderingExplainer(Scene):
             "lost-update", message, Cure("add_atomically"), self.both("write"), place
         )
 
+    def repeated_update(self) -> Finding:
+        here = self.event.here
+        message = (
+            f"lane {here.lane} of wave {here.wave} holds a copy of another thread's element of the "
+            "tile, and both add it. An atomic update of a replicated tile counts every copy"
+        )
+        fix = (
+            "update only where every index of distribution.calculate_rs_index_from_ps_index() is "
+            "0, or add the partial results without combining them first"
+        )
+        return self.finding("repeated-update", message, fix)
+
     def pending_lds(self, needed: int, address: int, carried: int, barrier: int) -> Finding:
         place, here = self.in_lds(address), self.event.here
         message = (

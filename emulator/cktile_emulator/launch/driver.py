@@ -49,6 +49,9 @@ class Host(Protocol):
     def begin_pass(self) -> None:
         """The grid is about to be run, perhaps after an earlier pass was undone."""
 
+    def restores(self, allocation: Allocation) -> bool:
+        """Whether `begin_pass` puts this memory of the runtime's back as it was."""
+
     def visit(self, worker: HostWorker, wave: WaveView) -> None:
         """Call `wave.go_on()`, or set its state to `PARKED`."""
 
@@ -106,7 +109,6 @@ class _Pass:
                 dispatch.mark_footprint = mark_footprint.address
             dispatch.race_check = self.races.address
             self.races.begin_pass(self.threads > 1, self.defers_reads, self.excused)
-        self.has_met_host = False
         self.crews: list[Crew] = []
         self._abandoned = False
         self._helpers_done = threading.Semaphore(0)
@@ -127,9 +129,6 @@ class _Pass:
         if status is Status.NEEDS_TAINT_HANDLERS:
             self.program.link_taint_handlers()
         elif self.host and status is Status.HOST_CALL:
-            self.has_met_host = True
-            if self.races:  # No second pass will judge them.
-                self.races.record.defers_reads = False
             self.host.visit(worker, worker.waves[worker.record.current])
         elif self.host and status is Status.ALL_PARKED:
             self.host.all_parked(worker)
@@ -161,11 +160,12 @@ class _Pass:
 
     @property
     def can_be_undone(self) -> bool:
-        """Not if the host has seen any of it, or some write went unwatched."""
-        if not self.races or self.has_met_host or not self.races.saw_every_access:
+        """Not if some write went unwatched."""
+        if not self.races or not self.races.saw_every_access:
             return False
-        kinds = (allocation.kind for allocation in self.space.touched_allocations())
-        return not self.races.partial_extents and MemoryKind.RUNTIME not in kinds
+        unwatched = (a for a in self.space.touched_allocations() if a.kind is MemoryKind.RUNTIME)
+        is_restored = all(self.host and self.host.restores(each) for each in unwatched)
+        return is_restored and not self.races.partial_extents
 
     @property
     def has_live_reads(self) -> bool:
@@ -331,7 +331,8 @@ def run_program(
         attempt = _settle(program, _threads_for(program, options), start)
         unchecked = _check_warnings(program, space, races) if races else []
         is_whole = options.blocks is None and not attempt.dispatch.halted
-        if races and races.saw_every_access and is_whole:
+        is_wanted = "unwritten-output" not in options.ignore
+        if races and races.saw_every_access and is_whole and is_wanted:
             holes = unwritten_outputs(space, program, races.site_of_accessor, is_foreign)
     finally:
         if races:

@@ -134,6 +134,9 @@ class Hostcalls:
         self._messages: list[_Message] = []
         self._begun = self._printed_bytes = 0
 
+    def restores(self, allocation: Allocation) -> bool:
+        return allocation.address == self.hidden.get("hostcall_buffer")
+
     def all_parked(self, worker: HostWorker) -> None:
         """It parks no wave."""
 

@@ -19,6 +19,7 @@ from cktile_common.runtime.launch import Launch
 from cktile_common.runtime.observations import Samples, collect_probes, format_prints
 from cktile_emulator.debugger.stop import Pending, Stop
 from cktile_emulator.device.address_space import AddressSpace
+from cktile_emulator.device.allocations import Allocation
 from cktile_emulator.launch.workers import HostWorker, WaveView
 from cktile_emulator.lowering.values import register_count
 from cktile_emulator.machine.state import WaveState
@@ -55,7 +56,7 @@ class Observer:
         self._lines_left, self._bytes_left = MOST_PRINTED_LINES, MOST_PROBED_BYTES
         self._printable_bytes = MOST_PRINTED_BYTES
         self._is_cut = False
-        self._clock = 0
+        self._clock = self._passes = 0
 
     @functools.cached_property
     def _debugger(self) -> Debugger:
@@ -70,9 +71,15 @@ class Observer:
         return scopes[number] if self._debugger.wants(scopes[number], worker.record.block) else None
 
     def begin_pass(self) -> None:
-        """It keeps what earlier passes showed."""
+        """Only the first pass is shown."""
+        self._passes += 1
+
+    def restores(self, allocation: Allocation) -> bool:
+        return False
 
     def visit(self, worker: HostWorker, wave: WaveView) -> None:
+        if self._passes > 1:
+            return wave.go_on()
         op, block = wave.site.payload, worker.record.block
         if self._printed and self._printed[-1].block[0] != block:
             self.flush()

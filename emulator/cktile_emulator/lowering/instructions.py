@@ -10,16 +10,18 @@ import numpy as np
 
 from cktile_common.hardware import dtypes as dt
 from cktile_common.hardware.dtypes import DType
+from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.constants import elements_of
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import RAW_LOADS
 from cktile_common.ir.ordering import is_atomic
 from cktile_common.ir.typing_rules import matrix_instruction
-from cktile_emulator.checks import propagation, tracking
+from cktile_emulator.checks import lost_updates, propagation, tracking
 from cktile_emulator.checks.matrix_taints import through_mfma
 from cktile_emulator.lowering import atomics
 from cktile_emulator.lowering.analysis import Analysis
 from cktile_emulator.lowering.emitter import Emitter
+from cktile_emulator.lowering.replicas import copying_lanes
 from cktile_emulator.lowering.values import (
     Pieces,
     Values,
@@ -226,6 +228,8 @@ class Instructions:
                 self._watch(moved.dtype, data, moved.length > 1, True)
         elif is_atomic(op):
             atomics.before_atomic(self.emitter, op)
+            if op.attrs.get("tile") and op.attrs.get("kind") == "add":
+                self._check_copies(op, data[0], address[-1] if space is Space.BUFFER else data[0])
             main = atomics.atomic_handler(op, space, moved.nbytes)
             data, flags = data or [0] * len(targets), atomics.atomic_flags(op, self.analysis)
         elif action == "load_raw":
@@ -254,6 +258,12 @@ class Instructions:
         if targets:
             self._watch(moved.dtype, targets, moved.length > 1, False)
         return pieces_in(targets, moved)
+
+    def _check_copies(self, op: Op, value: int, valid: int) -> None:
+        waves = -(-self.kernel.block_size // WAVE_SIZE)
+        if masks := copying_lanes(op, op.operands[-1], self.analysis, waves):
+            halves = (half for mask in masks for half in (mask & 0xFFFFFFFF, mask >> 32))
+            self.emitter.emit(lost_updates.check_copies(), [value, valid, *halves])
 
     def _waitcnt(self, op: Op) -> None:
         counts = (op.attrs.get(name) for name in ("vmcnt", "lgkmcnt"))

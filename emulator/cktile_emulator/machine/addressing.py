@@ -187,8 +187,11 @@ def resolve_global(wave: Wave, lanes: Vec, size: Vec, action: Vec) -> Vec:
                 call(
                     dispatch.mark_footprint, u64, *access[:-1], select(writes, action, Action.READ)
                 )
-            with if_(extent.is_watched != 0):
-                wave.service("trace_global", region.address, inside.get(), size, action)
+            with if_else(extent.is_watched != 0) as (watched, unwatched):
+                with watched:
+                    wave.service("trace_global", region.address, inside.get(), size, action)
+                with unwatched:  # Or the locks inside `printf` would hide the kernel's races.
+                    worker.access_flags |= Flag.NO_SIGNAL.value
         with if_((worker.services.note_access != 0) & (inside.get() != 0), likely=False):
             wave.service("note_access", inside.get(), size, action, region.address)
         allowed.set(allowed.get() | inside.get())

@@ -20,7 +20,7 @@ _REGISTER_OPERANDS = 4 + MOST_EXTRAS
 
 @functools.cache
 def mfma_function(instruction: MfmaInstruction, cbsz: int, abid: int, blgp: int) -> Handler:
-    return Handler(lambda: mfma_address(instruction, cbsz, abid, blgp))
+    return Handler(lambda: mfma_address(instruction, cbsz, abid, blgp), shape=instruction)
 
 
 def mfma_cost(instruction: MfmaInstruction) -> int:

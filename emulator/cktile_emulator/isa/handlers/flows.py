@@ -52,7 +52,10 @@ def _take(flow: Flow, slots: Iterable[int]) -> None:
 
 
 def _put_scalars(flow: Flow, slots: list[int]) -> None:
-    flow.add(Step.USE) if _STEERING.intersection(slots) else flow.add(Step.PUT, slots)
+    if _STEERING.isdisjoint(slots):
+        flow.add(Step.PUT, slots)
+    else:
+        flow.add(Step.USE)
 
 
 def _use_whole(flow: Flow, words: Iterable[int]) -> None:
@@ -122,7 +125,10 @@ def _pull(flow: Flow) -> None:
 
 def _read_lane(flow: Flow, *, first: bool) -> None:
     flow.add(Step.TAKE, [slot_of(flow.operands[0])])
-    flow.add(Step.KEEP_ACTIVE) if first else _take(flow, _slots(flow.operands[2:3]))
+    if first:
+        flow.add(Step.KEEP_FIRST)
+    else:
+        _take(flow, _slots(flow.operands[2:3]))
     flow.add(Step.SPREAD)
     _put_scalars(flow, _slots(flow.operands[1:2]))
 

@@ -1,0 +1,55 @@
+// Rows of 60 in tiles of 64: the last four lanes of a block read what the next block writes.
+
+DEVICE inline int padded_load(int* row) {
+    int value;
+    asm volatile("global_load_dword %0, %1, off\n s_waitcnt vmcnt(0)" : "=v"(value) : "v"(row + THREAD));
+    return value;
+}
+
+// RESULT is stored by the lanes of the row. `value` is racy in the others.
+#define ROWS(name, ...)                                   \
+    KERNEL name(int* x, int* out, int key) {              \
+        int* row = x + 60 * BLOCK;                        \
+        int value = padded_load(row), result = value + 1; \
+        __VA_ARGS__;                                      \
+        if (THREAD < 60) row[THREAD] = result;            \
+    }
+
+DEVICE inline int wave_sum(int value) {
+    for (int distance = 1; distance < 64; distance *= 2)
+        value += __builtin_amdgcn_ds_bpermute(4 * (THREAD ^ distance), value);
+    return value;
+}
+
+DEVICE inline int hidden(int value) {
+    asm volatile("" : "+v"(value));
+    return value;
+}
+
+ROWS(dead_unstored)
+ROWS(dead_selected, result += wave_sum(THREAD < 60 ? value : 0))
+ROWS(dead_anded, result += wave_sum(value & hidden(THREAD < 60 ? -1 : 0)))
+ROWS(dead_compared, result = hidden(value > key ? result : 3 * result))
+ROWS(dead_divided, result += hidden(int(7.0f / (value + 0.5f))))
+ROWS(dead_first_lane, result += __builtin_amdgcn_readfirstlane(value))
+ROWS(dead_overwritten, out[INDEX] = hidden(THREAD < 60 ? value : key))
+
+ROWS(live_stored, out[INDEX] = value)
+ROWS(live_summed, result += wave_sum(value))
+ROWS(live_compared, out[INDEX] = value > key ? 5 : 6)
+ROWS(live_branch, if (value == key) out[INDEX] = 1)
+ROWS(live_ballot, result += __builtin_popcountl(__builtin_amdgcn_ballot_w64(value > key)))
+ROWS(live_masked, out[INDEX] = value & hidden(0x100))
+ROWS(live_first_lane, if (THREAD >= 60) out[INDEX] = __builtin_amdgcn_readfirstlane(value))
+ROWS(live_read_lane, result += __builtin_amdgcn_readlane(value, 63) * key)
+ROWS(live_scalar_branch, if (__builtin_amdgcn_readlane(value, 63) == key) out[INDEX] = 1)
+ROWS(live_address, out[INDEX] = out[128 + (value & 1)])
+ROWS(live_scratch, volatile int own[4]; own[key & 3] = value; out[INDEX] = own[key & 3])
+ROWS(live_lds, SHARED int lds[64]; lds[THREAD] = value; sync(); result += lds[63 - THREAD])
+ROWS(live_atomic, ATOMIC(fetch_add, out, value))
+ROWS(live_matrix,
+     vec<float, 4> c = {}; c = __builtin_amdgcn_mfma_f32_16x16x4f32(value, 1.0f, c, 0, 0, 0);
+     result += c[0] + c[3])
+
+// One load is dead, and another live.
+ROWS(one_of_two, out[INDEX] = ((volatile int*)row)[THREAD])
