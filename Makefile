@@ -66,7 +66,7 @@ test-matrices: $(VENV)/.dev
 test-triton: $(VENV)/.dev
 	$(BIN)/python scripts/triton_corpus.py --results build/triton.jsonl $(TESTS)
 
-TRITON_VERSIONS ?= 3.4.0 3.5.1 3.6.0 3.7.1 3.8.0
+TRITON_VERSIONS ?= 3.5.1 3.6.0 3.7.1 3.8.0
 
 build/triton-%: | $(VENV)/.dev
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ triton==$*

@@ -38,8 +38,7 @@ def _descriptor_parts(name: str, descriptor: Any) -> Iterator[Parameter]:
     """These GPUs have no descriptors, so Triton passes the parts, and then the shape again."""
     yield Parameter(name, "*", descriptor.base)
     yield from (Parameter(name, "i64", n) for n in (*descriptor.shape, *descriptor.strides))
-    if hasattr(descriptor, "padding"):  # From Triton 3.5.
-        yield Parameter(name, "i1", descriptor.padding == "nan")
+    yield Parameter(name, "i1", descriptor.padding == "nan")
     if hasattr(descriptor, "round_f32_to_tf32"):  # From Triton 3.7.
         yield Parameter(name, "i1", descriptor.round_f32_to_tf32)
     yield from (Parameter(name, "i32", length) for length in descriptor.shape)
@@ -85,6 +84,8 @@ class Arguments:
         self.arrays: list[Binding] = []
         self.wholes: dict[torch.UntypedStorage, NDArray[np.uint8]] = {}
         """The bytes of each storage that the launch can reach."""
+        self.has_addresses = False
+        """Whether some number that it is given is the address of a tensor."""
         self._known = known
         self._data = bytearray(kernel.argument_bytes)
         self._pointers: list[tuple[int, int]] = []
@@ -95,9 +96,11 @@ class Arguments:
             ):
                 if kind.startswith("*"):
                     value = self._point(name, value, slot.offset)
+                    if not value:
+                        continue
                 data = _number_bytes(kind, value, slot.size)
                 self._data[slot.offset : slot.offset + len(data)] = data
-                if slot.size == 8 and value and kind not in _FLOAT_TYPES:
+                if slot.size == 8 and kind not in _FLOAT_TYPES:
                     integers.append((name, np.frombuffer(data, np.uint64)))
             self._follow(integers + [(item.name, item.array) for item in self.arrays])
 
@@ -144,6 +147,7 @@ class Arguments:
         while sources:
             name, array = sources.pop()
             for tensor in self._known.pointed_at(array) if array.dtype in _WORDS else ():
+                self.has_addresses = True
                 if tensor.untyped_storage() not in self.wholes:
                     self._bind(f"(*{name})", tensor)
                     sources.append((self.arrays[-1].name, self.arrays[-1].array))

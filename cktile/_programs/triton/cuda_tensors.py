@@ -33,6 +33,7 @@ _LEFT_ALONE = {
     torch._C._nn._parse_to,
     # These are only a short cut: every launch calls them.
     Tensor.dtype.__get__,
+    Tensor.element_size,
     Tensor.shape.__get__,
     Tensor.untyped_storage,
     Tensor.stride,
@@ -134,7 +135,9 @@ class CudaOnCpu(TorchFunctionMode):
                 return on_gpu
         device = kwargs.get("device")
         if device is None and function in default_device._device_constructors():
-            device = default_device.CURRENT_DEVICE
+            is_conversion = function in (torch.tensor, *_CONVERTERS) and args
+            if not (is_conversion and isinstance(args[0], Tensor)):
+                device = default_device.CURRENT_DEVICE or "cpu"
         if names_gpu(device):
             kwargs["device"] = "cpu"
             return True

@@ -21,7 +21,7 @@ from cktile_common.base.errors import BackendError
 
 Hook = Callable[[Any], None] | None
 _SCRATCH_KINDS = ("global", "profile")
-"""A pointer for each follows the kernel's own arguments. Triton 3.4 has only the first."""
+"""A pointer for each follows the kernel's own arguments."""
 
 
 class Launcher:
@@ -66,15 +66,14 @@ class Launcher:
             for (name, kind), value in zip(self._signature, values, strict=True)
             for parameter in flatten(name, kind, value)
         ]
-        spare = len(kernel.code.explicit_arguments) - len(parameters)
-        if not 0 <= spare <= len(_SCRATCH_KINDS):
+        if len(kernel.code.explicit_arguments) != len(parameters) + len(_SCRATCH_KINDS):
             raise BackendError(
                 f"Triton {triton.__version__} passes the arguments of {kernel.code.name} in a way "
                 f"that cktile does not know. It works with {SUPPORTED}"
             )
         return parameters + [
             Parameter(f"{kind} scratch", "*", self._scratch(kind, programs, stream))
-            for kind in _SCRATCH_KINDS[:spare]
+            for kind in _SCRATCH_KINDS
         ]
 
     def _scratch(self, kind: str, programs: int, stream: int) -> Any:

@@ -80,6 +80,7 @@ class LoadedKernel:
                 arguments.pack,
                 lds_bytes=lds_bytes,
                 arrays=arguments.arrays,
+                by_host_address=arguments.has_addresses,
             )
         finally:
             for whole, before in saved:

@@ -7,7 +7,6 @@ import gc
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from typing import Any
 from unittest import mock
 
 import torch
@@ -56,14 +55,12 @@ def _hash_with_file() -> Callable[[ASTSource], str]:
 
 @contextlib.contextmanager
 def _as_active(driver: Driver) -> Iterator[None]:
-    config: Any = triton.runtime.driver
-    # Reading `active` would look for a real GPU. Triton 3.4 has the names without an underscore.
-    slots = ("_active", "_default") if hasattr(config, "_active") else ("active", "default")
     # Triton's own `is_hip()` asks the registered back ends.
     backend = Backend(backends["amd"].compiler, Driver)
     _forget_device()
     with (
-        mock.patch.multiple(config, **dict.fromkeys(slots, driver)),
+        # To read `active`, so as to restore it, would look for a real GPU.
+        mock.patch.multiple(triton.runtime.driver, _active=driver, _default=driver),
         mock.patch.dict(backends, amd=backend),
         mock.patch.object(ASTSource, "hash", _hash_with_file()),
     ):

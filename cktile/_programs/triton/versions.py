@@ -8,7 +8,8 @@ import re
 
 from cktile_common.base.errors import BackendError
 
-OLDEST, NEWEST = (3, 4), (3, 9)
+OLDEST, NEWEST = (3, 5), (3, 9)
+"""Before 3.5 it cannot compile for AMD without ROCm's linker."""
 SUPPORTED = "Triton {}.{} to {}.{}".format(*OLDEST, *NEWEST)
 
 
@@ -27,8 +28,9 @@ def require_usable() -> str | None:
 
     version = tuple(map(int, re.findall(r"\d+", triton.__version__)[:2]))
     if version < OLDEST or version[0] > NEWEST[0]:
+        cause = "needs ROCm to compile" if version < OLDEST else "has another driver interface"
         raise BackendError(
-            f"this is Triton {triton.__version__}, whose drivers have another interface. cktile "
+            f"this is Triton {triton.__version__}, which {cause}. cktile "
             f"works with {SUPPORTED}: pip install 'triton=={NEWEST[0]}.{NEWEST[1]}.*'"
         )
     if "amd" not in triton.backends.backends:

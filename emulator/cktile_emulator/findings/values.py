@@ -16,7 +16,6 @@ _USES = {
     Use.LDS_STORE: "a store to LDS",
     Use.GLOBAL_STORE: "a store",
 }
-_WRITE_FIRST = "write it first, or clear it: fresh device memory does not start as zeros"
 _FORMS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
@@ -62,7 +61,7 @@ class ValueExplainer(Scene):
         role = "atomic" if is_atomic else "read"
         message = f"{role} of {place.text}, which was never written"
         accesses = [self.access(self.event.here, role)]
-        return self.finding("uninitialized", message, _WRITE_FIRST, accesses, place)
+        return self.finding("uninitialized", message, Cure("write_global_first"), accesses, place)
 
     def tainted_use(self, kind: int, use: int, first: int, second: int) -> Finding:
         if kind == Taint.OVERFLOW:
@@ -83,7 +82,9 @@ class ValueExplainer(Scene):
         if kind == Taint.UNWRITTEN_GLOBAL:
             place = self.in_global(first)
             message = f"a value from {place.text}, which was never written, reaches {reached}"
-            return self.finding("uninitialized", message, _WRITE_FIRST, (sink, origin), place)
+            return self.finding(
+                "uninitialized", message, Cure("write_global_first"), (sink, origin), place
+            )
         name = f"'{source.message}'" if source.message else "a variable or tile"
         message = f"a value from {name}, which was never written, reaches {reached}"
         fix = Cure("initialize")

@@ -51,6 +51,7 @@ class Dispatch:
     is_foreign: bool = True
     count_lines: bool = True
     keeps_footprints: bool = False
+    by_host_address: bool = True
 
     @property
     def lds_bytes(self) -> int:
@@ -137,7 +138,8 @@ def execute(dispatch: Dispatch, memory: Memory, options: Options, host: Host) ->
     )
     arguments = np.zeros(kernel.argument_bytes + _ARGUMENT_SLACK, np.uint8)
     own = _own_bindings(arguments, _dispatch_packet(dispatch, addresses.arguments))
-    space = AddressSpace([*own, *dispatch.bindings], memory, options.placement, len(own))
+    bindings = [*own, *dispatch.bindings]
+    space = AddressSpace(bindings, memory, options.placement, len(own), dispatch.by_host_address)
     explicit = dispatch.pack(lambda index: space.address(len(own) + index))
     _fill_arguments(arguments, explicit, dispatch)
     outcome = run_program(

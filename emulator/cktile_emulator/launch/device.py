@@ -226,10 +226,11 @@ class Device:
         is_foreign: bool = True,
         count_lines: bool = False,
         write: Write = write_here,
+        by_host_address: bool = True,
     ) -> Result:
         """`arguments` are the explicit ones, packed; or a function that packs them, given one that
-        tells the address of each of `arrays`. Those are mapped while the launch lasts. `write` gets
-        what the kernel prints.
+        tells the address of each of `arrays`. Those are mapped while the launch lasts, and with
+        `by_host_address` also where the host has them. `write` gets what the kernel prints.
         """
         if module.image.is_freed:
             raise InputError(f"the module of {name} has been unloaded")
@@ -248,6 +249,7 @@ class Device:
             is_foreign,
             count_lines,
             keeps_footprints=self.streams.can_overlap,
+            by_host_address=by_host_address,
         )
         with self.lock:
             result = execute(dispatch, self.memory, options, host)

@@ -210,9 +210,10 @@ class HostWorker:
         record.max_steps, record.is_lenient = options.max_steps, options.timing == "lenient"
         record.slice_steps = LOCKSTEP_SLICE_STEPS if record.is_lenient else SLICE_STEPS
         ctypes.memset(record.usage, 0, self.usage.nbytes)
-        registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
-        for wave in self.waves:
-            wave.registers[registers] = values
+        if presets:
+            registers, values = list(presets), np.fromiter(presets.values(), np.uint32)[:, None]
+            for wave in self.waves:
+                wave.registers[registers] = values
 
     def worst_access(self, site: int) -> Any:
         address = self.record.worst_accesses + site * state.WorstAccess.SIZE

@@ -154,6 +154,7 @@ def test_a_kernel_compiled_ahead(clean):
     assert torch.equal(x, out) and 0 < compiled.n_regs < 32
 
 
+@pytest.mark.skipif(triton.__version__.startswith("3.5"), reason="its Gluon crashes for AMD")
 def test_gluon(clean):
     from tests.cktile.triton.gluon_kernels import transpose
 

@@ -112,10 +112,10 @@ def test_installations_nest_and_each_compiles_for_its_target():
     assert (outer.launches, inner.launches) == (2, 1)
 
 
-@pytest.mark.parametrize("version", ["2.3.1", "3.3.1", "4.0.0"])
+@pytest.mark.parametrize("version", ["2.3.1", "3.4.0", "4.0.0"])
 def test_a_version_outside_the_range_is_named(monkeypatch, version):
     monkeypatch.setattr(triton, "__version__", version)
-    with pytest.raises(ck.BackendError, match=rf"Triton {version}.*Triton 3\.4 to"):
+    with pytest.raises(ck.BackendError, match=rf"Triton {version}.*Triton 3\.5 to"):
         ck.triton.install()
 
 

@@ -92,7 +92,8 @@ def test_reading_what_nobody_wrote(gpu):
     double[(1,)](out, torch.empty_like(x), 12, MASKED=True)
     assert not gpu.findings
     double[(1,)](x, out, 13, MASKED=True)
-    assert "x[12]" in only(gpu, "uninitialized").message
+    finding = only(gpu, "uninitialized")
+    assert "x[12]" in finding.message and "torch.zeros" in finding.fix
 
 
 @triton.jit

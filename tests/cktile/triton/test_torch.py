@@ -57,6 +57,9 @@ def test_a_tensor_on_the_host_stays_there():
     x = torch.zeros(3)
     x.copy_(torch.ones(3, device="cuda"))
     assert not x.is_cuda and (x + 1).device.type == "cpu" and x.cpu() is x
+    three = torch.ones(3, dtype=torch.int32, device="cuda").sum()
+    assert not torch.arange(three).is_cuda and not torch.tensor([three]).is_cuda
+    assert torch.as_tensor(three) is three
 
 
 def test_a_transfer_is_a_copy():

@@ -141,5 +141,8 @@ class Language:
     def write_lds_first(self) -> str:
         return "write that part of LDS first"
 
+    def write_global_first(self) -> str:
+        return "write it first, or clear it: fresh device memory does not start as zeros"
+
     def initialize(self) -> str:
         return "give it a value on every path"

@@ -85,6 +85,9 @@ class Triton(Language):
             "tl.program_id(0).to(tl.int64) * stride"
         )
 
+    def write_global_first(self) -> str:
+        return "make it with torch.zeros and not torch.empty, or leave that element out with mask="
+
     def look_at_inputs(self, site: Site) -> str:
         return f"look at the inputs of {self.line(site)} with tl.device_print"
 
