@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import cktile as ck
-from benchmarks.measure import Figure, best_seconds, in_child, rounded, seconds
-from benchmarks.memory import STATUS, megabytes
-from benchmarks.scaling import LIMIT, NOISE_MB
+from benchmarks.measure import Figure, in_child, rounded, seconds
+from benchmarks.memory import STATUS
+from benchmarks.scaling import LIMIT, NOISE_MB, peak_growth
 from cktile_common.code_object import read_code_object
 from cktile_emulator.launch.device import Device
 from cktile_hip.amd.compilers import compile_hip
@@ -65,9 +65,9 @@ WAITS: dict[str, Callable[[int], None]] = {
 def cost(case: str, blocks: int) -> tuple[float, float]:
     """CPU seconds, and the megabytes by which the process grew at its peak."""
     WAITS[case](4)
-    before = megabytes("VmHWM")
-    (spent,) = best_seconds(lambda: WAITS[case](blocks), rounds=1)
-    return spent, megabytes("VmHWM") - before
+    spent: list[float] = []
+    grown = peak_growth(lambda: spent.append(seconds(lambda: WAITS[case](blocks))))
+    return spent[0], grown
 
 
 def _launch_ms(allocations: int) -> float:

@@ -73,18 +73,23 @@ CASES: dict[str, tuple[Callable[[int], object], int]] = {
 }
 
 
-def cost(case: str, size: int) -> tuple[float, float]:
-    """CPU seconds, and the megabytes by which the process grew at its peak."""
-    run, usual = CASES[case]
-    run(usual // 16)
+def peak_growth(action: Callable[[], object]) -> float:
+    """In megabytes."""
     # Forget warming up: its peak, and the free heap that would hide a small run's growth.
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = megabytes("VmRSS")
-    run(size)
-    grown = megabytes("VmHWM") - before
+    action()
+    return megabytes("VmHWM") - before
+
+
+def cost(case: str, size: int) -> tuple[float, float]:
+    """CPU seconds, and the megabytes by which the process grew at its peak."""
+    run, usual = CASES[case]
+    run(usual // 16)
+    grown = peak_growth(lambda: run(size))
     # Both sizes are timed over equal spans, or the short one would more often catch a quiet spell.
     repeats = range(10 * usual // size)
     (spent,) = best_seconds(lambda: [run(size) for _ in repeats], rounds=2)
