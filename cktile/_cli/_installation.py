@@ -9,6 +9,8 @@ import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from cktile._programs.hip.compiler.driver import describe as describe_compiler
+from cktile._programs.hip.library import library_folder
 from cktile_common.base.cache import cache_root
 from cktile_common.base.errors import BackendError, Error
 from cktile_common.hardware.targets import TARGETS
@@ -67,6 +69,10 @@ def _compiler(name: str | None) -> str:
     return f"{compiler.name} at {compiler.program}, for {', '.join(working)}"
 
 
+def _runtime_library() -> str:
+    return f"{_packages(INSTALL_HINT, 'pycxxfilt')}, and libamdhip64 in {library_folder()}"
+
+
 def _device(index: int) -> str:
     backend = Hip(index)
     return f"{backend.device}, runs {backend.target} kernels"
@@ -81,6 +87,8 @@ def survey() -> Iterator[Part]:
     yield _examine("HIP compiler", _compiler, None)
     for name in FINDERS:
         yield _examine(f"compiler={name}", _compiler, name)
+    yield _examine("cktile cc", describe_compiler)
+    yield _examine("cktile run", _runtime_library)
     yield _examine("HIP bindings", installed, "hip-python")
     runtime = _examine("HIP runtime", hip_driver.runtime_version)
     yield runtime

@@ -1,13 +1,15 @@
-"""`ck.load_code_object`: anyone's compiled kernels, to run on `ck.CompiledEmulator`."""
+"""`ck.load_code_object`: anyone's compiled kernels, to run on the emulator or an AMD GPU."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.compiled import CompiledEmulator
@@ -16,6 +18,7 @@ from cktile_common.base.errors import BackendError, InputError, KernelError
 from cktile_common.hardware.targets import MAX_BLOCK_SIZE, TargetLike
 from cktile_common.runtime.launch import Grid, GridLike, as_grid
 from cktile_common.runtime.results import Run
+from cktile_hip.amd.backend import Hip
 
 if TYPE_CHECKING:
     from cktile_common.code_object import CodeObject, KernelCode
@@ -61,25 +64,46 @@ class CompiledCall:
         self._kernel, self._arguments, self._shape = kernel, arguments, (grid, block, lds)
 
     def launch_for(self, target: TargetLike) -> NoReturn:
-        """What `ck.crosscheck` and recordings ask of a call. Internal."""
+        """What recordings ask of a call. Internal."""
         raise KernelError(
             f"{self._kernel.name} is machine code, and this needs a kernel written with cktile. "
-            "Run the call, and compare its arrays yourself"
+            "ck.crosscheck takes it"
         )
 
+    @property
+    def writable_arrays(self) -> dict[str, NDArray[Any]]:
+        """By name. Internal."""
+        arguments = self._arguments
+        return {arguments.names[index]: arguments.arrays[index] for index in arguments.writable}
+
+    def with_fresh_variables(self) -> CompiledCall:
+        """The same call, of a code object that has only just been loaded. Internal."""
+        loader = _Loader(dataclasses.replace(self._kernel._code))
+        return CompiledCall(
+            CompiledKernel(loader, self._kernel._entry), self._arguments, *self._shape
+        )
+
+    def backend_for(self, on: BackendLike) -> CompiledEmulator | Hip:
+        """Internal."""
+        name, target = self._kernel.name, self._kernel._code.target
+        backend = CompiledEmulator(target) if on in (None, "compiled") else as_backend(on)
+        if not isinstance(backend, CompiledEmulator | Hip) or backend.target is not target:
+            raise BackendError(
+                f"{name} is {target} machine code, which {backend.name} does not take. "
+                f'Run it on ck.CompiledEmulator("{target}"), or on such a GPU with ck.Hip()'
+            )
+        return backend
+
     def run(self, on: BackendLike = None) -> Run:
-        """Run on a `ck.CompiledEmulator`, by default one for the code's own target."""
+        """Run on `ck.Hip` or a `ck.CompiledEmulator`; by default, one for the code's target."""
         from cktile_emulator.device.bindings import Binding
         from cktile_emulator.findings.languages.hip import HIP
         from cktile_emulator.launch.driver import raise_on_error
 
         code, entry, arguments = self._kernel._code, self._kernel._entry, self._arguments
-        backend = CompiledEmulator(code.target) if on in (None, "compiled") else as_backend(on)
-        if not isinstance(backend, CompiledEmulator) or backend.target is not code.target:
-            raise BackendError(
-                f"{entry.name} is {code.target} machine code, which {backend.name} does not take. "
-                f'Run it on ck.CompiledEmulator("{code.target}")'
-            )
+        backend = self.backend_for(on)
+        if isinstance(backend, Hip):
+            return backend.run_code(code, entry.name, self._shape, arguments)
         bindings = [
             Binding(name, array, not arguments.is_table(index), arguments.allocation_around(index))
             for index, (name, array) in enumerate(

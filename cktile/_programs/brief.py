@@ -13,7 +13,7 @@ from cktile_common.runtime.results import HOST, Access, Finding
 
 _WIDTH = 110
 _MOST_ACCESSES = 3
-_MOST_FRAMES = 5
+_MOST_FRAMES = 4
 
 
 def _clipped(text: str) -> str:
@@ -49,22 +49,30 @@ def _access_lines(access: Access, parted: Location | None) -> Iterator[str]:
     above = -1
     for depth in _telling_depths(chain, parted):
         at, skipped, above = chain[depth], depth - above - 1, depth
-        lead = "at" if depth == 0 else f"({skipped} more) from" if skipped else "from"
+        lead = "from" if depth else "at"
+        if skipped:
+            yield f"      ... {skipped} more"
         yield f"    {'>' if at == parted else ' '} {lead} {at}  {at.text}".rstrip()
 
 
 def _source_lines(marked: Sequence[Location]) -> Iterator[str]:
     lines = {(at.file, at.line) for at in marked}
     for excerpt in excerpts(marked, context=2):
-        yield (
-            f"  in ...{excerpt.file[-_WIDTH + 9 :]}:"
-            if excerpt.file[_WIDTH - 6 :]
-            else (f"  in {excerpt.file}:")
-        )
+        path, room = excerpt.file, _WIDTH - len("  in ...:")
+        yield f"  in {'...' * (len(path) > room)}{path[-room:]}:"
         for number, text in excerpt.dedented().lines.items():
             if number - 1 not in excerpt.lines and number != min(excerpt.lines):
                 yield "          :"
             yield f"    {'>' if (excerpt.file, number) in lines else ' '} {number:4} | {text}"
+
+
+def _message(finding: Finding) -> str:
+    """An instruction's address is of use only where there is no line to show."""
+    for access in finding.accesses[:1]:
+        if access.locations and access.lane != HOST[2]:
+            instruction = access.operation.partition(" at address ")[0]
+            return finding.message.replace(f"[{access.operation}]", f"[{instruction}]")
+    return finding.message
 
 
 def brief(kernel: str, finding: Finding) -> str:
@@ -73,7 +81,7 @@ def brief(kernel: str, finding: Finding) -> str:
     parted = parting_frames(*chains[:2]) if len(chains) > 1 else None
     marked = parted or next(([chain[0]] for chain in chains), authors_frames(finding.locations)[:1])
     where = f" in {short_name(kernel)}" if kernel else ""
-    lines = [f"cktile: {finding.severity}: {finding.kind}{where}", *_paragraph(finding.message)]
+    lines = [f"cktile: {finding.severity}: {finding.kind}{where}", *_paragraph(_message(finding))]
     for index, access in enumerate(accesses):
         lines += _access_lines(access, parted[index] if parted and index < 2 else None)
     lines += _source_lines(marked)

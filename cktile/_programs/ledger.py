@@ -119,5 +119,6 @@ class Ledger:
         for finding in self.findings[:MOST_PRINTED]:
             kernel, calls = finding.details["kernel"], finding.details["calls"]
             where = f" in {short_name(kernel)}" if kernel else ""
-            lines.append(f"  {finding.severity}: {finding.kind}{where}, {counted(calls, 'time')}")
+            repeats = f", {calls:,} times" if calls > 1 else ""
+            lines.append(f"  {finding.severity}: {finding.kind}{where}{repeats}")
         return "\n".join(lines)

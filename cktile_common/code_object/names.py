@@ -54,4 +54,5 @@ def short_name(symbol: str) -> str:
     for deepest in (3, 2, 1):
         if len(shorter := _down_to(name, deepest)) <= _LONGEST_NAME:
             return shorter
-    return shorter[: _LONGEST_NAME - 3] + "..."
+    start, comma, _ = shorter[: _LONGEST_NAME - len("...>")].rpartition(", ")
+    return f"{start}, ...>" if comma else _down_to(name, 0)

@@ -179,6 +179,12 @@ class PackedArguments:
         """Whether this array is one of ours, standing for an array of objects."""
         return index in self._tables
 
+    @property
+    def writable(self) -> list[int]:
+        """The numbers of the caller's arrays that the kernel may write."""
+        own = (index for index in range(len(self.arrays)) if not self.is_table(index))
+        return [index for index in own if self.arrays[index].flags.writeable]
+
     def allocation_around(self, index: int) -> NDArray[Any] | None:
         """The largest contiguous one of `arrays=` that this argument is a view of."""
         if index in self._further:

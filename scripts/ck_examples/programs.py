@@ -37,11 +37,14 @@ def _test(name: str, sources: str, arguments: str = "") -> Program:
 
 
 ONCE = "-warmup=0 -repeat=1"
-_GEMM = f"-m=512 -n=512 -k=512 -v=1 {ONCE}"
+_GEMM = f"-m=256 -n=256 -k=512 -v=1 {ONCE}"
 _ROW_BY_COLUMN = r"a_layout_variant,\s+b_layout_variant\)", (
     "std::variant<Row>{},\n        std::variant<Col>{})"
 )  # fmt: skip
-_NOT_PERSISTENT = r'if\((persistent|arg_parser.get_\w+\("persistent\w*"\))\)', "if constexpr(false)"
+_NOT_PERSISTENT = r'if\((persistent\w*|arg_parser.get_\w+\("persistent"\))\)', "if constexpr(false)"
+_NO_SPLIT_K = r"if\(args.k_batch == 1\)", "if constexpr(true)"
+_SMALLER_TILE = r"([MN]_Tile +=) 256;", r"\1 128;"
+_ONE_GEMM = _NOT_PERSISTENT, _NO_SPLIT_K, _SMALLER_TILE
 _ONLY_FP16 = r"x_prec_variant,\s+y_prec_variant\)", (
     "std::variant<ck_tile::half_t>{},\n            std::variant<ck_tile::half_t>{})"
 )  # fmt: skip
@@ -50,7 +53,7 @@ _ONLY_FP16 = r"x_prec_variant,\s+y_prec_variant\)", (
 def _universal_gemm(name: str, config: str, *edits: Edit, **options: str) -> Program:
     choice = r"run_gemm_example<GemmConfigComputeV3>", f"run_gemm_example<GemmConfig{config}>"
     run = f"{_GEMM} -rotating_count=1 -prec={options.get('precision', 'fp16')}"
-    edits = choice, _ROW_BY_COLUMN, _NOT_PERSISTENT, *edits
+    edits = choice, _ROW_BY_COLUMN, *_ONE_GEMM, *edits
     return _example(name, "03_gemm", "universal_gemm.cpp", run, edits=edits, **options)
 
 
@@ -68,12 +71,12 @@ PROGRAMS = (
     _universal_gemm("gemm_compv3", "ComputeV3"),
     _example(
         "gemm_basic", "03_gemm", "gemm_basic.cpp", f"{_GEMM} -rotating_count=1",
-        edits=(_ROW_BY_COLUMN, _NOT_PERSISTENT),
+        edits=(_ROW_BY_COLUMN, *_ONE_GEMM),
     ),
     _example(
         "streamk_gemm", "40_streamk_gemm", "streamk_gemm_basic.cpp",
         f"{_GEMM} -reduction_strategy=atomic", f"{_GEMM} -reduction_strategy=reduction",
-        edits=(_NOT_PERSISTENT,),
+        edits=_ONE_GEMM,
     ),
     _example("rmsnorm", "10_rmsnorm2d", "example_rmsnorm2d_fwd.cpp", "-m=33 -n=1000"),
     _example(
@@ -118,21 +121,22 @@ PROGRAMS = (
     ),
     _example(
         "gemm_preshuffle", "03_gemm", "gemm_weight_preshuffle.cpp", f"{_GEMM} -rotating_count=1",
-        edits=(_NOT_PERSISTENT,),
+        edits=_ONE_GEMM,
     ),
     _example(
         "grouped_gemm", "17_grouped_gemm", "grouped_gemm.cpp", f"-group_count=2 {ONCE}",
-        edits=((r"(<GemmConfigComputeV4>\(argc, argv\)) \|\|[^;]*", r"\1"),),
+        edits=((r"(<GemmConfigComputeV4>\(argc, argv\)) \|\|[^;]*", r"\1"), *_ONE_GEMM),
     ),
     _example(
         "batched_gemm", "16_batched_gemm", "batched_gemm.cpp",
         f"-m=256 -n=256 -k=256 -batch_count=2 {ONCE} "
         + " ".join(f"-batch_stride_{name}=65536" for name in "abc"),
+        edits=_ONE_GEMM,
     ),
-    _example("gemm_multi_d", "19_gemm_multi_d", "gemm_multi_d_fp16.cpp", _GEMM),
+    _example("gemm_multi_d", "19_gemm_multi_d", "gemm_multi_d_fp16.cpp", _GEMM, edits=_ONE_GEMM),
     _example(
         "flatmm", "18_flatmm", "flatmm_basic.cpp", f"-prec=fp16 {ONCE}",
-        edits=((r"<FlatmmConfig(32|16_950|32_950)>\(argc", "<FlatmmConfig16>(argc"),),
+        edits=((r"<FlatmmConfig(32|16_950|32_950)>\(argc", "<FlatmmConfig16>(argc"), *_ONE_GEMM),
     ),
     _example("img2col", "04_img2col", "image_to_column.cpp", ""),
     _example("permute", "06_permute", "permute.cpp", f"-shape=8,30,20 {ONCE}"),

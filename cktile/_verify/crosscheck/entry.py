@@ -9,10 +9,12 @@ from typing import Any, get_args
 import numpy as np
 
 from cktile._launch.backends import as_backend
+from cktile._launch.code_objects import CompiledCall
 from cktile._launch.kernel import Call
 from cktile._verify.crosscheck.comparing import Comparer, Party
 from cktile._verify.crosscheck.differences import are_same, describe_inputs
 from cktile._verify.crosscheck.editing import read_parameters
+from cktile._verify.crosscheck.machine_code import compare_machine_code
 from cktile._verify.crosscheck.result import Crosscheck
 from cktile._verify.memory import BLANK, assign, bits_of, copy_of, on_host
 from cktile._verify.recording.recording import Recording, observe
@@ -26,13 +28,14 @@ from cktile_common.runtime.launch import Backend, Launch
 _MOST_BLANKED_BYTES = 1 << 28
 
 
-def crosscheck(call: Call, *participants: Backend | str | Recording) -> Crosscheck:
+def crosscheck(call: Call | CompiledCall, *participants: Backend | str | Recording) -> Crosscheck:
     """Compare each backend or recording with the first. The call's arrays stay untouched.
 
     Bits are compared, with all NaNs as one class. On a mismatch between two live backends, the
-    result names the first op whose inputs agree and whose results do not.
+    result names the first op whose inputs agree and whose results do not. A call of a loaded code
+    object has only its arrays compared.
     """
-    if not isinstance(call, Call):
+    if not isinstance(call, Call | CompiledCall):
         raise InputError(
             f"crosscheck takes a call, which kernel.bind(...) gives, not {type(call).__name__}"
         )
@@ -44,6 +47,11 @@ def crosscheck(call: Call, *participants: Backend | str | Recording) -> Crossche
     for each in participants:
         if isinstance(each, str | os.PathLike) and str(each).endswith(".ckrun"):
             raise InputError(f"open the file first, with ck.load_recording({str(each)!r})")
+    if isinstance(call, CompiledCall):
+        live = [each for each in participants if not isinstance(each, Recording)]
+        if len(live) < len(participants):
+            raise InputError("a recording is of a kernel written with cktile, not of machine code")
+        return compare_machine_code(call, [call.backend_for(each) for each in live])
     chosen = [each if isinstance(each, Recording) else as_backend(each) for each in participants]
     return compare_all(call.launch_for, chosen)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from cktile_common.base.source import authors_frames
 from cktile_common.layout.distribution import TileDistribution
 from cktile_common.layout.encoding import TileDistributionEncoding
 from cktile_common.runtime.launch import Grid
@@ -39,7 +40,7 @@ def signed(number: int, bits: int) -> int:
 
 
 def line_of(site: Site) -> str:
-    return str(site.locations[0]) if site.locations else site.operation
+    return str(authors_frames(site.locations)[0]) if site.locations else site.operation
 
 
 def name_lanes(mask: int) -> str:

@@ -61,6 +61,8 @@ class Fault(IntEnum):
     DOUBTFUL_USE = 50, ("use", "first", "second"), "warning"
     HAZARD = 51, ("required", "given", "dependence", "excuse"), "warning"
 
+    SKIPPED_BARRIER = 60, ("missing", "barrier"), "warning"
+
     OUTSIDE_BUFFER = 70, ("base", "offset", "size")
 
     def named(self, values: Sequence[int]) -> dict[str, int]:

@@ -526,6 +526,9 @@ class Wave(Record):
     mode = Field(u32)
     barrier = Field(u32)
     """Which barrier it waits at."""
+    skipped_site = Field(u32)
+    skipped = Field()
+    """In machine code, the lanes that were off at the barrier of `skipped_site`."""
     owner = Field()
     taints = Field()
     tickets = Field()

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import functools
+import math
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from cktile_common.base.errors import BackendError, InputError
 from cktile_common.hardware.targets import TARGETS, WAVE_SIZE, Target, as_target
 from cktile_common.ir.nodes import Kernel
 from cktile_common.runtime.arguments import DeviceArray
 from cktile_common.runtime.launch import Launch
-from cktile_hip.amd.driver import HipDriver
+from cktile_hip.amd.driver import HipDriver, Shape
 from cktile_hip.amd.loading import loaded_runtimes
-from cktile_hip.runtime.device import DeviceBackend, OnError, StreamLike
+from cktile_hip.runtime.device import DeviceBackend, DeviceRun, OnError, StreamLike
+from cktile_hip.runtime.staging import Staging
+
+if TYPE_CHECKING:
+    from cktile_common.code_object import CodeObject
+    from cktile_common.runtime.compiled_arguments import PackedArguments
 
 SOFTWARE_MARK = "stand-in"
 """In the name of a device that software plays, as it does under `cktile run`."""
@@ -82,6 +90,24 @@ class Hip(DeviceBackend):
         )
 
         return code_object(kernel, self.compiler)
+
+    def run_code(
+        self, code: CodeObject, name: str, shape: Shape, arguments: PackedArguments
+    ) -> DeviceRun:
+        """A kernel that anyone compiled. It may write any array, so all are copied both ways."""
+        with ExitStack() as stack:
+            stack.enter_context(self.driver.current())
+            staging = Staging(arguments.arrays, self.driver, stack)
+            packed = arguments.pack(staging.address)
+            for index in filter(arguments.is_table, range(len(arguments.arrays))):
+                self.driver.upload(staging.address(index), arguments.arrays[index])
+            function, milliseconds = self.driver.function_in(code, name), 0.0
+            if math.prod(shape[0]):
+                milliseconds = self.driver.launch_in_shape(function, shape, packed)
+            for index in arguments.writable:
+                staging.copy_back(index)
+        outputs = {arguments.names[index]: arguments.arrays[index] for index in arguments.writable}
+        return DeviceRun(name, self.name, self.device, outputs, kernel_ms=milliseconds)
 
     def _check(self, launch: Launch) -> None:
         super()._check(launch)

@@ -5,14 +5,21 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cktile_common.base.errors import BackendError
 from cktile_common.runtime.launch import Grid
 from cktile_hip.amd.loading import WITHOUT_A_GPU, bindings
 from cktile_hip.runtime.driver import Bytes, Driver, released_by
+
+if TYPE_CHECKING:
+    from cktile_common.code_object import CodeObject
+
+Shape = tuple[Grid, Grid, int]
+"""A grid, a block, and the bytes of dynamic LDS."""
 
 _NO_DEVICE = 100
 _ADVICE = {
@@ -22,6 +29,8 @@ _ADVICE = {
     "hipErrorIllegalAddress": "Run the kernel on ck.Emulator to find the access",
     "hipErrorLaunchFailure": "Run the kernel on ck.Emulator to find the fault",
 }
+_modules: weakref.WeakKeyDictionary[CodeObject, dict[int, Any]] = weakref.WeakKeyDictionary()
+"""By the device's index."""
 
 
 def _call(name: str, *arguments: Any, tolerate: int = 0) -> Any:
@@ -105,6 +114,14 @@ class HipDriver(Driver):
         with released_by(_call, "hipModuleUnload", module):
             yield _call("hipModuleGetFunction", module, symbol.encode())
 
+    def function_in(self, code: CodeObject, symbol: str) -> Any:
+        """Its module, and so its variables, last as long as `code`."""
+        modules = _modules.setdefault(code, {})
+        if self.index not in modules:
+            modules[self.index] = _call("hipModuleLoadData", code.elf)
+            weakref.finalize(code, bindings().hipModuleUnload, modules[self.index]).atexit = False
+        return _call("hipModuleGetFunction", modules[self.index], symbol.encode())
+
     def upload(self, address: int, source: Bytes) -> None:
         kind = bindings().hipMemcpyKind.hipMemcpyHostToDevice
         _call("hipMemcpy", address, source.ctypes.data, source.nbytes, kind)
@@ -119,19 +136,27 @@ class HipDriver(Driver):
         with released_by(_call, "hipEventDestroy", event):
             yield event
 
+    def _dispatch(self, function: Any, shape: Shape, arguments: bytes, stream: int) -> None:
+        grid, block, lds_bytes = shape
+        extra = (_blob_type(len(arguments)).from_buffer_copy(arguments),)
+        _call(
+            "hipModuleLaunchKernel", function, *grid, *block, lds_bytes, stream or None, None, extra
+        )
+
     def enqueue(
         self, function: Any, grid: Grid, threads: int, arguments: bytes, stream: int
     ) -> None:
-        extra = (_blob_type(len(arguments)).from_buffer_copy(arguments),)
-        shape = *grid, threads, 1, 1, 0
-        _call("hipModuleLaunchKernel", function, *shape, stream or None, None, extra)
+        self._dispatch(function, (grid, (threads, 1, 1), 0), arguments, stream)
 
     def launch(self, function: Any, grid: Grid, threads: int, arguments: bytes) -> float:
+        return self.launch_in_shape(function, (grid, (threads, 1, 1), 0), arguments)
+
+    def launch_in_shape(self, function: Any, shape: Shape, arguments: bytes) -> float:
         # Another library's streams may still be writing the device arrays.
         _call("hipDeviceSynchronize")
         with self._event() as start, self._event() as stop:
             _call("hipEventRecord", start, None)
-            self.enqueue(function, grid, threads, arguments, 0)
+            self._dispatch(function, shape, arguments, 0)
             _call("hipEventRecord", stop, None)
             _call("hipDeviceSynchronize")
             return float(_call("hipEventElapsedTime", start, stop))

@@ -158,7 +158,7 @@ class DeviceBackend(Backend):
         with ExitStack() as stack:
             stack.enter_context(driver.current())
             function = stack.enter_context(driver.load(image, kernel_symbol(kernel)))
-            staging = Staging(launch, driver, stack)
+            staging = Staging(launch.arguments, driver, stack)
             log_address = 0
             if log:
                 log_address = stack.enter_context(driver.allocate(log.nbytes))

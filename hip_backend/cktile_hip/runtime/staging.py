@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cktile_common.hardware.dtypes import as_dtype, unsigned_of
 from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT
 from cktile_common.runtime.arguments import (
+    Argument,
     DeviceArray,
     SparseBuffer,
     address_of,
     byte_bounds,
     host_allocations,
 )
-from cktile_common.runtime.launch import Launch
 from cktile_hip.runtime.driver import Bytes, Driver
 
 _SPARSE_CHUNK_BYTES = 1 << 24
@@ -35,11 +35,11 @@ class Staging:
     aliasing mean on the device what they do on the host. Device arrays are used where they lie.
     """
 
-    def __init__(self, launch: Launch, driver: Driver, stack: ExitStack) -> None:
-        self._arguments = launch.arguments
+    def __init__(self, arguments: Sequence[Argument], driver: Driver, stack: ExitStack) -> None:
+        self._arguments = arguments
         self._driver = driver
         self._shifts: dict[int, int] = {}
-        for group in host_allocations(launch.arguments):
+        for group in host_allocations(arguments):
             lead = group.start % ALLOCATION_ALIGNMENT
             start = stack.enter_context(driver.allocate(max(lead + group.nbytes, 1))) + lead
             self._shifts.update(dict.fromkeys(group.members, start - group.start))
@@ -73,7 +73,7 @@ class Staging:
 
     @staticmethod
     def _copy_strided(array: NDArray[Any], fetched: Bytes, offset: int) -> None:
-        bits = unsigned_of(as_dtype(array.dtype)).dtype
+        bits = np.dtype((np.void, array.itemsize))
         array.view(bits)[...] = np.ndarray(array.shape, bits, fetched, offset, array.strides)
 
     def _copy_changes(self, destination: Bytes, address: int) -> None:

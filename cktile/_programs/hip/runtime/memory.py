@@ -11,7 +11,7 @@ import numpy as np
 from cktile._programs.hip.runtime.client import Errand
 from cktile._programs.hip.runtime.errors import HipError, Status, require
 from cktile._programs.hip.runtime.host_lines import Named
-from cktile._programs.hip.runtime.process import Process
+from cktile._programs.hip.runtime.process import Owned, Process
 from cktile._programs.hip.runtime.table import Address, Handle, Int, Size, Unsigned, serves
 from cktile._programs.ledger import counted
 from cktile_common.base.errors import InputError
@@ -45,7 +45,7 @@ def _allocate(process: Process, out: int, size: int, kind: MemoryKind, flags: in
     process.client.put(out, "Q", 0)
     if size:
         allocation = _reserve(process, size, kind, Named("allocation", process.at))
-        process.allocations[allocation.address] = allocation, flags
+        process.allocations[allocation.address] = Owned(allocation, flags, process.at)
         process.client.put(out, "Q", allocation.address)
 
 
@@ -97,7 +97,8 @@ def allocate_managed_variable(
 def _release(process: Process, address: int) -> None:
     if not address:
         return
-    allocation, _ = process.allocations.pop(address, (None, 0))
+    owned = process.allocations.pop(address, None)
+    allocation = owned.allocation if owned else None
     if allocation and allocation.kind in _MAPPED_KINDS:
         process.client.ask(Errand.UNMAP, address, allocation.size)
     found = process.device.memory.find(address)
@@ -177,7 +178,8 @@ def _live(process: Process, address: int, otherwise: Status = Status.InvalidValu
 
 
 def _flags(process: Process, allocation: Allocation) -> int:
-    return process.allocations.get(allocation.address, (None, 0))[1]
+    owned = process.allocations.get(allocation.address)
+    return owned.flags if owned else 0
 
 
 @serves("hipHostGetDevicePointer")
@@ -236,13 +238,13 @@ def prefetch(process: Process, address: Address, size: Size, device: Int, stream
 
 
 def describe_leaks(process: Process) -> str:
-    leaked = [allocation for allocation, _ in process.allocations.values()]
+    leaked = process.allocations.values()
     if not leaked:
         return ""
-    by_name: collections.Counter[str] = collections.Counter()
-    for allocation in leaked:
-        by_name[allocation.name if allocation.made_at else ""] += allocation.size
-    named = by_name.most_common(_MOST_NAMED_LEAKS)
-    largest = [f"{size:,} in {name}" for name, size in named if name]
-    total = f"{counted(by_name.total(), 'byte')} in {counted(len(leaked), 'allocation')}"
-    return f"never freed: {total}" + (f" ({', '.join(largest)})" if largest else "")
+    by_line: collections.Counter[object] = collections.Counter()
+    for allocation, _, site in leaked:
+        by_line[site.line] += allocation.size
+    lines = [str(line) for line, _ in by_line.most_common() if line]
+    named = ", ".join(lines[:_MOST_NAMED_LEAKS]) + " and others" * (len(lines) > _MOST_NAMED_LEAKS)
+    total = f"{counted(by_line.total(), 'byte')} in {counted(len(leaked), 'allocation')}"
+    return f"never freed: {total}" + (named and f", from {named}")

@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cktile._programs.hip.runtime.client import Client, Request
 from cktile._programs.hip.runtime.errors import HipError, Status, require
@@ -32,6 +32,14 @@ LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 GLOBAL_CAPTURE, THREAD_CAPTURE, RELAXED_CAPTURE = 0, 1, 2
 _FIRST_HANDLE = 0x1000_0000_0000
 """Handles look like pointers, to where neither the host nor the device has memory."""
+
+
+class Owned(NamedTuple):
+    """Memory that the program asked for, and should free."""
+
+    allocation: Allocation
+    flags: int
+    site: CallSite
 
 
 @dataclass(eq=False)
@@ -77,8 +85,7 @@ class Process:
         self._threads: dict[int, Thread] = collections.defaultdict(Thread)
         self._handles: dict[int, object] = {}
         self._numbers = itertools.count(_FIRST_HANDLE, 16)
-        self.allocations: dict[int, tuple[Allocation, int]] = {}
-        """Those that the program asked for and must free, by address, with their flags."""
+        self.allocations: dict[int, Owned] = {}
         self.registered: dict[int, Allocation] = {}
         """The device's copies of the ranges of `hipHostRegister`."""
         self.captures: list[Capture] = []

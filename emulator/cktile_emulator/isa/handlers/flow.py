@@ -21,6 +21,7 @@ def start_wave(wave: Wave, instruction: Instruction) -> None:
     for, then places for the block's x, y and z and for the wave's number.
     """
     v0, width, height, wanted = instruction.words(4)
+    wave.skipped = 0
     registers = wave.worker.register_count - v0.to(u64)
     fill(wave.register(v0), registers * REGISTER_BYTES, POISON & 0xFF)
     fill(wave.scalars, SCALAR_CODES * u32.size, POISON & 0xFF)

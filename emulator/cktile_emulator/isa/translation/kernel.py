@@ -32,6 +32,7 @@ from cktile_emulator.isa.translation.memory import MemoryWriter
 from cktile_emulator.isa.translation.modes import may_index, may_skip, translate_indexed
 from cktile_emulator.isa.translation.scalar import changed_mode_bits, translate_scalar
 from cktile_emulator.isa.translation.scalar_memory import translate_scalar_memory
+from cktile_emulator.isa.translation.skipped_barriers import BarrierWatcher
 from cktile_emulator.isa.translation.typed_buffers import translate_typed
 from cktile_emulator.isa.translation.vector import translate_vector
 from cktile_emulator.isa.translation.waits import WaitChecker
@@ -103,6 +104,7 @@ class _KernelWriter:
         self.labels: dict[int, Label] = collections.defaultdict(Label)
         self.hazards = HazardChecker(self.writer, {item.address: item for item in decoded})
         self.may_skip, self.may_index = may_skip(self.listing), may_index(self.listing)
+        self.barriers = BarrierWatcher(self.writer, decoded)
         self.destinations = Label()
         self.refused: set[str] = set()
         """The names of the instructions that cannot be executed."""
@@ -214,6 +216,7 @@ class _KernelWriter:
                 self._refuse(address, item.name or str(item), f"it is {item}")
                 continue
             writer.begin(CodeSite(self.code, address, item))
+            self.barriers.watch(item, is_join=address in listing.joins)
             try:
                 self._translate(item)
             except UnsupportedError as error:

@@ -34,7 +34,7 @@ __global__ void skip_barrier(int* out) {
 CASE(race) {
   using Long = deep::Shape<deep::Shape<deep::Shape<unsigned long long, 1>, 2>, 3>;
   Zeros<> p;
-  for (int i = 0; i < 3; i++) deep::exchange<Long, Long, Long><<<2, 128>>>(p);
+  for (int i = 0; i < 3; i++) deep::exchange<Long, Long, Long><<<1, 128>>>(p);
 }
 
 CASE(freed) {

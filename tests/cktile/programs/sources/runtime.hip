@@ -20,6 +20,7 @@ __global__ void count(int* out) { *out = ++calls + table[3]; }
 __global__ void add_to_total(int n) { total += n; }
 __global__ void follow(int** pointers) { *pointers[0] = 7; }
 __global__ void mixed(char a, Odd b, int* out, float c) { *out = a + b.c + b.d + b.s + c; }
+__global__ void name_last(int* p) { atomicExch(p, blockIdx.x); }
 __global__ __launch_bounds__(64) void bounded() {}
 __global__ void reverse(int* p) {
   extern __shared__ int row[];
