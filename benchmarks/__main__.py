@@ -28,6 +28,7 @@ SECTIONS = (
     "memory",
     "scaling",
     "device",
+    "programs",
     "first_release",
     "triton_driver",
     "peers",

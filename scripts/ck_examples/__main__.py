@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -30,7 +31,7 @@ def run(program: Program, executable: Path, index: int) -> tuple[bool, collectio
 @click.argument("names", nargs=-1, type=click.Choice([program.name for program in PROGRAMS]))
 @click.option("--build-only", is_flag=True)
 def main(folder: Path, names: tuple[str, ...], build_only: bool) -> None:
-    root = fetch(folder)
+    root, surprises = fetch(folder), 0
     for program in PROGRAMS:
         if names and program.name not in names:
             continue
@@ -38,11 +39,15 @@ def main(folder: Path, names: tuple[str, ...], build_only: bool) -> None:
             executable = build(program, root, folder)
         except subprocess.CalledProcessError:
             click.echo(f"| {program.name} | does not compile | |")
+            surprises += 1
             continue
         for index in range(0 if build_only else len(program.runs)):
             passes, kinds = run(program, executable, index)
             found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
             click.echo(f"| {program.name} | {'passes' if passes else 'FAILS'} | {found} |")
+            errors = {kind.removesuffix(" error") for kind in kinds if kind.endswith(" error")}
+            surprises += not passes or errors != set(program.true_errors)
+    sys.exit(bool(surprises))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,8 @@ class Program:
     """The arguments of the folder's `generate.py`."""
     target: str = "gfx942"
     passing_status: int = 0
+    true_errors: tuple[str, ...] = ()
+    """The kinds of error that were read and judged to be right."""
 
 
 def _example(name: str, folder: str, sources: str, *runs: str, **options: object) -> Program:
@@ -67,6 +69,7 @@ PROGRAMS = (
     _example("reduce", "05_reduce", "reduce.cpp", f"-n=4 {ONCE}"),
     _example(
         "moe_sorting", "13_moe_sorting", "*.cpp", f"-t=11 -e=32 -k=5 -seed=1 {ONCE}",
+        true_errors=("lds-race",),
     ),
     _universal_gemm("gemm_compv3", "ComputeV3"),
     _example(

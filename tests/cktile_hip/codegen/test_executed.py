@@ -1,13 +1,17 @@
 """Compiled code computes what the emulator does, and is as clean, when the ISA emulator runs it."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import cktile as ck
 from cktile_common.runtime import device_abi
-from tests.support.device_scenarios import SCENARIOS, probes
+from tests.cktile.programs.running import cktile
+from tests.support.device_scenarios import probes
 from tests.support.hip_stand_in import with_stand_in
+from tests.support.paths import ROOT
 
 # These kernels write only part of their outputs.
 pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckWarning")
@@ -15,11 +19,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*unwritten-output:cktile.CheckW
 T = np.arange(128)
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
-@with_stand_in
-def test_scenario_on_the_stand_in(runtime, scenario):
-    scenario(ck.Hip())
-    assert "hipModuleLaunchKernel" in runtime.calls and not runtime.held and not runtime.errors
+def test_the_scenarios_on_hip_under_cktile_run():
+    script = (
+        "import cktile as ck; from tests.support.device_scenarios import SCENARIOS\n"
+        "for scenario in SCENARIOS: scenario(ck.Hip())"
+    )
+    done = cktile("run", sys.executable, "-c", script, cwd=ROOT)
+    assert done.returncode == 0 and done.stderr.endswith("gfx942: no findings\n"), done.stderr
+    assert "never freed" not in done.stderr
 
 
 @with_stand_in

@@ -17,8 +17,8 @@ EACH(functions, std::exp(x), logf(fabsf(x)), std::sin(x), tanh(x), std::erf(x), 
 #define NARROW(name, One, Two, to, join) \
   EACH(name##_rounding, __float2##to(x), __float2##to##_rz(x), __float2##to##_rd(x), \
        __float2##to##_ru(x), __double2##to(double(x)), __int2##to##_rz(t * 4099)) \
-  EACH(name##_arithmetic, One(x) + One(y), __hsub(x, y), __hmul2(join(x, y), join(y, y)).x, \
-       One(x) / One(y), __hfma(x, y, x), -One(x), float(One(x) < One(y)), __hmax(x, y), \
+  EACH(name##_arithmetic, One(x) + One(y), __hsub(One(x), y), __hmul2(join(x, y), join(y, y)).x, \
+       One(x) / One(y), __hfma(One(x), y, x), -One(x), float(One(x) < One(y)), __hmax(One(x), y), \
        __hge2(join(y, x), join(x, y)).y, __shfl_xor(One(x), 1), \
        __shfl_xor_sync(~0ull, join(y, x), 1).y, float(__##to##2int_rd(x))) \
   extern "C" __global__ void name##_sums(One* ones, Two* twos) { \
