@@ -63,7 +63,7 @@ def allocate_rows(process: Process, out: Address, pitch: Address, width: Size, r
     allocate(process, out, padded * rows)
 
 
-@serves("hipHostMalloc", "hipHostAlloc", "hipExtHostAlloc")
+@serves("hipHostMalloc", "hipHostAlloc")
 def allocate_pinned(process: Process, out: Address, size: Size, flags: Unsigned) -> None:
     process.forbid_in_capture()
     require((flags & _COHERENT_AND_NOT) != _COHERENT_AND_NOT)

@@ -171,7 +171,7 @@ def _serve_occupancy(prefix: str, is_registered: bool) -> None:
         require(threads > 0)
         process.client.put(out, "i", blocks_per_cu(process, find(process, kernel), threads, lds))
 
-    @serves(prefix + potential, f"{prefix}{potential}WithFlags")
+    @serves(prefix + potential, *([] if is_registered else [f"{prefix}{potential}WithFlags"]))
     def best_shape(
         process: Process, grid: Address, block: Address, kernel: Handle, lds: Size, most: Int
     ) -> None:
