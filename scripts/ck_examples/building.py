@@ -74,5 +74,5 @@ def build(program: Program, ck: Path, folder: Path) -> Path:
             subprocess.run([*command, *compile_it], check=True)
     # The instances that were left out are named, and never called.
     link = [*objects, *program.flags.split(), "-Wl,--unresolved-symbols=ignore-in-object-files"]
-    subprocess.run([*command, *link, "-o", executable], check=True)
+    subprocess.run([*command, *link, "-no-pie", "-o", executable], check=True)
     return executable

@@ -40,6 +40,8 @@ def _test(name: str, sources: str, arguments: str = "") -> Program:
 
 ONCE = "-warmup=0 -repeat=1"
 _GEMM = f"-m=256 -n=256 -k=512 -v=1 {ONCE}"
+_LONG_K = f"-m=64 -n=64 -k=4864 -v=1 {ONCE}"
+"""Stream-K splits a tile only if it has an iteration for every compute unit."""
 _ROW_BY_COLUMN = r"a_layout_variant,\s+b_layout_variant\)", (
     "std::variant<Row>{},\n        std::variant<Col>{})"
 )  # fmt: skip
@@ -78,8 +80,8 @@ PROGRAMS = (
     ),
     _example(
         "streamk_gemm", "40_streamk_gemm", "streamk_gemm_basic.cpp",
-        f"{_GEMM} -reduction_strategy=atomic", f"{_GEMM} -reduction_strategy=reduction",
-        edits=_ONE_GEMM,
+        *(f"{_LONG_K} -reduction_strategy={name}" for name in ("atomic", "reduction")),
+        edits=(_NOT_PERSISTENT,),
     ),
     _example("rmsnorm", "10_rmsnorm2d", "example_rmsnorm2d_fwd.cpp", "-m=33 -n=1000"),
     _example(
@@ -105,10 +107,9 @@ PROGRAMS = (
         "--filter *fp16*batch*@*fp16*batch*@*fp16_batch*nbias*nmask*ndropout*",
     ),
     _example(
-        "fused_moe", "15_fused_moe", "main.cpp instances/*_api.cpp instances/*_bf16_m32.cpp",
+        "fused_moe", "15_fused_moe", "main.cpp instances/*gemm_api.cpp instances/*_bf16_m32.cpp",
         f"-t=32 -e=4 -k=2 -h=512 -i=512 -tp=1 -api=1 {ONCE}", precision="bf16",
         flags="-DCK_TILE_BUFFER_LOAD_AGPR=1 -DCK_TILE_FLOAT_TO_BFLOAT16_DEFAULT=4",
-        edits=((r'if\(t.weight_type == "fp32" &&', "if constexpr(false) if(true &&"),),
     ),
     _universal_gemm(
         "gemm_fp8_gfx950", "ComputeV3", precision="fp8", target="gfx950",

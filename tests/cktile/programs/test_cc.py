@@ -57,6 +57,16 @@ def test_the_headers_also_suit_the_libcxx_of_a_machine_with_no_compiler():
     assert done.returncode == 0, done.stderr
 
 
+def test_an_installed_hipcc_gets_the_arguments_after_our_defaults(tmp_path):
+    hipcc = tmp_path / "bin/hipcc"
+    hipcc.parent.mkdir()
+    hipcc.write_text('#!/bin/sh\necho "$@"; exit 3')
+    hipcc.chmod(0o755)
+    done = cktile("cc", "-O1", "a.cpp", "-fgpu-rdc", ROCM_PATH=tmp_path)
+    expected = "--offload-arch=gfx942 -O3 -gline-tables-only -O1 a.cpp -fgpu-rdc\n"
+    assert (done.returncode, done.stdout) == (3, expected)
+
+
 def test_what_only_rocm_has_is_named(tmp_path):
     (tmp_path / "a.hip").write_text("#include <rocblas/rocblas.h>\n")
     done = cktile("cc", "a.hip", cwd=tmp_path)

@@ -1,18 +1,21 @@
 """The drop-in HIP runtime, through programs and through hip-python."""
 
-import ctypes
 import os
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from cktile._programs.hip.library import SONAMES, forwarded_functions, library_folder
 from cktile._programs.hip.runtime import serving
 from cktile._programs.hip.runtime.errors import Status
+from cktile_common.code_object.bundles import write_bundle
 from tests.cktile.programs.running import SOURCES, built, cktile
+from tests.support.children import python
 
 ROCM = Path(os.environ.get("CKTILE_TEST_ROCM", "/no/rocm"))
 AMDS_LIBRARY = ROCM / "lib/libamdhip64.so.6"
@@ -59,30 +62,39 @@ def test_the_exports_and_error_texts_are_those_of_amds_library():
 
     lacking = exports(AMDS_LIBRARY) - exports(library_folder() / SONAMES[1])
     assert {name for name in lacking if re.match("(__)?hip[A-Z]", name)} == {"__hipGetPCH"}
-    amd = ctypes.CDLL(str(AMDS_LIBRARY))
-    amd.hipGetErrorName.restype = amd.hipGetErrorString.restype = ctypes.c_char_p
-    for status in Status:
-        assert amd.hipGetErrorName(status).decode() == status.hip_name
-        assert amd.hipGetErrorString(status).decode() == status.text
+    script = (  # In a process of its own, since it needs a newer libstdc++ than ours may be.
+        "import ctypes, sys; amd = ctypes.CDLL(sys.argv[1])\n"
+        "amd.hipGetErrorName.restype = amd.hipGetErrorString.restype = ctypes.c_char_p\n"
+        "for code in map(int, sys.argv[2:]):\n"
+        "    print(amd.hipGetErrorName(code).decode(), amd.hipGetErrorString(code).decode())"
+    )
+    theirs = python("-c", script, AMDS_LIBRARY, *map(int, Status))
+    assert theirs.splitlines() == [f"{status.hip_name} {status.text}" for status in Status]
 
 
 @needs_rocm
 @pytest.mark.skipif(not shutil.which("clang-22"), reason="needs clang-22")
 def test_a_program_of_rocm_6_with_its_own_heap_and_grid_barrier(tmp_path):
-    """`cktile cc` hands over to a hipcc, here clang's own driver with AMD's library and bitcode."""
+    """From clang's own headers and AMD's bitcode, with a DT_RPATH to AMD's library."""
     from cktile._programs.hip.compiler.tools import triton_backend
 
-    hipcc = tmp_path / "bin/hipcc"
-    hipcc.parent.mkdir()
-    hipcc.write_text(
-        f'#!/bin/sh\nexec clang++-22 "$@" --rocm-path={ROCM} --hip-version=6.3.0 -no-hip-rt '
-        f"--rocm-device-lib-path={ROCM}/lib/amdgcn/bitcode -isystem {triton_backend()}/include "
-        f"-include __clang_hip_runtime_wrapper.h -D__HIP_PLATFORM_AMD__ --offload-compress "
-        f"-Wl,{AMDS_LIBRARY},--disable-new-dtags,-rpath,{ROCM}/lib,--allow-shlib-undefined\n"
-    )
-    hipcc.chmod(0o755)
-    done = cktile("cc", SOURCES / "rocm.hip", "-o", "program", cwd=tmp_path, ROCM_PATH=tmp_path)
-    assert done.returncode == 0, done.stderr
+    def clang(*arguments):
+        subprocess.run(["clang++-22", "-O2", "-w", *arguments], cwd=tmp_path, check=True)
+
+    hip = [
+        *(SOURCES / "rocm.hip", "--offload-arch=gfx942", "-fuse-cuid=none", f"--rocm-path={ROCM}"),
+        *("--hip-version=6.3.0", f"--rocm-device-lib-path={ROCM}/lib/amdgcn/bitcode"),
+        *("-isystem", triton_backend() / "include", "-D__HIP_PLATFORM_AMD__"),
+        *("-include", "__clang_hip_runtime_wrapper.h", "-c"),
+    ]
+    clang(*hip, "--offload-device-only", "--no-gpu-bundle-output", "-o", "device.co")
+    bundle = write_bundle({"gfx942:xnack-": (tmp_path / "device.co").read_bytes()})
+    packed = zstandard.compress(bundle)  # As --offload-compress leaves it.
+    header = struct.pack("<4sHHII8x", b"CCOB", 2, 1, 24 + len(packed), len(bundle))
+    (tmp_path / "bundle").write_bytes(header + packed)
+    clang(*hip, "--offload-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", "bundle")
+    rpath = f"-Wl,--disable-new-dtags,-rpath,{ROCM}/lib,--allow-shlib-undefined"
+    clang("rocm.o", AMDS_LIBRARY, rpath, "-o", "program")
     done = cktile("run", "program", cwd=tmp_path)
     assert done.stdout == "passed heap\npassed grid\n", done.stdout + done.stderr
     assert done.stderr.endswith("no findings\n") and "version information" not in done.stderr

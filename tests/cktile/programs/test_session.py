@@ -159,7 +159,7 @@ def test_a_flood_of_findings_is_counted_and_not_printed():
 
 @pytest.mark.parametrize(
     ("symbol", "name"),
-    [(KERNEL, "ns::gemm<float, 4>"), ("plain", "plain"), ("_Zdamaged", "_Zdamaged")],
+    [(KERNEL, "ns::gemm<float, 4>"), ("plain", "plain"), ("_Z9short", "_Z9short")],
 )
 def test_short_names(symbol, name):
     assert short_name(symbol) == name

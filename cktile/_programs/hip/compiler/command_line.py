@@ -108,7 +108,7 @@ def parse(arguments: Iterable[str]) -> CommandLine:
             continue
         elif word.startswith("-M"):
             line.dependency_flags += option
-        elif word.startswith(_LINKER_PREFIXES) or word == "-s":
+        elif word.startswith(_LINKER_PREFIXES) or word in ("-s", "-no-pie"):
             line.link_line += option
         elif word.startswith("-"):
             line.flags += option
