@@ -27,7 +27,7 @@ def _paragraph(text: str) -> list[str]:
         initial_indent="  ",
         subsequent_indent="  ",
         break_on_hyphens=False,
-        max_lines=6,
+        max_lines=5,
         placeholder=" ...",
     )
 
@@ -85,5 +85,7 @@ def brief(kernel: str, finding: Finding) -> str:
     for index, access in enumerate(accesses):
         lines += _access_lines(access, parted[index] if parted and index < 2 else None)
     lines += _source_lines(marked)
+    if why := finding.details.get("benign"):
+        lines += _paragraph(f"only a warning: {why}")
     lines += _paragraph(finding.fix and f"fix: {finding.fix}")
     return "\n".join(_clipped(line).rstrip() for line in lines)

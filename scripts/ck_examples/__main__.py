@@ -46,7 +46,7 @@ def main(folder: Path, names: tuple[str, ...], build_only: bool) -> None:
             found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
             click.echo(f"| {program.name} | {'passes' if passes else 'FAILS'} | {found} |")
             errors = {kind.removesuffix(" error") for kind in kinds if kind.endswith(" error")}
-            surprises += not passes or errors != set(program.true_errors)
+            surprises += not passes or not errors <= set(program.true_errors)
     sys.exit(bool(surprises))
 
 

@@ -81,7 +81,7 @@ PROGRAMS = (
     _example(
         "streamk_gemm", "40_streamk_gemm", "streamk_gemm_basic.cpp",
         *(f"{_LONG_K} -reduction_strategy={name}" for name in ("atomic", "reduction")),
-        edits=(_NOT_PERSISTENT,),
+        edits=(_NOT_PERSISTENT,), true_errors=("global-race",),
     ),
     _example("rmsnorm", "10_rmsnorm2d", "example_rmsnorm2d_fwd.cpp", "-m=33 -n=1000"),
     _example(

@@ -20,7 +20,7 @@ from cktile_emulator.machine.events import report
 from cktile_emulator.machine.faults import Fault
 from cktile_emulator.machine.handlers import service
 from cktile_emulator.machine.lanes import ballot, each_lane, first_lane, has_lane, lane_of
-from cktile_emulator.machine.state import REGISTER, Action, Flag, Wave, Worker
+from cktile_emulator.machine.state import REGISTER, Action, Dispatch, Flag, Wave, Worker
 from cktile_emulator.native import (
     Local,
     Vec,
@@ -147,7 +147,17 @@ def _check_own_accesses(wave: Wave, direct: LoggedAccess, pattern: Pattern, base
                     wave.lgkmcnt.needed(entry.number),
                     ((direct, source), (entry, lane)),
                 )
-                _report_pair(wave, Fault.OVERTAKEN_ACCESS, *sides, address=address, needed=needed)
+                is_habitual = (
+                    (entry.origin.action == Action.READ)
+                    & (entry.origin.epoch != direct.origin.epoch)
+                    & (Dispatch(worker.dispatch).is_foreign != 0)
+                )
+                for fault, applies in (
+                    (Fault.OVERTAKEN_OVER_BARRIER, is_habitual),
+                    (Fault.OVERTAKEN_ACCESS, ~is_habitual),
+                ):
+                    with if_(applies):
+                        _report_pair(wave, fault, *sides, address=address, needed=needed)
                 this.break_if()
 
 

@@ -20,6 +20,11 @@ _WHAT_IS_MISSING = {
 }
 
 
+def _as_habit(finding: Finding) -> Finding:
+    why = "the read was issued before the barrier, and shipped kernels rely on its ending first"
+    return replace(finding, details={**finding.details, "benign": why})
+
+
 class OrderingExplainer(Scene):
     """A method per `Fault`, which takes the fault's values by name."""
 
@@ -56,9 +61,7 @@ class OrderingExplainer(Scene):
         return self.finding("lds-race", message, fix, self.both(), place, byte=address)
 
     def read_over_barrier(self, **values: int) -> Finding:
-        why = "the read was issued before the barrier, and shipped kernels rely on its ending first"
-        finding = self.lds_race(**values)
-        return replace(finding, details={**finding.details, "benign": why})
+        return _as_habit(self.lds_race(**values))
 
     def unnamed_lds_race(self, address: int) -> Finding:
         place = self.in_lds(address)
@@ -175,6 +178,9 @@ class OrderingExplainer(Scene):
         return self.finding(
             "missing-wait", message, fix, self.both(), place, counter="lgkmcnt", needed=needed
         )
+
+    def overtaken_over_barrier(self, **values: int) -> Finding:
+        return _as_habit(self.overtaken_access(**values))
 
     def pending_register(self, needed: int, is_lgkm: int) -> Finding:
         counter = "lgkmcnt" if is_lgkm else "vmcnt"

@@ -123,6 +123,7 @@ def record_event(wave: Wave) -> None:
             is_wait = (draft.fault == Fault.PENDING_LDS) | (draft.fault == Fault.PENDING_REGISTER)
             is_wait |= draft.fault == Fault.OVERTAKEN_ACCESS
             is_wait |= draft.fault == Fault.READ_OVER_BARRIER
+            is_wait |= draft.fault == Fault.OVERTAKEN_OVER_BARRIER
             is_wait |= (draft.fault == Fault.LDS_RACE) & (draft.values[2] != 0)  # Over a barrier.
             # Keep the case that needs the tightest wait, as that wait cures them all.
             with if_(is_wait & (draft.values[0] < known.values[0])):

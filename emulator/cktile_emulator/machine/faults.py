@@ -62,6 +62,7 @@ class Fault(IntEnum):
     HAZARD = 51, ("required", "given", "dependence", "excuse"), "warning"
 
     SKIPPED_BARRIER = 60, ("missing", "barrier"), "warning"
+    OVERTAKEN_OVER_BARRIER = 61, ("needed", "address"), "warning"
 
     OUTSIDE_BUFFER = 70, ("base", "offset", "size")
 

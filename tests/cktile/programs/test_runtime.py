@@ -97,7 +97,8 @@ def test_a_program_of_rocm_6_with_its_own_heap_and_grid_barrier(tmp_path):
     clang("rocm.o", AMDS_LIBRARY, rpath, "-o", "program")
     done = cktile("run", "program", cwd=tmp_path)
     assert done.stdout == "passed heap\npassed grid\n", done.stdout + done.stderr
-    assert done.stderr.endswith("no findings\n") and "version information" not in done.stderr
+    assert done.returncode == 0 and "version information" not in done.stderr
+    assert "gfx942: 1 warning" in done.stderr and "grid.sync() does not acquire" in done.stderr
 
 
 def test_a_loaded_code_object_on_hip_and_in_a_crosscheck():

@@ -24,7 +24,7 @@ from cktile_common.code_object.metadata import MAX_ARGUMENT_BYTES
 from cktile_common.hardware.targets import MAX_BLOCK_SIZE
 from cktile_common.runtime.launch import Grid
 from cktile_common.runtime.results import Finding
-from cktile_emulator.device.allocations import MemoryKind
+from cktile_emulator.device.allocations import Allocation, MemoryKind
 from cktile_emulator.device.streams import Stream
 from cktile_emulator.findings.host import host_access
 from cktile_emulator.findings.languages.hip import HIP
@@ -33,6 +33,7 @@ _BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 _COOPERATIVE_ATTRIBUTE, _ATTRIBUTE_BYTES, _MOST_ATTRIBUTES = 2, 72, 64
 _GRID_RECORD = struct.Struct("<12xI8xQ8xI4x")
 """For `grid.sync()`: the number of grids, of threads, then the barrier's word, then of blocks."""
+_BARRIER_WORD = slice(32, 36)
 _FATAL_KINDS = ("assertion", "deadlock", "step-limit", "unsupported")
 
 
@@ -80,17 +81,27 @@ def _arguments(process: Process, function: Function, pointers: int, extra: int) 
 
 
 @contextlib.contextmanager
-def _hidden_arguments(process: Process, launch: Launch) -> Iterator[dict[str, int]]:
+def _grid_record(process: Process, launch: Launch) -> Iterator[Allocation | None]:
     if not launch.is_cooperative:
-        yield {}
+        yield None
         return
     blocks = math.prod(launch.grid)
     record = process.device.allocate(_GRID_RECORD.size, MemoryKind.PINNED, "the grid's barrier")
     _GRID_RECORD.pack_into(record.bytes.data, 0, 1, blocks * math.prod(launch.block), blocks)
     try:
-        yield {"multigrid_sync_arg": record.address}
+        yield record
     finally:
         process.device.free(record.address)
+
+
+def _excused_by_grid_barrier(finding: Finding) -> Finding:
+    """The `grid.sync()` of AMD's device library has its only fence before the wait."""
+    if finding.kind != "global-race" or finding.details.get("missing") != "acquire":
+        return finding
+    why = "ROCm's own grid.sync() does not acquire, and every program that calls it relies on that"
+    return dataclasses.replace(
+        finding, severity="warning", details={**finding.details, "benign": why}
+    )
 
 
 def _not_run(process: Process, reason: str, at: CallSite) -> list[Finding]:
@@ -110,7 +121,7 @@ def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at:
     def write(file: int, text: bytes) -> None:
         client.ask(Errand.PRINT, file, text=text)
 
-    with registered_memory_lent(process), _hidden_arguments(process, launch) as hidden:
+    with registered_memory_lent(process), _grid_record(process, launch) as record:
         try:
             result = process.device.launch(
                 launch.function.module,
@@ -121,11 +132,13 @@ def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at:
                 lds_bytes=launch.lds_bytes,
                 stream=stream,
                 at=at,
-                hidden=hidden,
+                hidden={"multigrid_sync_arg": record.address} if record else {},
                 options=dataclasses.replace(process.device.options, progress=progress),
                 write=write,
             )
             findings = list(result.findings)
+            if record and record.bytes[_BARRIER_WORD].any():
+                findings = [*map(_excused_by_grid_barrier, findings)]
         except (InputError, KernelError) as error:
             findings = _not_run(process, getattr(error, "message", str(error)), at)
             process.failure = Status.LaunchFailure
