@@ -21,6 +21,7 @@ nav:
       - small-floats.md
       - masks.md
       - attention.md
+      - tuning.md
   - Debugging:
       - debugging.md
       - reports.md

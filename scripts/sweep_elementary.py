@@ -3,6 +3,7 @@
 `python -m scripts.sweep_elementary [STEP]` tries every STEP-th fp32 pattern; 1 tries them all.
 """
 
+import math
 import sys
 
 import numpy as np
@@ -17,6 +18,9 @@ TRUTH = {
     "rcp": np.reciprocal,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "tanh": np.tanh,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "sin": np.sin,
+    "cos": np.cos,
 }
 BATCH = 1 << 20
 

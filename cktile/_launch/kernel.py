@@ -150,19 +150,28 @@ class Kernel:
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel(
-    *, block_size: BlockSize = 256, math: MathMode = "portable"
+    *,
+    block_size: BlockSize = 256,
+    math: MathMode = "portable",
+    blocks_per_cu: BlockSize | None = None,
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
-    function: Any = None, /, *, block_size: BlockSize = 256, math: MathMode = "portable"
+    function: Any = None,
+    /,
+    *,
+    block_size: BlockSize = 256,
+    math: MathMode = "portable",
+    blocks_per_cu: BlockSize | None = None,
 ) -> Any:
     """Make a function a kernel, of which each block runs `block_size` threads.
 
     Positional parameters are run-time: `ck.Tensor`, or a scalar type. Keyword-only ones are
-    template parameters, and may be any Python value. `block_size` may be a function of those.
+    template parameters, and may be any Python value. `block_size` may be a function of those. So
+    may `blocks_per_cu`, which makes the compiler leave registers for that many blocks on a CU.
     """
 
     def decorate(function: Callable[..., None]) -> Kernel:
-        made = Kernel(Definition(function, block_size, math))
+        made = Kernel(Definition(function, block_size, math, blocks_per_cu))
         functools.update_wrapper(made, function, updated=())
         return made
 

@@ -20,6 +20,11 @@ def blocks_per_cu(target: Target, waves: int, lds_bytes: int, vgprs: int = 0) ->
     return max(blocks, 1)
 
 
+def waves_per_simd(target: Target, waves: int, blocks: int) -> int:
+    """What the fullest SIMD holds when its CU has so many blocks."""
+    return -(-waves * blocks // target.simds_per_cu)
+
+
 def resident_blocks(target: Target, waves: int, lds_bytes: int, vgprs: int = 0) -> int:
     """On the whole GPU."""
     return target.compute_units * blocks_per_cu(target, waves, lds_bytes, vgprs)

@@ -47,6 +47,8 @@ class Target:
     """CDNA4's, which is twice as fast on narrow types, half as fast on f64, and a stage longer."""
     dot2_flushes_fp16: bool = False
     """Whether `v_dot2_f32_f16` takes subnormal inputs for zeros (LLVM's tests on hardware)."""
+    cache_scope_bits: tuple[int, int, int] = (1, 16, 17)
+    """Those of an access that is coherent in the block, the device and the system: sc0 and sc1."""
     simds_per_cu: int = 4
     waves_per_simd: int = 8
     vgprs_per_simd: int = 512
@@ -82,9 +84,16 @@ TargetLike = Target | str | None
 """A target, or its name. None is the one being traced for."""
 
 GFX908 = Target("gfx908", "MI100", compute_units=120, memory_bytes=32 << 30, compilable=False)
-GFX90A = Target("gfx90a", "MI200", dot2_flushes_fp16=True, compute_units=110, memory_bytes=64 << 30)
 GFX942 = Target(
     "gfx942", "MI300", has_float8=True, has_split_l2=True, packed_bf16_atomics=("global", "lds")
+)
+GFX90A = Target(
+    "gfx90a",
+    "MI200",
+    cache_scope_bits=(0, 1, 1),
+    dot2_flushes_fp16=True,
+    compute_units=110,
+    memory_bytes=64 << 30,
 )
 GFX950 = Target(
     "gfx950",

@@ -5,3 +5,5 @@ MAX_NESTING = 64
 MAX_VECTOR_LENGTH = 4096
 MAX_GRID_AXIS = 2**31 - 1
 MAX_GRID_BLOCKS = 2**32
+HINT_LIMITS = {"mask": 2**11 - 1, "size": 2**31 - 1, "group": 2**31 - 1, "level": 3}
+"""The most that each attribute of a scheduling hint may be."""

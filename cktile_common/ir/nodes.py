@@ -142,6 +142,8 @@ class Kernel:
     body: Region = field(default_factory=list)
     scopes: tuple[Any, ...] = ()
     """The Python names at each breakpoint (`lang.breakpoints.Scope`). They are never stored."""
+    blocks_per_cu: int | None = None
+    """How many blocks the compiler must leave registers for on a CU."""
 
     @functools.cached_property
     def slots(self) -> tuple[Slot, ...]:

@@ -13,6 +13,7 @@ Rules that hold for every row:
   its pointer may stem from.
 - A memory op's optional `tile` attribute is (the six tuples of an encoding, the first
   thread-buffer slot moved). It only serves reports.
+- The optional `cache` of a global or buffer access sets its cache bits. It changes no value.
 - Ordinary loads and shuffles are waited for at their first use; `pick`, `bitcast`, `read` and
   `write` only move a value and are no use. Raw and direct-to-LDS loads need a `waitcnt`.
 - An atomic's optional `order` is relaxed (the default), acquire, release or acq_rel, and its
@@ -111,6 +112,7 @@ _INT32 = rules.signature((), dt.int32)
 _BITS = (dt.bool_, *WIDE_INTEGERS)
 _STORABLE = (*dt.INTEGERS, *dt.FLOATS)
 _TILE = {"tile": tuple | None}
+_CACHE = {"cache": str | None}
 _LDS = {"buffers": tuple, **_TILE}
 _ORDER = {"order": str | None}
 _SCOPED = {**_ORDER, "scope": str | None}
@@ -153,6 +155,9 @@ _map("clz", "a", "The number of leading zero bits; the width if a is 0.", WIDE_I
 _map("checked_index", "a, length", "a, which indexes dimension `axis` of a tensor. If it is not "
      "from 0 to length - 1, an access through it is an `index` finding.", (dt.int32, dt.int64),
      attrs={"axis": int | None})
+_map("byte_permute", "high, low, selector", "`v_perm_b32`. Each byte of the selector gives: 0 to "
+     "7, that byte of high:low; 8 to 11, the sign of byte 1, 3, 5 or 7; 12, zero; more, 0xFF.",
+     (dt.uint32,))
 _map("div", "a, b", "a / b, correctly rounded.", WIDE_FLOATS)
 _map("fma", "a, b, c", "a * b + c, rounded once.", WIDE_FLOATS)
 _map("sqrt", "a", "The square root, correctly rounded.", WIDE_FLOATS)
@@ -208,6 +213,10 @@ _row("return", "", "Active lanes finish. It is the last op of its region.", "con
 _row("shuffle", "value, lane", "The int32 of lane `lane` modulo 64, or 0 if that one is inactive "
      "(`ds_bpermute_b32`).", "wave", rules.signature((dt.int32, dt.int32), dt.int32),
      counter="lgkmcnt")
+_row("dpp", "value, old", "The int32 of the lane that `control` names (`v_mov_b32_dpp`). Outside "
+     "`row_mask` and `bank_mask` it is old; from a missing or inactive lane, 0 if `bound_ctrl`, "
+     "else old.", "wave", rules.dpp,
+     attrs={"control": str, "row_mask": int, "bank_mask": int, "bound_ctrl": bool})
 _row("ballot", "condition", "A uint64 with a bit for each active lane where the condition holds.",
      "wave", rules.signature((dt.bool_,), dt.uint64))
 _row("readfirstlane", "value", "The int32 of the lowest active lane.", "wave",
@@ -223,9 +232,10 @@ _ATOMIC = ("Applies `kind` atomically and gives the old value: add, min, max, ex
            "xor on a 32-bit integer; add on one fp32, or a pair of fp16 or bf16.")
 _FLUSH = " An fp32 add takes subnormal inputs for zeros, and keeps a subnormal sum."
 _row("global_load", "address", "Reads global memory at an int64 address.", "memory",
-     rules.load(rules.GLOBAL), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
+     rules.load(rules.GLOBAL), attrs=_TILE | _CACHE, dtypes=_STORABLE, counter="vmcnt")
 _row("global_store", "address, value", "Writes global memory. Where lanes collide, the highest "
-     "wins.", "memory", rules.store(rules.GLOBAL), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
+     "wins.", "memory", rules.store(rules.GLOBAL), attrs=_TILE | _CACHE, dtypes=_STORABLE,
+     counter="vmcnt")
 _row("global_atomic", "address, value", _ATOMIC + _FLUSH, "memory", rules.atomic(rules.GLOBAL),
      attrs={"kind": str, **_SCOPED, **_TILE}, dtypes=rules.ATOMIC_DTYPES, counter="vmcnt",
      lacking=_needs_packed_bf16("global"))
@@ -239,19 +249,19 @@ _row("global_atomic_cas", "address, expected, value", "Atomically writes `value`
 _row("buffer_load", _BUFFER, "Reads at base + offset. The int64 base and the int32 size are "
      "wave-uniform; size and offset count as unsigned. A dword (or a smaller access) that does not "
      "end within size, and all of a lane that is not valid, reads as zero.", "memory",
-     rules.load(rules.BUFFER), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
+     rules.load(rules.BUFFER), attrs=_TILE | _CACHE, dtypes=_STORABLE, counter="vmcnt")
 _row("buffer_store", f"{_BUFFER}, value", "Writes, dropping what `buffer_load` would read as zero.",
-     "memory", rules.store(rules.BUFFER), attrs=_TILE, dtypes=_STORABLE, counter="vmcnt")
+     "memory", rules.store(rules.BUFFER), attrs=_TILE | _CACHE, dtypes=_STORABLE, counter="vmcnt")
 _row("buffer_atomic", f"{_BUFFER}, value", "A relaxed `global_atomic`; out of range it does "
      "nothing and gives 0.", "memory", rules.atomic(rules.BUFFER), attrs={"kind": str, **_TILE},
      dtypes=rules.ATOMIC_DTYPES, counter="vmcnt", lacking=_needs_packed_bf16("buffer"))
 _row("buffer_load_raw", f"variable, {_BUFFER}", "A `buffer_load` into `count` elements of the "
      "variable from `start`, which lands when waited for. Lanes that are not valid keep what they "
      "held; it is issued even if none is valid.", "memory", rules.raw_load(rules.BUFFER),
-     attrs={"start": int, "count": int, **_TILE}, dtypes=_STORABLE, counter="vmcnt")
+     attrs={"start": int, "count": int, **_TILE, **_CACHE}, dtypes=_STORABLE, counter="vmcnt")
 _row("buffer_load_lds", f"{_BUFFER}, lds_address", "A `buffer_load` of `bytes` bytes, written to "
      "LDS at the wave-uniform address + 4 * lane (16 * lane for 12 or 16 bytes) when waited for.",
-     "memory", rules.load_to_lds, attrs={"bytes": int, **_LDS}, counter="vmcnt",
+     "memory", rules.load_to_lds, attrs={"bytes": int, **_LDS, **_CACHE}, counter="vmcnt",
      lacking=_needs_direct_width)
 _row("lds_load", "address", "Reads LDS at an int32 address. A wave's LDS ops keep their order.",
      "memory", rules.load(rules.LDS), attrs=_LDS, dtypes=_STORABLE, counter="lgkmcnt")
@@ -284,6 +294,11 @@ _row("fence", "", "An acquire, release or acq_rel fence at `scope`, for both mem
      attrs={"order": str, "scope": str})
 _row("sched_barrier", "", "Tells the compiler which kinds of instruction, by `mask`, may cross "
      "this point. It changes no value.", "sync", rules.nothing, attrs={"mask": int})
+_row("sched_group_barrier", "", "Asks the compiler to issue `size` instructions of the kinds in "
+     "`mask` next in the sequence `group`. It changes no value.", "sync", rules.hint,
+     attrs={"mask": int, "size": int, "group": int})
+_row("s_setprio", "", "Sets the wave's priority to `level`. It changes no value.", "sync",
+     rules.hint, attrs={"level": int})
 _row("keep_alive", "value", "Makes the compiler hold the value in registers here. It is a use.",
      "sync", rules.observes(1), dtypes=_STORABLE)
 

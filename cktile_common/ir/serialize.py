@@ -47,6 +47,7 @@ def to_data(kernel: Kernel) -> dict[str, Any]:
         ],
         "body": [encode(op) for op in kernel.body],
         "chains": [[[at.file, at.line, at.function] for at in source] for source in chains],
+        **({"blocks_per_cu": kernel.blocks_per_cu} if kernel.blocks_per_cu else {}),
     }
 
 
@@ -137,4 +138,5 @@ def _decode(data: Any) -> Kernel:
             for name, dtype, count, at, chain in data["shared"]
         ),
         decode(data["body"], 0),
+        blocks_per_cu=_typed(data["blocks_per_cu"], int) if "blocks_per_cu" in data else None,
     )

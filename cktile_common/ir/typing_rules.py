@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dpp import dpp_controls
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.matrix import MfmaInstruction
 from cktile_common.hardware.mfma import find_mfma
 from cktile_common.hardware.targets import ACCESS_BYTES, MAX_LGKMCNT, MAX_VMCNT, Target
+from cktile_common.ir.limits import HINT_LIMITS
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ordering import (
     FENCE_ORDERS,
@@ -293,6 +295,20 @@ def waitcnt(op: Op, kernel: Kernel) -> None:
     _takes(op, (), None)
     for counter, most in (("vmcnt", MAX_VMCNT), ("lgkmcnt", MAX_LGKMCNT)):
         require(0 <= (op.attrs.get(counter) or 0) <= most, f"{counter} is from 0 to {most}")
+
+
+def hint(op: Op, kernel: Kernel) -> None:
+    _takes(op, (), None)
+    for name, number in op.attrs.items():
+        require(0 <= number <= HINT_LIMITS[name], f"{name} is from 0 to {HINT_LIMITS[name]}")
+
+
+def dpp(op: Op, kernel: Kernel) -> None:
+    _takes(op, _scalars((dt.int32, dt.int32)), Type(dt.int32))
+    require(op.attrs["control"] in dpp_controls(), "no such control")
+    require(
+        all(0 <= op.attrs[name] < 16 for name in ("row_mask", "bank_mask")), "a mask has 4 bits"
+    )
 
 
 def observes(count: int | None) -> Rule:

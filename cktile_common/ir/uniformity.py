@@ -17,7 +17,7 @@ class Spread(IntEnum):
     VARYING = 2
 
 
-_VARYING = frozenset({"thread_id", "lane_id", "shuffle", "mfma", "lds_load_transpose"})
+_VARYING = frozenset({"thread_id", "lane_id", "shuffle", "dpp", "mfma", "lds_load_transpose"})
 _PER_WAVE = frozenset({"warp_id", "ballot", "readfirstlane"})
 _RETURN = None
 

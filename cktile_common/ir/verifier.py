@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.caching import CACHE_POLICIES
+from cktile_common.hardware.occupancy import blocks_per_cu
 from cktile_common.hardware.targets import MAX_BLOCK_SIZE
 from cktile_common.ir.limits import MAX_NESTING, MAX_OPS, MAX_VECTOR_LENGTH
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
@@ -24,6 +26,7 @@ _UNIFORM_OPERANDS = {
 def verify(kernel: Kernel) -> None:
     """Raise a KernelError, at the line of the op at fault, unless the kernel is well formed."""
     _check_resources(kernel)
+    _check_occupancy(kernel)
     _Verifier(kernel).check_region(kernel.body, 0)
     _check_uniformity(kernel)
 
@@ -42,6 +45,18 @@ def _check_resources(kernel: Kernel) -> None:
                 f"{kernel.target.lds_bytes}. Use smaller tiles, or share one allocation",
                 buffer.source,
             )
+
+
+def _check_occupancy(kernel: Kernel) -> None:
+    if kernel.blocks_per_cu is None:
+        return
+    most = blocks_per_cu(kernel.target, kernel.waves, kernel.lds_bytes)
+    if not 1 <= kernel.blocks_per_cu <= most:
+        raise KernelError(
+            f"blocks_per_cu is {kernel.blocks_per_cu}, and a CU of {kernel.target} holds 1 to "
+            f"{most} blocks of {kernel.block_size} threads and {kernel.lds_bytes} bytes of LDS. "
+            "Ask for fewer, or make the block smaller"
+        )
 
 
 class _Verifier:
@@ -91,6 +106,8 @@ class _Verifier:
             require(op.attrs["label"] in self.open_labels, "no enclosing region has its label")
         elif "label" in op.attrs:
             require(op.attrs["label"] not in self.labels, "its label is taken")
+        policies = ("nt",) if op.name.startswith("global") else CACHE_POLICIES
+        require(op.attrs.get("cache") in (None, *policies), "no such cache policy")
         for index in op.attrs.get("buffers", ()):
             require(index in range(len(self.kernel.shared)), "no such LDS buffer")
 

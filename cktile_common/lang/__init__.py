@@ -51,6 +51,8 @@ from cktile_common.lang.matrix import mfma
 from cktile_common.lang.memory import Buffer, Pointer, select_pointer, shared
 from cktile_common.lang.ordering import fence
 from cktile_common.lang.packing import pack, unpack
+from cktile_common.lang.permutes import byte_permute, dpp_move
+from cktile_common.lang.scheduling import s_setprio, sched_barrier, sched_group_barrier
 from cktile_common.lang.tensor import Tensor
 from cktile_common.lang.trace import is_tracing, math_mode
 from cktile_common.lang.value import Value, as_value, is_static, static_int
@@ -74,7 +76,6 @@ from cktile_common.lang.waves import (
     readfirstlane,
     s_barrier,
     s_waitcnt,
-    sched_barrier,
     warp_shuffle,
     warp_shuffle_down,
     warp_shuffle_up,

@@ -38,10 +38,19 @@ class Bound:
 class Definition:
     """Positional parameters are run-time; keyword-only ones are template parameters."""
 
-    def __init__(self, function: Callable[..., Any], block_size: Any, math: MathMode) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        block_size: Any,
+        math: MathMode,
+        blocks_per_cu: Any = None,
+    ) -> None:
         self._traceable = Traceable(function, is_kernel=True)
         self.name = function.__name__
         self.block_size = block_size if callable(block_size) else _checked_block_size(block_size)
+        self.blocks_per_cu = (
+            blocks_per_cu if callable(blocks_per_cu) else _checked_blocks_per_cu(blocks_per_cu)
+        )
         self.math = math
         if math not in get_args(MathMode):
             raise KernelError(f"math is 'portable' or 'hardware', not {math!r}")
@@ -146,7 +155,10 @@ class Definition:
             promises += trace.promises
         body = trace.builder.finish()
         shared, scopes = tuple(trace.shared), tuple(trace.scopes)
-        kernel = Kernel(self.name, target, block_size, parameters, shared, body, scopes)
+        blocks = self.blocks_per_cu
+        if callable(blocks):
+            blocks = _checked_blocks_per_cu(blocks(**bound.template))
+        kernel = Kernel(self.name, target, block_size, parameters, shared, body, scopes, blocks)
         if optimized:
             kernel = optimize(kernel)
         verify(kernel)
@@ -169,6 +181,12 @@ def _checked_block_size(size: Any) -> int:
     if not isinstance(size, int | np.integer) or not 1 <= size <= MAX_BLOCK_SIZE:
         raise KernelError(f"block_size is an int from 1 to {MAX_BLOCK_SIZE}, not {size!r}")
     return int(size)
+
+
+def _checked_blocks_per_cu(blocks: Any) -> int | None:
+    if blocks is not None and not (isinstance(blocks, int | np.integer) and blocks >= 1):
+        raise KernelError(f"blocks_per_cu is None or an int from 1 up, not {blocks!r}")
+    return None if blocks is None else int(blocks)
 
 
 def _parameter(name: str, argument: Argument) -> Parameter:

@@ -44,14 +44,18 @@ def _in_two_parts(number: float) -> tuple[float, float]:
 _LN2, _LN2_REST = _in_two_parts(host_math.log(2))
 _LOG2E, _LOG2E_REST = _in_two_parts(lang.log2e)
 _SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
-_SIGN_BIT = 1 << 31
+SIGN_BIT = 1 << 31
 
 
-def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
     result: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         result = fma(result, x, coefficient)
     return result
+
+
+def with_sign_of(x: Any, size: Any) -> Any:
+    return bit_cast(dt.fp32, bit_cast(dt.uint32, size) | (bit_cast(dt.uint32, x) & SIGN_BIT))
 
 
 def _at_least(x: Any, low: float) -> Any:
@@ -64,14 +68,14 @@ def _at_least(x: Any, low: float) -> Any:
 def _exp2(x: Any) -> Any:
     x = _at_least(x, -160.0)
     n = lang.min(lang.rint(x), 160.0)
-    return lang.ldexp(_polynomial(x - n, _EXP2), cast(dt.int32, n))
+    return lang.ldexp(polynomial(x - n, _EXP2), cast(dt.int32, n))
 
 
 def _exp(x: Any) -> Any:
     x = _at_least(x, -110.0)
     n = lang.min(lang.rint(x * _LOG2E), 160.0)
     rest = fma(n, -_LN2_REST, fma(n, -_LN2, x))
-    return lang.ldexp(_polynomial(rest, _EXP), cast(dt.int32, n))
+    return lang.ldexp(polynomial(rest, _EXP), cast(dt.int32, n))
 
 
 def _logarithm(x: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -81,7 +85,7 @@ def _logarithm(x: Any, combine: Callable[[Any, Any, Any], Any]) -> Any:
     bits = bit_cast(dt.int32, lang.ldexp(size, scaling))
     exponent = (bits - _SQRT_HALF_BITS) >> 23
     f = bit_cast(dt.fp32, bits - (exponent << 23)) - 1.0
-    result = combine(cast(dt.fp32, exponent - scaling), f, f * f * _polynomial(f, _LOG))
+    result = combine(cast(dt.fp32, exponent - scaling), f, f * f * polynomial(f, _LOG))
     # The square root is right for the rest: NaN for a negative x or a NaN, and infinity for itself.
     special = where(x == 0, -lang.inf, lang.sqrt(x))
     return where((x > 0) & (x < lang.inf), result, special)
@@ -98,9 +102,9 @@ def _log(x: Any) -> Any:
 def _tanh(x: Any, exp: Callable[[Any], Any], divide: Callable[[float, Any], Any]) -> Any:
     size = where(abs(x) > 10.0, 10.0, abs(x))  # From here on the result is 1.
     square = size * size
-    near_zero = fma(size * square, _polynomial(square, _TANH), size)
+    near_zero = fma(size * square, polynomial(square, _TANH), size)
     result = where(size < 0.75, near_zero, 1.0 - divide(2.0, exp(size + size) + 1.0))
-    return bit_cast(dt.fp32, bit_cast(dt.uint32, result) | (bit_cast(dt.uint32, x) & _SIGN_BIT))
+    return with_sign_of(x, result)
 
 
 def _flushed(x: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -141,13 +145,18 @@ def _evaluate(x: Any, *, name: str, function: Callable[[Any], Any]) -> Any:
         return cast(given if given.is_float else dt.fp32, function(cast(dt.fp32, x)))
 
 
-def _define(
-    name: str, what: str, portable: Callable[[Any], Any], hardware: Callable[[Any], Any]
+def define(
+    name: str,
+    what: str,
+    portable: Callable[[Any], Any],
+    hardware: Callable[[Any], Any] | None = None,
 ) -> Callable[..., Any]:
+    """The public function, from those on fp32. With no `hardware`, both modes are portable."""
+
     def function(x: Operand, *, math: MathMode | None = None) -> Any:
         if math not in (None, "portable", "hardware"):
             raise KernelError(f"math is 'portable' or 'hardware', not {math!r}")
-        chosen = portable if (math or lang.math_mode()) == "portable" else hardware
+        chosen = portable if (math or lang.math_mode()) == "portable" else hardware or portable
         return _evaluate(x, name=name, function=chosen)
 
     function.__name__ = function.__qualname__ = name
@@ -155,13 +164,13 @@ def _define(
     return function
 
 
-exp2 = _define("exp2", "2**x", _exp2, _hw_exp2)
-exp = _define("exp", "e**x", _exp, _hw_exp)
-log2 = _define("log2", "The base-2 logarithm", _log2, _hw_log2)
-log = _define("log", "The natural logarithm", _log, lambda x: _hw_log2(x) * _LN2)
-rcp = _define("rcp", "1 / x", lambda x: 1.0 / x, _hw_rcp)
-rsqrt = _define("rsqrt", "1 / sqrt(x)", lambda x: 1.0 / lang.sqrt(x), _hw_rsqrt)
-tanh = _define(
+exp2 = define("exp2", "2**x", _exp2, _hw_exp2)
+exp = define("exp", "e**x", _exp, _hw_exp)
+log2 = define("log2", "The base-2 logarithm", _log2, _hw_log2)
+log = define("log", "The natural logarithm", _log, lambda x: _hw_log2(x) * _LN2)
+rcp = define("rcp", "1 / x", lambda x: 1.0 / x, _hw_rcp)
+rsqrt = define("rsqrt", "1 / sqrt(x)", lambda x: 1.0 / lang.sqrt(x), _hw_rsqrt)
+tanh = define(
     "tanh",
     "The hyperbolic tangent",
     lambda x: _tanh(x, _exp, lambda a, b: a / b),

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from cktile_common.base.errors import KernelError
 from cktile_common.base.source import current_call_chain
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.caching import CACHE_POLICIES, CachePolicy
 from cktile_common.hardware.dtypes import DType, DTypeLike, as_dtype
 from cktile_common.hardware.targets import ACCESS_BYTES, MAX_ACCESS_BYTES
 from cktile_common.ir.builder import check_vector_length
@@ -37,6 +38,28 @@ TileNote = tuple[Any, int] | None
 def _index(x: Any, dtype: DType) -> Value:
     """Going through a Value lets the overflow check see a constant that does not fit."""
     return cast(dtype, as_scalar(integers("an offset", x)[0], "an offset"))
+
+
+def check_cache(cache: CachePolicy | None, space: str) -> None:
+    """Refuse a policy that accesses in "lds", "global" or "buffer" space cannot have."""
+    if cache is None:
+        return
+    if not isinstance(cache, str) or cache not in CACHE_POLICIES:
+        known = ", ".join(map(repr, CACHE_POLICIES))
+        raise KernelError(f"cache is None or one of {known}, not {cache!r}")
+    if space == "lds":
+        raise KernelError(f"LDS has no cache, so cache={cache!r} means nothing here")
+    if space == "global" and cache != "nt":
+        raise KernelError(
+            f"a pointer takes only cache='nt'. For {cache!r}, use a ck.Buffer or a view"
+        )
+
+
+def _emit_access(space: str, access: str, operands: tuple[Op, ...], rest: dict[str, Any]) -> Op:
+    check_cache(rest.get("cache"), space)
+    if rest.get("cache") is None:  # Left out, so that other kernels are stored as they always were.
+        rest.pop("cache", None)
+    return current_trace().emit(f"{space}_{access}", operands, **rest)
 
 
 class _Memory:
@@ -74,17 +97,23 @@ class _Memory:
             yield done, length, tile and (tile[0], tile[1] + done)
             done += length
 
-    def _load(self, offset: Any, count: int, valid: Any, tile: TileNote) -> Value:
+    def _load(self, offset: Any, count: int, valid: Any, tile: TileNote, **hints: Any) -> Value:
         parts = [
-            Value(self._emit("load", offset + at, valid, type_=Type(self._stored, n), tile=note))
+            Value(
+                self._emit(
+                    "load", offset + at, valid, type_=Type(self._stored, n), tile=note, **hints
+                )
+            )
             for at, n, note in self._pieces(count, tile)
         ]
         return cast(self.dtype, concat(parts))
 
-    def _store(self, offset: Any, x: Any, valid: Any, tile: TileNote) -> None:
+    def _store(self, offset: Any, x: Any, valid: Any, tile: TileNote, **hints: Any) -> None:
         value = as_value(cast(self._stored, cast(self.dtype, x)))
         for at, n, note in self._pieces(len(value), tile):
-            self._emit("store", offset + at, valid, tail=(value[at : at + n].op,), tile=note)
+            self._emit(
+                "store", offset + at, valid, tail=(value[at : at + n].op,), tile=note, **hints
+            )
 
     def _atomic(
         self, kind: str, offset: Any, x: Any, valid: Any, tile: TileNote, order: Order, scope: Scope
@@ -130,7 +159,14 @@ class _Memory:
         return self._ordered(access, offset, valid, order, scope, tail=tail, type_=type_)
 
     def _load_raw(
-        self, into: Variable, offset: Any, start: int, count: int | None, valid: Any, tile: TileNote
+        self,
+        into: Variable,
+        offset: Any,
+        start: int,
+        count: int | None,
+        valid: Any,
+        tile: TileNote,
+        **hints: Any,
     ) -> None:
         if self.is_packed:
             raise KernelError(
@@ -147,7 +183,14 @@ class _Memory:
             )
         for at, n, note in self._pieces(count, tile):
             self._emit(
-                "load_raw", offset + at, valid, (into.op,), start=start + at, count=n, tile=note
+                "load_raw",
+                offset + at,
+                valid,
+                (into.op,),
+                start=start + at,
+                count=n,
+                tile=note,
+                **hints,
             )
 
 
@@ -183,17 +226,33 @@ class Pointer(_Memory):
         is_packed = self.is_packed if element is self.dtype else element.is_sub_byte
         return dataclasses.replace(self, dtype=element, is_packed=is_packed)
 
-    def load(self, offset: Operand = 0, count: int = 1, *, tile: TileNote = None) -> Value:
+    def load(
+        self,
+        offset: Operand = 0,
+        count: int = 1,
+        *,
+        cache: CachePolicy | None = None,
+        tile: TileNote = None,
+    ) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
         if self.is_packed:
-            return load_packed(self.dtype, offset, count, True, self.view(dt.uint8).load)
-        return (self + offset)._load(0, count, True, tile)
+            read = functools.partial(self.view(dt.uint8).load, cache=cache)
+            return load_packed(self.dtype, offset, count, True, read)
+        return (self + offset)._load(0, count, True, tile, cache=cache)
 
-    def store(self, offset: Operand, x: Operand, *, tile: TileNote = None) -> None:
+    def store(
+        self,
+        offset: Operand,
+        x: Operand,
+        *,
+        cache: CachePolicy | None = None,
+        tile: TileNote = None,
+    ) -> None:
         """Write a scalar or a vector, converted to this pointer's type."""
         if self.is_packed:
-            return store_packed(self.dtype, offset, x, True, self.view(dt.uint8).store)
-        (self + offset)._store(0, x, True, tile)
+            write = functools.partial(self.view(dt.uint8).store, cache=cache)
+            return store_packed(self.dtype, offset, x, True, write)
+        (self + offset)._store(0, x, True, tile, cache=cache)
 
     def atomic(
         self,
@@ -281,7 +340,7 @@ class Pointer(_Memory):
         if self.address_space == "lds":
             rest["buffers"] = self._origins()
         operands = (*lead, (self + offset).address.op, *rest.pop("tail", ()))
-        return current_trace().emit(f"{self.address_space}_{access}", operands, **rest)
+        return _emit_access(self.address_space, access, operands, rest)
 
     def _ordered(
         self, access: str, offset: Any, valid: Any, order: Order, scope: Scope, **rest: Any
@@ -348,22 +407,34 @@ class Buffer(_Memory):
         return Buffer(self.pointer.view(dt.uint8), (bits + 7) >> 3)
 
     def load(
-        self, offset: Operand = 0, count: int = 1, *, valid: Operand = True, tile: TileNote = None
+        self,
+        offset: Operand = 0,
+        count: int = 1,
+        *,
+        valid: Operand = True,
+        cache: CachePolicy | None = None,
+        tile: TileNote = None,
     ) -> Value:
         """`count` consecutive elements, in instructions of up to 16 bytes."""
         if self.is_packed:
-            read = functools.partial(self._bytes.load, valid=valid)
+            read = functools.partial(self._bytes.load, valid=valid, cache=cache)
             return load_packed(self.dtype, offset, count, valid, read)
-        return self._load(offset, count, valid, tile)
+        return self._load(offset, count, valid, tile, cache=cache)
 
     def store(
-        self, offset: Operand, x: Operand, *, valid: Operand = True, tile: TileNote = None
+        self,
+        offset: Operand,
+        x: Operand,
+        *,
+        valid: Operand = True,
+        cache: CachePolicy | None = None,
+        tile: TileNote = None,
     ) -> None:
         """Write a scalar or a vector, converted to this buffer's type."""
         if self.is_packed:
-            write = functools.partial(self._bytes.store, valid=valid)
+            write = functools.partial(self._bytes.store, valid=valid, cache=cache)
             return store_packed(self.dtype, offset, x, valid, write)
-        self._store(offset, x, valid, tile)
+        self._store(offset, x, valid, tile, cache=cache)
 
     def atomic(
         self,
@@ -423,13 +494,14 @@ class Buffer(_Memory):
         count: int | None = None,
         *,
         valid: Operand = True,
+        cache: CachePolicy | None = None,
         tile: TileNote = None,
     ) -> None:
         """Start a load into a variable's elements. It lands at a wait on `vmcnt`.
 
         Lanes that are not valid keep what they held.
         """
-        self._load_raw(into, offset, start, count, valid, tile)
+        self._load_raw(into, offset, start, count, valid, tile, cache=cache)
 
     def load_to_lds(
         self,
@@ -438,6 +510,7 @@ class Buffer(_Memory):
         count: int,
         *,
         valid: Operand = True,
+        cache: CachePolicy | None = None,
         tile: TileNote = None,
     ) -> None:
         """Start copying `count` elements per lane to LDS. They land at a wait on `vmcnt`.
@@ -449,9 +522,9 @@ class Buffer(_Memory):
         if self.is_packed:
             byte_offset(self.dtype, count)  # The copy must end with a byte, too.
             start, size = byte_offset(self.dtype, offset, valid), self.dtype.packed_bytes(count)
-            return self._bytes.load_to_lds(into, start, size, valid=valid)
+            return self._bytes.load_to_lds(into, start, size, valid=valid, cache=cache)
         size = count * self.dtype.itemsize
-        attrs = {"bytes": size, "buffers": into._origins(), "tile": tile}
+        attrs = {"bytes": size, "buffers": into._origins(), "tile": tile, "cache": cache}
         self._emit("load_lds", offset, valid, tail=(into.address.op,), **attrs)  # type: ignore[arg-type]
 
     def _emit(
@@ -461,7 +534,7 @@ class Buffer(_Memory):
         holds = as_scalar(as_condition(valid), "valid")
         address = (self.pointer.address.op, size.op, position.op, holds.op)
         operands = (*lead, *address, *rest.pop("tail", ()))
-        return current_trace().emit(f"buffer_{access}", operands, **rest)
+        return _emit_access("buffer", access, operands, rest)
 
     def _ordered(
         self, access: str, offset: Any, valid: Any, order: Order, scope: Scope, **rest: Any

@@ -75,14 +75,17 @@ def get_warp_size() -> int:
     return WAVE_SIZE
 
 
-def _per_dword(function: Callable[[Value], Value], x: Any) -> Value:
-    """Apply a 32-bit exchange to a value of any type and length."""
-    value = as_value(x)
-    if value.type.nbytes % 4 == 0 and value.dtype is not dt.bool_:
-        return bit_cast(value.dtype, concat([function(w) for w in bit_cast(dt.int32, value)]))
-    if value.dtype.is_float:
-        return bit_cast(value.dtype, _per_dword(function, bit_cast(unsigned_of(value.dtype), x)))
-    return cast(value.dtype, _per_dword(function, cast(dt.int32, value)))
+def per_dword(function: Callable[..., Value], *operands: Any) -> Value:
+    """Apply a 32-bit exchange to values that share a type, of any kind and length."""
+    values = [as_value(x) for x in operands]
+    dtype = values[0].dtype
+    if values[0].type.nbytes % 4 == 0 and dtype is not dt.bool_:
+        words = (bit_cast(dt.int32, value) for value in values)
+        return bit_cast(dtype, concat(list(map(function, *words))))
+    if dtype.is_float:
+        patterns = (bit_cast(unsigned_of(dtype), value) for value in values)
+        return bit_cast(dtype, per_dword(function, *patterns))
+    return cast(dtype, per_dword(function, *(cast(dt.int32, value) for value in values)))
 
 
 def _lane_index(x: Any) -> Value:
@@ -93,7 +96,7 @@ def _lane_index(x: Any) -> Value:
 def warp_shuffle(v: Operand, lane: Operand) -> Any:
     """`v` as lane `lane` (modulo 64) holds it. Each dword is one `ds_bpermute_b32`."""
     source = _lane_index(lane)
-    return _per_dword(lambda word: _int32_op("shuffle", word, source), v)
+    return per_dword(lambda word: _int32_op("shuffle", word, source), v)
 
 
 def warp_shuffle_up(v: Operand, delta: Operand) -> Any:
@@ -109,7 +112,7 @@ def warp_shuffle_down(v: Operand, delta: Operand) -> Any:
 @elementwise
 def readfirstlane(v: Operand) -> Any:
     """`v` as the lowest active lane holds it, which makes it wave-uniform."""
-    return v if is_literal(v) else _per_dword(lambda word: _int32_op("readfirstlane", word), v)
+    return v if is_literal(v) else per_dword(lambda word: _int32_op("readfirstlane", word), v)
 
 
 def ballot(condition: Operand) -> Value:
@@ -143,13 +146,6 @@ def block_sync_lds_direct_load(vmcnt: int = 0) -> None:
     """`block_sync_lds`, first waiting until at most `vmcnt` global operations are pending."""
     s_waitcnt(vmcnt=vmcnt, lgkmcnt=0)
     s_barrier()
-
-
-def sched_barrier(mask: int = 0) -> None:
-    """Keep the compiler from moving instructions across this point, bar the kinds in `mask`."""
-    if not 0 <= static_int(mask, "a scheduling mask") < (1 << 11):
-        raise KernelError(f"a scheduling mask has 11 bits, and {mask} has more")
-    current_trace().emit("sched_barrier", mask=int(mask))
 
 
 def insert_dummy_dep(*values: Any) -> None:

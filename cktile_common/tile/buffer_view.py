@@ -11,10 +11,11 @@ from typing import Any, Literal, get_args
 from cktile_common import lang
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.caching import CachePolicy
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.targets import get_target
 from cktile_common.lang.elementwise import Operand
-from cktile_common.lang.memory import TileNote
+from cktile_common.lang.memory import TileNote, check_cache
 from cktile_common.layout.index import Index, Stepped, joined
 from cktile_common.layout.transposing import TRANSPOSED_LANES
 
@@ -48,6 +49,10 @@ class BufferView:
     pointer: lang.Pointer
     size: Index
     front: Index = 0
+    cache: CachePolicy | None = None
+
+    def __post_init__(self) -> None:
+        check_cache(self.cache, "buffer" if self.is_global else "lds")
 
     @property
     def dtype(self) -> DType:
@@ -60,7 +65,7 @@ class BufferView:
     def get(self, offset: Index, valid: Operand, count: int, note: TileNote = None) -> lang.Value:
         if self.is_global:
             buffer, at = self._ranged(offset)
-            return buffer.load(at, count, valid=valid, tile=note)
+            return buffer.load(at, count, valid=valid, cache=self.cache, tile=note)
         if valid is True and self.pointer.is_packed:  # Its elements have no address of their own.
             return self.pointer.load(joined(offset), count)
         if valid is True:
@@ -75,7 +80,7 @@ class BufferView:
     ) -> None:
         if self.is_global:
             buffer, at = self._ranged(offset)
-            buffer.load_raw(into, at, start, count, valid=valid, tile=note)
+            buffer.load_raw(into, at, start, count, valid=valid, cache=self.cache, tile=note)
         else:
             self._at(offset).load_raw(into, 0, start, count, tile=note)
 
@@ -93,7 +98,7 @@ class BufferView:
         self, into: lang.Pointer, count: int, offset: Index, valid: Any, note: TileNote
     ) -> None:
         buffer, at = self._ranged(offset)
-        buffer.load_to_lds(into, at, count, valid=valid, tile=note)
+        buffer.load_to_lds(into, at, count, valid=valid, cache=self.cache, tile=note)
 
     def update(
         self,
@@ -112,7 +117,7 @@ class BufferView:
             value = self.get(offset, valid, len(value), note) + value
         if self.is_global:
             buffer, at = self._ranged(offset)
-            buffer.store(at, value, valid=valid, tile=note)
+            buffer.store(at, value, valid=valid, cache=self.cache, tile=note)
         else:
             with _only_where(valid):
                 self._at(offset).store(0, value, tile=note)

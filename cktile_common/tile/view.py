@@ -9,6 +9,7 @@ from typing import Any
 
 from cktile_common import lang
 from cktile_common.base.errors import KernelError
+from cktile_common.hardware.caching import CachePolicy
 from cktile_common.hardware.dtypes import DType
 from cktile_common.lang.elementwise import Operand
 from cktile_common.layout import transforms
@@ -100,21 +101,29 @@ def as_view(view: Any) -> TensorView:
 
 
 def make_tensor_view(
-    pointer: lang.Pointer, desc: TensorDescriptor, *, memory_operation: str = "set"
+    pointer: lang.Pointer,
+    desc: TensorDescriptor,
+    *,
+    memory_operation: str = "set",
+    cache: CachePolicy | None = None,
 ) -> TensorView:
     """View memory through `desc`. Global memory is range-checked against its element space."""
     if not isinstance(desc, TensorDescriptor):
         raise KernelError(f"expected a tensor descriptor, not {desc!r}")
-    buffer = BufferView(as_pointer(pointer), desc.get_element_space_size())
+    buffer = BufferView(as_pointer(pointer), desc.get_element_space_size(), cache=cache)
     return TensorView(buffer, desc, as_memory_operation(memory_operation))
 
 
 def make_naive_tensor_view_packed(
-    pointer: lang.Pointer, lengths: Sequence[Index], *, memory_operation: str = "set"
+    pointer: lang.Pointer,
+    lengths: Sequence[Index],
+    *,
+    memory_operation: str = "set",
+    cache: CachePolicy | None = None,
 ) -> TensorView:
     """View memory as a dense row-major tensor."""
     desc = make_naive_tensor_descriptor_packed(lengths)
-    return make_tensor_view(pointer, desc, memory_operation=memory_operation)
+    return make_tensor_view(pointer, desc, memory_operation=memory_operation, cache=cache)
 
 
 def make_naive_tensor_view(
@@ -125,6 +134,7 @@ def make_naive_tensor_view(
     vector_stride: int | None = None,
     *,
     memory_operation: str = "set",
+    cache: CachePolicy | None = None,
 ) -> TensorView:
     """View memory as a strided tensor. Strides may be negative, and lengths zero.
 
@@ -141,7 +151,7 @@ def make_naive_tensor_view(
         require_vectors(lengths, strides[-1], vector_length)
         strides = (*strides[:-1], 1)
     desc = make_naive_tensor_descriptor(lengths, strides, vector_length, vector_stride)
-    buffer = BufferView(as_pointer(pointer), *_extent(lengths, strides))
+    buffer = BufferView(as_pointer(pointer), *_extent(lengths, strides), cache)
     return TensorView(buffer, desc, as_memory_operation(memory_operation))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.caching import CACHE_POLICIES
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.nodes import Op, Type
@@ -61,9 +62,14 @@ def _input_buffer(p: Program, dtype: DType, nbytes: int) -> tuple[Op, ...]:
     return _buffer(p, tensor, p.apply("mul", any_.index(p, limit=tensor.nbytes // stride), stride))
 
 
+def _cache(p: Program, policies: Sequence[str] = CACHE_POLICIES) -> dict[str, Any]:
+    return {"cache": p.random.choice(policies)} if p.chance(0.25) else {}
+
+
 def _loaded(p: Program, type_: Type) -> Op:
     offset = p.apply("mul", any_.index(p, any_.any_spread(p)), type_.nbytes)
-    return p.emit("global_load", (p.offset(p.input(type_.dtype).address, offset),), type_)
+    address = p.offset(p.input(type_.dtype).address, offset)
+    return p.emit("global_load", (address,), type_, **_cache(p, ["nt"]))
 
 
 def _global_load(p: Program, dtype: DType) -> None:
@@ -75,21 +81,23 @@ def _global_store(p: Program, dtype: DType) -> None:
     cell = p.offset(p.output_row(dtype), p.cell_offset)
     for _ in range(2):
         stored = any_.value(p, any_.access_type(p, dtype))
-        p.emit("global_store", (_within(p, cell, stored.result.nbytes), stored))
+        p.emit(
+            "global_store", (_within(p, cell, stored.result.nbytes), stored), **_cache(p, ["nt"])
+        )
     type_ = any_.access_type(p, dtype)
     p.offer(p.emit("global_load", (_within(p, cell, type_.nbytes),), type_))
 
 
 def _buffer_load(p: Program, dtype: DType) -> None:
     type_ = any_.access_type(p, dtype)
-    p.offer(p.emit("buffer_load", _input_buffer(p, dtype, type_.nbytes), type_))
+    p.offer(p.emit("buffer_load", _input_buffer(p, dtype, type_.nbytes), type_, **_cache(p)))
 
 
 def _buffer_store(p: Program, dtype: DType) -> None:
     stored = any_.value(p, any_.access_type(p, dtype))
     row = Tensor(p.output_row(dtype), p.threads * CELL)
     offset = _within(p, p.cell_offset, stored.result.nbytes)
-    p.emit("buffer_store", (*_buffer(p, row, offset, max(4, dtype.itemsize)), stored))
+    p.emit("buffer_store", (*_buffer(p, row, offset, max(4, dtype.itemsize)), stored), **_cache(p))
 
 
 def _fill_own(p: Program, cells: Cells, type_: Type) -> None:
@@ -162,7 +170,7 @@ def _raw_loads(name: str, p: Program, dtype: DType) -> None:
         counter, attrs = "lgkmcnt", {"buffers": cells.buffers}
     else:
         sources = [_input_buffer(p, dtype, type_.nbytes) for _ in range(2)]
-        counter, attrs = "vmcnt", {}
+        counter, attrs = "vmcnt", _cache(p)
     variable = p.declare(any_.constant(p, Type(dtype, 2 * type_.length)), Spread.VARYING)
     starts = p.random.sample((0, type_.length), 2)
     for start, source in zip(starts, sources, strict=True):
@@ -182,7 +190,7 @@ def _buffer_load_lds(p: Program, _: None) -> None:
     cells, stride = p.cells("direct", dtype), 4 if nbytes == 4 else CELL
     first = _cell_of(p, cells, p.apply("mul", p.warp, WAVE_SIZE))
     source = _input_buffer(p, dtype, nbytes)
-    p.emit("buffer_load_lds", (*source, first), bytes=nbytes, buffers=cells.buffers)
+    p.emit("buffer_load_lds", (*source, first), bytes=nbytes, buffers=cells.buffers, **_cache(p))
     p.emit("waitcnt", vmcnt=0)
     own = p.apply("add", first, p.apply("mul", p.lane, stride))
     addresses = [p.apply("add", own, at) for at in range(0, nbytes, 4)]

@@ -13,10 +13,10 @@ from cktile_common.hardware.dtypes import bool_, fp16, fp32, int32, int64
 from cktile_common.ir.nodes import Type
 from cktile_common.ir.ops import OPS
 from cktile_common.ir.uniformity import Spread
-from cktile_common.oracle.random_programs import accessing, computing, operands as any_
+from cktile_common.oracle.random_programs import accessing, computing, operands as any_, tuning
 from cktile_common.oracle.random_programs.program import Exit, Program, Unavailable
 
-PLAIN_STATEMENTS = computing.STATEMENTS | accessing.STATEMENTS
+PLAIN_STATEMENTS = computing.STATEMENTS | accessing.STATEMENTS | tuning.STATEMENTS
 _MAX_DEPTH = 4
 _MAX_VISITS = 32
 _WEIGHTS = {"cast": 8, "mfma": 4, "barrier": 4, "shuffle": 2, "declare": 3, "select": 2}

@@ -39,6 +39,15 @@ def _leading_zeros(a: Array) -> Array:
     return (8 * a.itemsize - lengths).astype(a.dtype)
 
 
+def _byte_permute(high: Array, low: Array, selector: Array) -> Array:
+    data = np.stack((low, high), axis=-1).view(np.uint8)
+    signs = (data[..., 1::2].view(np.int8) >> 7).view(np.uint8)
+    fixed = np.broadcast_to(np.array([0, 0xFF], np.uint8), (*low.shape, 2))
+    choices = np.minimum(np.stack((selector,), axis=-1).view(np.uint8), 13)
+    chosen = np.take_along_axis(np.concatenate((data, signs, fixed), axis=-1), choices, axis=-1)
+    return chosen.view(np.uint32)[..., 0]
+
+
 def _hardware(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda a: flush(function(flush(a).astype(np.float64)).astype(np.float32))
 
@@ -64,6 +73,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "popcount": lambda a: np.bitwise_count(_unsigned(a)).astype(a.dtype),
     "clz": _leading_zeros,
     "checked_index": lambda a, length: np.broadcast_arrays(a, length)[0].copy(),
+    "byte_permute": _byte_permute,
     "div": np.divide,
     "fma": fused_multiply_add,
     "sqrt": np.sqrt,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cktile_common.base.errors import KernelError
+from cktile_common.hardware.dpp import dpp_controls
 from cktile_common.hardware.dtypes import fp32
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.constants import elements_of
@@ -122,6 +123,17 @@ def _assign(wave: Wave, op: Op, variable: Array, value: Array, valid: Any = True
 
 def _shuffle(wave: Wave, op: Op, value: Array, lane: Array) -> Array:
     return np.where(wave.active, value[:, 0], 0)[lane % WAVE_SIZE]
+
+
+def _dpp(wave: Wave, op: Op, value: Array, old: Array) -> Array:
+    control, moved = dpp_controls()[op.attrs["control"]], old.copy()
+    for lane in np.flatnonzero(control.enabled_lanes(op.attrs["row_mask"], op.attrs["bank_mask"])):
+        source = control.sources[lane]
+        if source is not None and wave.active[source]:
+            moved[lane] = value[source]
+        elif op.attrs["bound_ctrl"]:
+            moved[lane] = 0
+    return moved
 
 
 def _ballot(wave: Wave, op: Op, condition: Array) -> int:
@@ -243,6 +255,7 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "read": lambda wave, op, variable: variable[:, op.attrs["start"] :][:, : op.result.length],
     "write": _assign,
     "shuffle": _shuffle,
+    "dpp": _dpp,
     "ballot": _ballot,
     "readfirstlane": lambda wave, op, value: value[wave.active][0],
     "mfma": _mfma,
@@ -257,7 +270,8 @@ OTHERS: dict[str, Callable[..., Any]] = {
     **{f"{space}_atomic_load": _load for space in ("global", "lds")},
     **{f"{space}_atomic_store": _store for space in ("global", "lds")},
     **{f"{space}_atomic_cas": _compare_and_swap for space in ("global", "lds")},
-    **dict.fromkeys(("waitcnt", "fence", "sched_barrier", "keep_alive"), _nothing),
+    **dict.fromkeys(("waitcnt", "fence", "keep_alive"), _nothing),
+    **dict.fromkeys(("sched_barrier", "sched_group_barrier", "s_setprio"), _nothing),
     **dict.fromkeys(("print", "probe", "breakpoint"), _nothing),
 }
 """Every op that is neither elementwise nor control flow."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cktile_common.hardware import dtypes as dt
+from cktile_common.hardware.dpp import dpp_controls
 from cktile_common.hardware.dtypes import DType
 from cktile_common.hardware.targets import WAVE_SIZE
 from cktile_common.ir.constants import elements_of
@@ -32,7 +33,7 @@ from cktile_emulator.lowering.values import (
 )
 from cktile_emulator.lowering.variables import Variables
 from cktile_emulator.lowering.watching import Watching
-from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, matrix
+from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, dpp, matrix
 from cktile_emulator.machine.handlers import Handler
 from cktile_emulator.machine.state import Flag
 from cktile_emulator.machine.taints import Taint
@@ -178,9 +179,11 @@ class Instructions:
         variable, value = op.operands
         self.variables.write(variable, op.attrs["start"], value, self._pieces[value])
 
-    def _across_lanes(self, op: Op, main: Handler, taint: Handler) -> Pieces:
+    def _across_lanes(
+        self, op: Op, main: Handler, taint: Handler, table: Sequence[int] = ()
+    ) -> Pieces:
         targets = self.emitter.fresh(register_count(op.result))
-        words = [*targets, *self.registers(*op.operands)]
+        words = [*targets, *self.registers(*op.operands), *table]
         self.emitter.emit(main, words, cost=_SLOW_COST, taint=taint)
         return pieces_in(targets, op.result)
 
@@ -188,6 +191,16 @@ class Instructions:
         pieces = self._across_lanes(op, cross_lane.shuffle(), propagation.through_shuffle())
         self.values.mark_pending([pieces[0] >> 2])
         return pieces
+
+    def _dpp(self, op: Op) -> Pieces:
+        control = dpp_controls()[op.attrs["control"]]
+        enabled = control.enabled_lanes(op.attrs["row_mask"], op.attrs["bank_mask"])
+        table = [
+            dpp.DISABLED if not is_enabled else dpp.NO_SOURCE if source is None else source
+            for source, is_enabled in zip(control.sources, enabled, strict=True)
+        ]
+        move = functools.partial(dpp.move, bound_ctrl=op.attrs["bound_ctrl"])
+        return self._across_lanes(op, move(on_taints=False), move(on_taints=True), table)
 
     def _ballot(self, op: Op) -> Pieces:
         return self._across_lanes(op, cross_lane.vote(), propagation.through_vote())
@@ -278,8 +291,10 @@ class Instructions:
     def _fence(self, op: Op) -> None:
         atomics.lower_fence(self.emitter, op)
 
-    def _sched_barrier(self, op: Op) -> None:
+    def _hint(self, op: Op) -> None:
         pass
+
+    _sched_barrier = _sched_group_barrier = _s_setprio = _hint
 
     def _keep_alive(self, op: Op) -> None:
         self.emitter.emit(control.keep_alive(), self.registers(*op.operands))

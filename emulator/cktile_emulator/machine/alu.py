@@ -92,6 +92,17 @@ def _ldexp(a: Vec, n: Vec) -> Vec:
     return value.get() * power(left.get())
 
 
+def _byte_permute(high: Vec, low: Vec, selector: Vec) -> Vec:
+    both, result = (high.to(u64) << 32) | low.to(u64), selector.type(0)
+    for shift in range(0, 32, 8):
+        choice = (selector >> shift) & 0xFF
+        byte = (both >> ((choice & 7) * 8).to(u64)).to(u32) & 0xFF
+        sign = (both >> ((choice & 3) * 16 + 15).to(u64)).to(u32) & 1
+        fill = select(choice < 12, sign, (choice > 12).to(u32)) * 0xFF
+        result |= select(choice < 8, byte, fill) << shift
+    return result
+
+
 def _shift_count(b: Vec) -> Vec:
     return b & (b.type.bits - 1)
 
@@ -119,6 +130,7 @@ _MEANINGS: dict[str, Callable[..., Vec]] = {
     "popcount": _intrinsic("ctpop"),
     "clz": _intrinsic("ctlz", flag=False),
     "checked_index": lambda a, _: a,
+    "byte_permute": _byte_permute,
     "div": operator.truediv,
     "fma": fma,
     "ldexp": _ldexp,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, field
 
+from cktile_common.hardware.occupancy import waves_per_simd
 from cktile_common.ir.nodes import Kernel, Op, Region, walk
 from cktile_common.ir.ops import OPS, TERMINATORS
 from cktile_common.ir.uniformity import Spread, Uniformity
@@ -82,7 +83,8 @@ class _Emitter:
     def write(self, prologue: tuple[str, ...]) -> list[str]:
         kernel, out, names = self.kernel, self.out, self.statements.argument_names
         slots = argument_slots(kernel)
-        head = [string_literal(kernel_symbol(kernel)), str(kernel.block_size)]
+        waves = waves_per_simd(kernel.target, kernel.waves, kernel.blocks_per_cu or 0)
+        head = [string_literal(kernel_symbol(kernel)), str(kernel.block_size), str(waves)]
         for slot in slots:
             name = names[slot]
             head.append(f"void* p{name}" if slot.is_address else f"{type_name(slot.dtype)} {name}")

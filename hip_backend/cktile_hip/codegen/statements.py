@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 
-from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT
+from cktile_common.hardware.caching import cache_bits
+from cktile_common.hardware.dpp import dpp_controls
+from cktile_common.hardware.targets import MAX_LGKMCNT, MAX_VMCNT, Target
 from cktile_common.ir.nodes import Kernel, Op, Type
 from cktile_common.ir.ops import OPS, RAW_LOADS
 from cktile_common.ir.ordering import Order, Scope, acquires, is_atomic, ordering_of, releases
@@ -38,14 +40,18 @@ def _part(name: str, whole: Type, start: int, count: int) -> str:
     return name if count == whole.length else f"slice<{start}, {count}>({name})"
 
 
-def _template_arguments(op: Op, loaded: Type | None) -> list[str]:
+def _template_arguments(op: Op, loaded: Type | None, target: Target) -> list[str]:
     """Of the prelude's function for a memory op."""
     if "kind" in op.attrs:
         template = [f"atomic::{function_name(op.attrs['kind'])}"]
     elif "bytes" in op.attrs:
         template = [str(op.attrs["bytes"])]
+    elif loaded or is_atomic(op) or op.attrs.get("cache"):
+        template = [type_name(loaded or op.operands[-1].result)]
     else:
-        template = [type_name(loaded or op.operands[-1].result)] * bool(loaded or is_atomic(op))
+        template = []
+    if cache := op.attrs.get("cache"):
+        template.append(f"/*{cache}*/ {cache_bits(cache, target)}")
     if scope := op.attrs.get("scope"):
         template.append(f"scope::{scope}")
     return template
@@ -210,7 +216,7 @@ class Statements:
             arguments[:2] = [f"{{{arguments[0]}, {arguments[1]}}}"]
         if "lds" in name:
             arguments.insert(0 if name.startswith("lds") else -1, LDS)
-        if template := _template_arguments(op, type_):
+        if template := _template_arguments(op, type_, self._kernel.target):
             name += f"<{', '.join(template)}>"
         call = f"{name}({', '.join(arguments)})"
         yield from self._define(op, type_, call) if type_ else [f"{call};"]
@@ -223,6 +229,11 @@ class Statements:
         yield from self._memory(op)
         if acquires(order):
             yield _fence("acquire", scope)
+
+    def _dpp(self, op: Op) -> Iterator[str]:
+        control, *rest = (op.attrs[name] for name in OPS[op.name].attrs)
+        template = ", ".join(f"{number:#x}" for number in (dpp_controls()[control].code, *rest))
+        yield from self._result(op, f"dpp</*{control}*/ {template}>", self._operands(op))
 
     def _fence(self, op: Op) -> Iterator[str]:
         yield _fence(*ordering_of(op))
@@ -251,7 +262,8 @@ class Statements:
 
 _SAME_NAME = (
     *("thread_id", "lane_id", "warp_id", "block_id", "bitcast", "shuffle", "ballot"),
-    *("readfirstlane", "barrier", "sched_barrier", "keep_alive"),
+    *("readfirstlane", "barrier", "keep_alive"),
+    *("sched_barrier", "sched_group_barrier", "s_setprio"),
 )
 WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     **dict.fromkeys(_SAME_NAME, Statements._call),
@@ -267,6 +279,7 @@ WRITERS: dict[str, Callable[[Statements, Op], Iterator[str]]] = {
     "write": Statements._write,
     "waitcnt": Statements._waitcnt,
     "fence": Statements._fence,
+    "dpp": Statements._dpp,
     "breakpoint": Statements._breakpoint,
 }
 """Every op but the elementwise ones and control flow."""

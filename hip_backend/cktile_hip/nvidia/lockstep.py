@@ -10,11 +10,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from cktile_common.base.source import Location
+from cktile_common.hardware.dpp import dpp_controls
 from cktile_common.hardware.dtypes import DType, bool_, int32, uint64
 from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
 from cktile_common.ir.nodes import Kernel, Op, Region, Type, walk
@@ -26,7 +27,7 @@ PARTIAL_WAVE = "an op that needs the whole wave ran without some of its lanes"
 """The message of the assertions that this pass adds."""
 
 _WHOLE_WAVE = ("mfma", "lds_load_transpose")
-_COLLECTIVE = (*_WHOLE_WAVE, "shuffle", "ballot", "readfirstlane", "barrier")
+_COLLECTIVE = (*_WHOLE_WAVE, "shuffle", "dpp", "ballot", "readfirstlane", "barrier")
 """The prelude's functions for these make the wave meet."""
 
 
@@ -143,7 +144,9 @@ class _Rewriter:
             self._exec()  # The wave meets. Only without masks does the emitter see to that itself.
         if op.name in _WHOLE_WAVE and (self._diverges(op) or self.kernel.block_size % WAVE_SIZE):
             self._emit("assert", None, self._exec_is("eq", ALL_LANES), message=PARTIAL_WAVE)
-        if op.regions and not self._is_private(op):
+        if op.name == "dpp":
+            self._dpp(op)
+        elif op.regions and not self._is_private(op):
             (self._if if op.name == "if" else self._labelled)(op)
         elif not self._diverges(op) or is_pure(op) or op.name in ("declare", "read"):
             self._copy_whole(op)
@@ -185,6 +188,31 @@ class _Rewriter:
         elif op.name == "lds_load_transpose":
             operands[0] = self._apply("select", active, operands[0], self._constant(int32, 0))
         self._copy(op, *operands)
+
+    def _has_lane(self, lanes: Op | Iterable[bool], lane: Op) -> Op:
+        """Whether a uint64, or a table with an entry for each lane, is set there."""
+        if not isinstance(lanes, Op):
+            lanes = self._constant(uint64, sum(is_set << i for i, is_set in enumerate(lanes)))
+        shifted = self._apply("shr", lanes, self._emit("cast", Type(uint64), lane))
+        bit = self._apply("and", shifted, self._constant(uint64, 1))
+        return self._emit("ne", Type(bool_), bit, self._constant(uint64, 0))
+
+    def _dpp(self, op: Op) -> None:
+        """NVIDIA has no such move, so it becomes a shuffle."""
+        control = dpp_controls()[op.attrs["control"]]
+        value, old = (self.new[operand] for operand in op.operands)
+        lane, zero = self._emit("lane_id", op.type), self._constant(int32, 0)
+        source = zero
+        for bit in (1 << place for place in range(WAVE_SIZE.bit_length() - 1)):
+            has_bit = self._has_lane((bool((each or 0) & bit) for each in control.sources), lane)
+            part = self._apply("select", has_bit, self._constant(int32, bit), zero)
+            source = self._apply("or", source, part)
+        exists = self._has_lane((each is not None for each in control.sources), lane)
+        is_valid = self._apply("and", exists, self._has_lane(self._exec(), source))
+        fetched = self._emit("shuffle", op.type, value, source)
+        moved = self._apply("select", is_valid, fetched, zero if op.attrs["bound_ctrl"] else old)
+        enabled = control.enabled_lanes(op.attrs["row_mask"], op.attrs["bank_mask"])
+        self.new[op] = self._apply("select", self._has_lane(enabled, lane), moved, old)
 
     def _if(self, op: Op) -> None:
         if not self._diverges(op) and self.uniformity.value[op.operands[0]] is not Spread.VARYING:

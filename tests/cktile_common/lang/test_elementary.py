@@ -55,6 +55,42 @@ def test_powers_of_two_are_exact_down_to_the_least_subnormal():
     assert ck.log(1.0) == 0
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sines_keep_their_digits_next_to_their_zeros(name):
+    """7.7291789e28 is the fp32 closest to a multiple of pi / 2."""
+    multiples = np.float32(np.pi / 2 * np.arange(1, 100_000))
+    x = np.concatenate((multiples, np.float32([16367173 * 2.0**72, np.finfo(np.float32).max])))
+    assert ulp_errors(name, x, in_kernel(getattr(ck, name), ck.fp32, x)).max() <= 2
+
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x * (1 + TRUTH["erf"](x / np.sqrt(2))) / 2,
+    "fast_gelu": lambda x: x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2,
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("math", ["portable", "hardware"])
+def test_activations_are_close_and_make_no_infinity_on_the_way(name, math):
+    @ck.kernel(block_size=1024, math=math)
+    def kernel(x: ck.Tensor, y: ck.Tensor):
+        y[ck.get_thread_id()] = getattr(ck, name)(x[ck.get_thread_id()])
+
+    x = np.concatenate((np.linspace(-12, 12, 1018), [0, -100, 100, -1e20, 3e38, -3e38]))
+    x, y = x.astype(np.float32), np.zeros(1024, np.float32)
+    assert not kernel.launch(x, y, on=ck.Emulator(nan_origin=True)).findings
+    np.testing.assert_allclose(y, ACTIVATIONS[name](x.astype(np.float64)), rtol=1e-6, atol=3e-7)
+
+
+@pytest.mark.parametrize("name", ["erf", "sin", "cos", "fast_gelu"])
+def test_compiled_code_gives_the_same_bits(name, also_compiled):
+    x = sweep(2_000_003)
+    assert same_bits(in_kernel(getattr(ck, name), ck.fp32, x), getattr(ck, name)(x)).all()
+
+
 def test_the_error_measure_sees_wrong_values():
     x = np.float32([1, 1, 200, np.nan, -200])
     found = np.float32([2 + 3 * 2.0**-22, np.nan, 1e38, 0, -0.0])

@@ -43,6 +43,9 @@ CK_FN f32 hw_log2(f32 a) { return __builtin_amdgcn_logf(opaque(a)); }
 CK_FN f32 hw_rcp(f32 a) { return __builtin_amdgcn_rcpf(opaque(a)); }
 CK_FN f32 hw_rsqrt(f32 a) { return __builtin_amdgcn_rsqf(opaque(a)); }
 
+CK_FN u32 byte_permute(u32 high, u32 low, u32 selector) {
+  return __builtin_amdgcn_perm(high, low, selector);
+}
 template <class T> CK_FN T popcount(T a) { return __builtin_popcountll(unsigned_of<T>(a)); }
 template <class T> CK_FN T clz(T a) {
   return a == 0 ? bits_of<T> : sizeof(T) == 4 ? __builtin_clz(u32(a)) : __builtin_clzll(a);
@@ -92,8 +95,11 @@ CK_FN u64 ballot(bool condition) { return __builtin_amdgcn_ballot_w64(condition)
 CK_FN i32 shuffle(i32 x, i32 lane) {
   return __builtin_amdgcn_ds_bpermute(opaque(i32(u32(lane) << 2)), opaque(x));
 }
+template <int Control, int Rows, int Banks, bool Zero> CK_FN i32 dpp(i32 x, i32 old) {
+  return __builtin_amdgcn_update_dpp(old, x, Control, Rows, Banks, Zero);
+}
 
-// Order. Only `waitcnt`, `barrier`, `fence` and `issued` become instructions.
+// Order. Only `waitcnt`, `barrier`, `fence`, `s_setprio` and `issued` become instructions.
 
 // No memory instruction is moved across this, or merged or dropped because of one beyond it.
 CK_FN void pin() { asm volatile("" ::: "memory"); }
@@ -160,6 +166,10 @@ template <order Order, scope Scope> CK_FN void fence() {
   pin();
 }
 template <int Mask> CK_FN void sched_barrier() { __builtin_amdgcn_sched_barrier(Mask); }
+template <int Mask, int Size, int Group> CK_FN void sched_group_barrier() {
+  __builtin_amdgcn_sched_group_barrier(Mask, Size, Group);
+}
+template <int Level> CK_FN void s_setprio() { __builtin_amdgcn_s_setprio(Level); }
 
 // Memory. Each function is one instruction.
 
@@ -179,11 +189,18 @@ template <class V> CK_FN carrier<V> packed(const V& v) {
 template <class V> struct __attribute__((packed, aligned(sizeof(element_of<V>)))) in_memory {
   carrier<V> bits;
 };
-template <class V> CK_FN V global_load(i64 address) {
-  return unpacked<V>(global_pointer<in_memory<V>>(address)->bits);
+// Of the cache bits, a pointer can have only the non-temporal one.
+template <class V, int Cache = 0>
+CK_FN V global_load(i64 address) {
+  const auto at = global_pointer<in_memory<V>>(address);
+  if constexpr (Cache) return unpacked<V>(__builtin_nontemporal_load(&at->bits));
+  else return unpacked<V>(at->bits);
 }
-template <class V> CK_FN void global_store(i64 address, const V& v) {
-  global_pointer<in_memory<V>>(address)->bits = packed(v);
+template <class V, int Cache = 0>
+CK_FN void global_store(i64 address, const V& v) {
+  const auto at = global_pointer<in_memory<V>>(address);
+  if constexpr (Cache) __builtin_nontemporal_store(packed(v), &at->bits);
+  else at->bits = packed(v);
 }
 
 template <class T> CK_FN lds_pointer<T> lds_at(u8* lds, i32 address) {
@@ -213,7 +230,9 @@ using bf16x2 = native<__bf16, 2>;
 #define CK_BUFFER_ACCESS(T, suffix)                                         \
   CK_BUFFER_OP("load." suffix, T raw_load_##T(descriptor, i32, i32, i32))   \
   CK_BUFFER_OP("store." suffix, void raw_store(T, descriptor, i32, i32, i32)) \
-  CK_FN T raw_load(T*, descriptor d, i32 offset) { return raw_load_##T(d, offset, 0, 0); }
+  template <int Cache> CK_FN T raw_load(T*, descriptor d, i32 offset) {     \
+    return raw_load_##T(d, offset, 0, Cache);                               \
+  }
 CK_BUFFER_ACCESS(u8, "i8")
 CK_BUFFER_ACCESS(u16, "i16")
 CK_BUFFER_ACCESS(u32, "i32")
@@ -249,17 +268,21 @@ CK_FN i32 masked(buffer b, i32 offset, bool valid) {
 // which wraps back into range if the vector's is just below zero.
 template <class V>
 using buffer_carrier = either<bytes_of<V> == 16, u128, either<bytes_of<V> == 8, u64, carrier<V>>>;
-template <class V> CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
-  const auto bits = raw_load((buffer_carrier<V>*)nullptr, describe(b), masked(b, offset, valid));
+template <class V, int Cache = 0>
+CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
+  const auto bits =
+      raw_load<Cache>((buffer_carrier<V>*)nullptr, describe(b), masked(b, offset, valid));
   return unpacked<V>(same_bytes<carrier<V>>(bits));
 }
-template <class V> CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
-  raw_store(same_bytes<buffer_carrier<V>>(packed(v)), describe(b), masked(b, offset, valid), 0, 0);
+template <class V, int Cache = 0>
+CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
+  raw_store(same_bytes<buffer_carrier<V>>(packed(v)), describe(b), masked(b, offset, valid), 0,
+            Cache);
 }
-template <int Bytes>
+template <int Bytes, int Cache = 0>
 CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8* lds, i32 address) {
   raw_load_lds(describe(b), lds_at<u8>(lds, readfirstlane(address)), Bytes,
-               masked(b, offset, valid), 0, 0, 0);
+               masked(b, offset, valid), 0, 0, Cache);
 }
 
 // Atomics get opaque addresses: given a uniform one, clang would first sum the wave its own way.

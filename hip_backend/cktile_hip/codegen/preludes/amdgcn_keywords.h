@@ -11,9 +11,10 @@
 // Prelude functions have no lines of their own, so an instruction keeps the kernel's line.
 #define CK_FN __attribute__((device, always_inline, nodebug, CK_TARGET)) inline
 #define CK_SHARED __attribute__((shared, aligned(16)))
-// The symbol is a string, so a kernel may be named like anything in C++.
-#define CK_KERNEL(symbol, threads, ...)                                                  \
+// The symbol is a string, so a kernel may be named like anything in C++. `waves` is how many a
+// SIMD must have registers for, or 0 to leave that to the compiler.
+#define CK_KERNEL(symbol, threads, waves, ...)                                           \
   extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads)))      \
-  __attribute__((CK_TARGET)) void                                                        \
+  __attribute__((amdgpu_waves_per_eu(waves), CK_TARGET)) void                            \
   cktile_kernel(__VA_ARGS__) __asm(symbol);                                              \
   extern "C" __attribute__((global)) void cktile_kernel(__VA_ARGS__)

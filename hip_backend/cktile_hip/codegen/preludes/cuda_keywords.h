@@ -8,6 +8,6 @@
 // Room for a dozen waves on a multiprocessor hides more latency than the spills cost.
 #define CK_BOUNDS(threads) __launch_bounds__(threads, threads > 768 ? 1 : 12 / ((threads + 63) / 64))
 // The driver knows these two symbols.
-#define CK_KERNEL(symbol, threads, ...)                                     \
+#define CK_KERNEL(symbol, threads, waves, ...)                              \
   extern "C" { __device__ unsigned cktile_shared_bytes = CK_SHARED_BYTES; } \
   extern "C" __global__ void CK_BOUNDS(threads) cktile_kernel(__VA_ARGS__)

@@ -87,10 +87,10 @@ CK_FN void store(typename Space::address at, const quad& q, int count = Bytes) {
   else if (count) store_bytes<Space>(at, count, q);
 }
 
-template <class V> CK_FN V global_load(i64 address) {
+template <class V, int Cache = 0> CK_FN V global_load(i64 address) {
   return from_quad<V>(load<space::global, bytes_of<V>>(address));
 }
-template <class V> CK_FN void global_store(i64 address, const V& v) {
+template <class V, int Cache = 0> CK_FN void global_store(i64 address, const V& v) {
   store<space::global, bytes_of<V>>(address, to_quad(v));
 }
 
@@ -121,15 +121,16 @@ template <int Bytes> CK_FN int in_range(buffer b, i32 offset, bool valid) {
   const u32 room = valid && u32(offset) < u32(b.size) ? u32(b.size) - u32(offset) : 0;
   return room >= Bytes ? Bytes : room & ~3u;
 }
-template <class V> CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
+template <class V, int Cache = 0> CK_FN V buffer_load(buffer b, i32 offset, bool valid) {
   const int count = in_range<bytes_of<V>>(b, offset, valid);
   return from_quad<V>(load<space::global, bytes_of<V>>(b.base + u32(offset), count));
 }
-template <class V> CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
+template <class V, int Cache = 0> CK_FN void buffer_store(buffer b, i32 offset, bool valid, const V& v) {
   const int count = in_range<bytes_of<V>>(b, offset, valid);
   store<space::global, bytes_of<V>>(b.base + u32(offset), to_quad(v), count);
 }
-template <int Bytes> CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8*, i32 address) {
+template <int Bytes, int Cache = 0>
+CK_FN void buffer_load_lds(buffer b, i32 offset, bool valid, u8*, i32 address) {
   const i64 from = b.base + u32(offset);
   const u32 to = lds_at(address + lane_id() * (Bytes == 4 ? 4 : 16));
   const int count = in_range<Bytes>(b, offset, valid);

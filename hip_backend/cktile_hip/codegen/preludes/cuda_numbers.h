@@ -121,6 +121,19 @@ CK_CALLED f32 hw_log2(f32 a) { return flushed(f32(::log2(f64(flushed(a))))); }
 CK_FN f32 hw_rcp(f32 a) { return flushed(div(1.0f, flushed(a))); }
 CK_CALLED f32 hw_rsqrt(f32 a) { return flushed(f32(div(1.0, sqrt(f64(flushed(a)))))); }
 
+// NVIDIA's instruction spreads the sign of any byte, and has no constants.
+CK_FN u32 byte_permute(u32 high, u32 low, u32 selector) {
+  const u64 both = u64(high) << 32 | low;
+  u32 result = 0;
+#pragma unroll
+  for (int shift = 0; shift < 32; shift += 8) {
+    const u32 choice = selector >> shift & 0xff;
+    const bool is_filled = choice < 12 ? both >> (choice % 4 * 16 + 15) & 1 : choice > 12;
+    result |= (choice < 8 ? u32(both >> choice * 8) & 0xff : is_filled ? 0xff : 0) << shift;
+  }
+  return result;
+}
+
 template <class T> CK_FN T popcount(T a) { return __popcll(unsigned_of<T>(a)); }
 template <class T> CK_FN T clz(T a) { return sizeof(T) == 4 ? __clz(i32(a)) : __clzll(a); }
 

@@ -85,5 +85,7 @@ CK_FN bool retest(bool condition) { return condition; }
 template <class V> CK_FN void keep_alive(const V&) {}
 template <class V> CK_FN void issued(const V&) {}
 template <int Mask> CK_FN void sched_barrier() {}
+template <int Mask, int Size, int Group> CK_FN void sched_group_barrier() {}
+template <int Level> CK_FN void s_setprio() {}
 
 }  // namespace ck
