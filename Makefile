@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices test-triton test-triton-versions clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices test-triton test-triton-versions test-ordering clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -73,6 +73,10 @@ build/triton-%: | $(VENV)/.dev
 
 test-triton-versions: $(TRITON_VERSIONS:%=build/triton-%)
 	for folder in $(abspath $^); do PYTHONPATH=$$folder $(BIN)/pytest tests/cktile/triton || exit; done
+
+test-ordering: $(VENV)/.dev
+	$(BIN)/python -m tests.cktile_emulator.memory_model.sweep 0 5000
+	$(BIN)/python -m tests.cktile_emulator.memory_model.sweep 0 500 gfx942
 
 clean:
 	rm -rf $(VENV) build dist site

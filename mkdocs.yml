@@ -12,6 +12,7 @@ nav:
   - The course: course.md
   - Writing kernels:
       - language.md
+      - blocks-together.md
       - numbers.md
       - descriptors.md
       - distributions.md

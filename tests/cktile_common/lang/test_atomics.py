@@ -36,13 +36,25 @@ def test_one_lane_wins_a_swap_and_the_others_see_its_value(dtype):
 
 def test_a_swap_compares_bits():
     @ck.kernel(block_size=2)
-    def swap(cells: ck.Tensor):
+    def swap(cells: ck.Tensor, expected: ck.Tensor):
         t = ck.get_thread_id()
-        cells.data.atomic_cas(t, ck.where(t == 0, 0.0, ck.nan), 5.0)
+        cells.data.atomic_cas(t, expected[t], 5.0)
 
     cells = np.array([-0.0, np.nan], np.float32)
-    swap.launch(cells)
+    swap.launch(cells, np.array([0.0, np.nan], np.float32))
     assert_array_equal(cells.view(np.uint32), np.array([-0.0, 5.0], np.float32).view(np.uint32))
+
+
+def test_an_atomic_load_needs_no_writable_array():
+    @ck.kernel(block_size=64)
+    def copy(x: ck.Tensor, out: ck.Tensor):
+        t = ck.get_thread_id()
+        out.data.atomic_store(t, x.data.atomic_load(t, order="acquire"), order="release")
+
+    x, out = np.arange(64, dtype=np.int64) << 40, np.zeros(64, np.int64)
+    x.flags.writeable = False
+    copy.launch(x, out)
+    assert_array_equal(out, x)
 
 
 def test_a_buffers_ordered_atomics_keep_its_range_check():
