@@ -14,7 +14,9 @@ from unittest import mock
 import torch
 import torch.utils._device as default_device
 from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch.utils import checkpoint
 
 from cktile._programs.triton import storages
 
@@ -51,6 +53,9 @@ _CONVERTERS = {Tensor.to, Tensor.type_as, torch.as_tensor, torch.asarray}
 """These may give back the memory that they were given, which a transfer never does."""
 _PRODUCTS = {torch.mm, torch.bmm, torch.addmm, torch.baddbmm}
 """Only on a GPU do these take `out_dtype`."""
+_NORMS = {torch.layer_norm, torch.group_norm, functional.layer_norm, functional.group_norm}
+"""A GPU keeps their statistics and gradients in fp32. The CPU's are too coarse for a reference."""
+_HALVES = (torch.float16, torch.bfloat16)
 _PLAIN_KERNEL_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
 
 
@@ -73,6 +78,19 @@ def _as_to(function: Function, tensor: Tensor, options: dict[str, Any]) -> tuple
     layout = options.get("memory_format", torch.preserve_format)
     device = GPU if function is Tensor.cuda else "cpu"
     return Tensor.to, (tensor, device), {"memory_format": layout}
+
+
+def _widened(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
+
+
+def _as_on_gpu(function: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if function in _PRODUCTS and (dtype := kwargs.pop("out_dtype", None)):
+        args = [operand.to(dtype) for operand in args]
+    elif function in _NORMS and args and args[0].dtype in _HALVES:
+        wide = {name: _widened(value) for name, value in kwargs.items()}
+        return function(*map(_widened, args), **wide).to(args[0].dtype)
+    return function(*args, **kwargs)
 
 
 class CudaOnCpu(TorchFunctionMode):
@@ -108,9 +126,7 @@ class CudaOnCpu(TorchFunctionMode):
         on_gpu = any(sides) if on_gpu is None else on_gpu
         if "pin_memory" in kwargs:
             kwargs["pin_memory"] = False
-        if function in _PRODUCTS and (dtype := kwargs.pop("out_dtype", None)):
-            args = [operand.to(dtype) for operand in args]
-        result = function(*args, **kwargs)
+        result = _as_on_gpu(function, args, kwargs) if on_gpu else function(*args, **kwargs)
         if function in _CONVERTERS and on_gpu != any(sides[:1]):
             if not inputs or storages.storage_of(result) is inputs[0]:
                 result = result.clone()
@@ -219,11 +235,22 @@ def _restore_location() -> Function:
     return restore_location
 
 
+def _without_mode(function: Function) -> Function:
+    def plain(*args: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return function(*args)
+
+    return plain
+
+
 @contextlib.contextmanager
 def cuda_tensors() -> Iterator[None]:
     mode = CudaOnCpu()
+    # A checkpoint compares the devices that it saw inside an operation with those outside one.
+    describers = checkpoint._allowed_determinism_checks_to_fns
     with (
         mode,
+        mock.patch.dict(describers, default=_without_mode(describers["default"])),
         mock.patch.object(torch.autograd, "_engine_run_backward", _backward(mode)),
         mock.patch.object(threading.Thread, "start", _start_thread(mode)),
         mock.patch.object(torch.library.Library, "impl", _register_kernel(mode)),

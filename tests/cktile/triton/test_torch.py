@@ -107,6 +107,13 @@ def test_a_product_with_a_wider_result():
     assert torch.mm(x, x.T, out_dtype=torch.float32).item() == 3 * 255 * 255
 
 
+def test_a_norm_sums_its_gradients_in_fp32():
+    """In fp16, 2048 + 1 is 2048."""
+    norm = torch.nn.LayerNorm(2).half().cuda()
+    norm(torch.ones(16384, 2, dtype=torch.float16, device="cuda")).sum().backward()
+    assert norm.bias.grad.tolist() == [16384, 16384]
+
+
 def test_graphs_are_refused():
     with pytest.raises(ck.BackendError, match="CUDA graphs"):
         torch.cuda.CUDAGraph()
@@ -143,6 +150,13 @@ def test_training_through_a_function(clean):
     torch.testing.assert_close(x.grad, 2 * torch.arange(5.0, device="cuda"))
     optimizer.step()
     assert x.tolist() == [0, 0.5, 1, 1.5, 2]
+
+
+def test_a_checkpoint_launches_again(clean):
+    x = torch.arange(3.0, device="cuda", requires_grad=True)
+    cube = torch.utils.checkpoint.checkpoint(lambda x: Square.apply(x) * x, x, use_reentrant=False)
+    cube.sum().backward()
+    assert x.grad.tolist() == [0, 3, 12] and clean.launches == 3
 
 
 def test_a_custom_op_chooses_its_kernel_by_device(clean):
