@@ -33,7 +33,8 @@ def _holds_pattern(extent: Extent, offset: int) -> bool:
     if group < extent.memory or group + extent.grain > extent.memory + extent.size:
         return False
     for address in range(group, group + extent.grain):
-        if items(u8, address)[0] != (extent.pattern >> (8 * (address & 7))) & 0xFF:
+        expected = (extent.pattern >> (8 * (address & 7))) & 0xFF
+        if items(u8, address)[0] != expected:
             return False
     return True
 
