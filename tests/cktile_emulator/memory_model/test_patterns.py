@@ -90,7 +90,8 @@ def faults_of(name, target):
         yield fault
 
 
-each_language = pytest.mark.parametrize("target", [None, "gfx90a", "gfx942", "gfx950"], ids=str)
+each_language = pytest.mark.parametrize("target", [None, "gfx90a", "gfx942"], ids=str)
+"""gfx950 has the fences of gfx942."""
 
 
 @each_language
