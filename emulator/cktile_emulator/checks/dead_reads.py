@@ -2,8 +2,8 @@
 
 A first pass notes the writes that reads have raced with. The launch is undone and run again, and
 every read that has such a rival marks the lanes that it fills. Marks follow values through
-registers, by the steps of `flows.py`. One that reaches memory, an address or a branch makes its
-read live. So does one whose trail cannot be followed.
+registers, by the steps of `flows.py`. One that reaches memory or an address, or decides whether
+an access is made, makes its read live. So does one whose trail cannot be followed.
 """
 
 from __future__ import annotations
@@ -73,8 +73,15 @@ class Step(IntEnum):
     """Without clearing what the slot has."""
     USE = 14
     USE_EVERYTHING = 15
-    FILL = 16
-    FILL_SCALAR = 17
+    STEER = 16
+    """The hand decides what runs. That is a use, unless a detour is named next."""
+    UNTIL = 17
+    """The position of a row at which the detour ends."""
+    LATER = 18
+    LATER_IN_ALL_LANES = 19
+    """The slots that then get the marks."""
+    FILL = 20
+    FILL_SCALAR = 21
     """These two come last, one for each dword that a load fills."""
 
 
@@ -149,6 +156,36 @@ def _put(mark: Mark, kept: int, lanes: int, sites: int) -> None:
     mark.lanes = (mark.lanes & kept) | lanes
 
 
+def _steer(wave: Wave, check: RaceCheck, steps: int, lanes: int, sites: int) -> None:
+    detour = wave.detour
+    if detour.steps != 0:
+        detour.lanes, detour.sites = detour.lanes | lanes, detour.sites | sites
+    elif items(u32, steps)[0] == Step.UNTIL:
+        detour.steps, detour.exec, detour.lanes, detour.sites = steps, wave.exec, lanes, sites
+    else:
+        _make_live(check, sites)
+
+
+def _ends_at(steps: int, position: int) -> bool:
+    words, at = items(u32, steps), 0
+    while words[at] == Step.UNTIL and words[at + 1] != position:
+        at += 2
+    return words[at] == Step.UNTIL
+
+
+def _end_detour(wave: Wave, check: RaceCheck) -> None:
+    detour, words, at = wave.detour, items(u32, wave.detour.steps), 0
+    while words[at] == Step.UNTIL:
+        at += 2
+    while words[at] == Step.LATER or words[at] == Step.LATER_IN_ALL_LANES:
+        lanes = detour.lanes if words[at] == Step.LATER else ALL_LANES
+        _put(Mark.at(wave.marks, words[at + 1]), ALL_LANES, lanes, detour.sites)
+        at += 2
+    if detour.exec & ~wave.exec:  # It was not what it seemed.
+        _make_live(check, detour.sites)
+    detour.steps = 0
+
+
 def _take_steps(wave: Wave, check: RaceCheck, row: int, steps: int) -> None:
     words, at, lanes, sites, condition = items(u32, steps), 0, 0, 0, 0
     while Step.END < words[at] < Step.FILL:
@@ -179,7 +216,9 @@ def _take_steps(wave: Wave, check: RaceCheck, row: int, steps: int) -> None:
             _put(mark, ~wave.exec, lanes & wave.exec, sites)
         elif step == Step.USE_EVERYTHING:
             _make_live(check, _all_sites(wave))
-        elif lanes:
+        elif step == Step.STEER and lanes:
+            _steer(wave, check, steps + at * WORD_BYTES, lanes, sites)
+        elif step == Step.USE and lanes:
             _make_live(check, sites)
         if taken:
             lanes, sites = lanes | taken, sites | mark.sites
@@ -207,8 +246,10 @@ def follow_row(wave: Wave, row: int) -> int:
     steps = check.flows + items(u32, check.flow_starts + position)[0] * WORD_BYTES
     if wave.has_marks and position == 0:
         fill_bytes(wave.marks, 0, mark_bytes(worker.register_count))
-        wave.has_marks = False
+        wave.has_marks = wave.detour.steps = 0
     if wave.has_marks:
+        if wave.detour.steps != 0 and _ends_at(wave.detour.steps, position):
+            _end_detour(wave, check)
         _take_steps(wave, check, row, steps)
     original = Header(check.rows + position)
     following = call(items(u64, worker.handlers)[original.handler], wave.address, row)

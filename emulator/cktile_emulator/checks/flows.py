@@ -19,7 +19,7 @@ from cktile_emulator.checks.dead_reads import FIRST_REGISTER_SLOT, Step, follow_
 from cktile_emulator.machine import accesses, alu, control, counters, cross_lane, fences, matrix
 from cktile_emulator.machine.alu import registers_of
 from cktile_emulator.machine.handlers import WORD_BYTES, Handler
-from cktile_emulator.machine.program import HEADER_WORDS, Program
+from cktile_emulator.machine.program import HEADER_WORDS, Program, Site
 from cktile_emulator.machine.state import Flag
 from cktile_emulator.machine.transfers import Space, registers_for
 
@@ -34,11 +34,27 @@ def slots_of(registers: Iterable[int]) -> list[int]:
     return [*map(slot_of, registers)]
 
 
+class Rows:
+    """A program's code, cut into its rows."""
+
+    def __init__(self, program: Program) -> None:
+        self.code = code = program.code
+        self.front_end, words, start = program.front_end, code.words.tolist(), 0
+        self.by_start: dict[int, list[int]] = {}
+        self.position_of: dict[Site, int] = {}
+        """In bytes, of each site's first row."""
+        while start < len(words):
+            _, length, _, site = words[start : start + HEADER_WORDS]
+            self.by_start[start] = words[start : start + length // WORD_BYTES]
+            self.position_of.setdefault(code.sites[site], start * WORD_BYTES)
+            start += length // WORD_BYTES
+
+
 class Flow:
     """The steps of one row. Its hand is empty between these methods."""
 
-    def __init__(self, operands: Sequence[int], handlers: Sequence[Handler | None]) -> None:
-        self.operands, self.handlers = operands, handlers
+    def __init__(self, operands: Sequence[int], site: Site, program: Rows) -> None:
+        self.operands, self.site, self.program = operands, site, program
         self.words: list[int] = []
 
     def add(self, step: Step, slots: Iterable[int] = (0,)) -> None:
@@ -179,7 +195,7 @@ def _load_transposed(flow: Flow, *, bits: int) -> None:
 
 def _mfma(flow: Flow) -> None:
     """Any lane of an operand may reach any lane of the result."""
-    function = flow.handlers[flow.operands[-2]]
+    function = flow.program.code.handlers[flow.operands[-2]]
     assert function
     shape, (result, *firsts) = function.static["shape"], flow.operands
     for first, operand in zip(firsts, shape.operands, strict=False):
@@ -232,20 +248,16 @@ class Following:
 
 
 def following(program: Program, rules: Mapping[object, Rule]) -> Following:
-    code, position = program.code, 0
+    code, rows = program.code, Rows(program)
     words, starts, steps = code.words.copy(), np.zeros_like(code.words), [int(Step.END)]
-    listed = code.words.tolist()
-    while position < len(listed):
-        handlers, length = listed[position : position + 2]
-        end, function = position + length // WORD_BYTES, code.handlers[handlers & 0xFFFF]
+    for start, (handlers, _, _, site, *operands) in rows.by_start.items():
+        function, flow = code.handlers[handlers & 0xFFFF], Flow(operands, code.sites[site], rows)
         assert function
-        flow = Flow(listed[position + HEADER_WORDS : end], code.handlers)
         rules.get(function.family, _uses_everything)(flow, **function.static)
         if flow.words:
-            starts[position] = len(steps)
+            starts[start] = len(steps)
             steps += *flow.words, Step.END
-        words[position] = (handlers & 0xFFFF0000) | len(code.handlers)
-        position = end
+        words[start] = (handlers & 0xFFFF0000) | len(code.handlers)
     followed = dataclasses.replace(code, words=words, handlers=(*code.handlers, _FOLLOWER))
     copy = dataclasses.replace(program, code=followed, has_marks=True)
     return Following(copy, np.array(steps, np.uint32), starts)

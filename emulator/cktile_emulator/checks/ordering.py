@@ -102,7 +102,9 @@ def _settle(wave: Wave) -> None:
         forget(order.arriving)
         order.arrival = 0
     if order.writing_back != EMPTY and order.written_back <= wave.vmcnt.completed:
-        order.known.released = joined(clocks, order.known.released, order.writing_back)
+        # The wait for LDS comes after the write-back too.
+        clock = _with_own(wave, order.writing_back, order.written_back, with_barriers=False)
+        order.known.released = joined(clocks, order.known.released, clock)
         order.writing_back = EMPTY
 
 

@@ -14,7 +14,7 @@ from cktile_emulator.checks.global_races import EXACT_ACCESSORS
 from cktile_emulator.checks.histories import MAX_ACCESSORS
 from cktile_emulator.checks.shadows import RaceCheck, Shadow, release_shadows, undo_pass
 from cktile_emulator.device.pages import Pages
-from cktile_emulator.isa.handlers.flows import RULES
+from cktile_emulator.isa.translation.flows import RULES
 from cktile_emulator.machine.knowledge import FlagScope
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import Accessor, Clocks

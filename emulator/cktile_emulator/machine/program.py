@@ -84,6 +84,8 @@ class Program:
     memory_model: MemoryModel = MemoryModel.LANGUAGE
     reads_flags: bool = False
     """Whether a block can learn of another's progress, with or without the fences for it."""
+    front_end: Any = None
+    """What its rules in `flows.py` need to know besides the rows."""
     has_marks: bool = False
     """Whether it follows the values of racy reads."""
     may_spin: bool = False

@@ -514,6 +514,16 @@ class DirectLoad(Record):
     data = Area(u8, WAVE_SIZE * MAX_ACCESS_BYTES)
 
 
+class Detour(Record):
+    """A stretch of mere computing that a marked value has steered the wave through."""
+
+    steps = Field()
+    """Those that say where it ends and what it may write; 0 outside a detour."""
+    exec = Field()
+    lanes = Field()
+    sites = Field()
+
+
 class Wave(Record):
     """A wave's state. Its vector registers follow, as [register][lane] of u32."""
 
@@ -543,6 +553,7 @@ class Wave(Record):
     order = Nested(WaveOrder)
     marks = Field()
     has_marks = Field()
+    detour = Nested(Detour)
     """For following the values of racy reads."""
     iterations = Area(u32, MAX_NESTING)
     scalars = Area(u32, SCALAR_DWORDS)

@@ -6,7 +6,7 @@ DEVICE inline int padded_load(int* row) {
     return value;
 }
 
-// RESULT is stored by the lanes of the row. `value` is racy in the others.
+// `result` is stored by the lanes of the row. `value` is racy in the others.
 #define ROWS(name, ...)                                   \
     KERNEL name(int* x, int* out, int key) {              \
         int* row = x + 60 * BLOCK;                        \
@@ -26,7 +26,17 @@ DEVICE inline int hidden(int value) {
     return value;
 }
 
+// With real branches, as a library's `tanh` has. They make `uniform` a scalar one.
+DEVICE inline int piecewise(int value) {
+    if (value > 1000) return hidden(hidden(value) / 7);
+    if (value & 1) return hidden(hidden(value) / 5);
+    return hidden(3);
+}
+DEVICE inline int uniform(int value) { return piecewise(__builtin_amdgcn_readlane(value, 63)); }
+
 ROWS(dead_unstored)
+ROWS(dead_piecewise, result += piecewise(value))
+ROWS(dead_uniform_branch, hidden(uniform(value)))
 ROWS(dead_selected, result += wave_sum(THREAD < 60 ? value : 0))
 ROWS(dead_anded, result += wave_sum(value & hidden(THREAD < 60 ? -1 : 0)))
 ROWS(dead_compared, result = hidden(value > key ? result : 3 * result))
@@ -34,6 +44,13 @@ ROWS(dead_divided, result += hidden(int(7.0f / (value + 0.5f))))
 ROWS(dead_first_lane, result += __builtin_amdgcn_readfirstlane(value))
 ROWS(dead_overwritten, out[INDEX] = hidden(THREAD < 60 ? value : key))
 
+ROWS(live_piecewise, out[INDEX] = piecewise(value))
+ROWS(live_piecewise_summed, result += wave_sum(piecewise(value)))
+ROWS(live_uniform_branch, result += uniform(value))
+ROWS(live_path_not_taken, int own = 1; if (value == key) own = hidden(2); out[INDEX] = own)
+ROWS(live_count_in_branch,
+     if (THREAD < 60 || value != key) result += __builtin_popcountl(__builtin_amdgcn_ballot_w64(hidden(1))))
+ROWS(live_loop, for (int left = value & 3; left > 0; left--) hidden(left))
 ROWS(live_stored, out[INDEX] = value)
 ROWS(live_summed, result += wave_sum(value))
 ROWS(live_compared, out[INDEX] = value > key ? 5 : 6)

@@ -26,6 +26,7 @@ from cktile_emulator.isa.handlers.places import (
     constant_places,
     scalar_places,
 )
+from cktile_emulator.isa.translation.flows import Translated
 from cktile_emulator.isa.translation.hazards import HazardChecker
 from cktile_emulator.isa.translation.listing import CodeSite, reachable_code
 from cktile_emulator.isa.translation.memory import MemoryWriter
@@ -44,7 +45,7 @@ from cktile_emulator.isa.translation.writer import (
     refusal,
 )
 from cktile_emulator.machine import control
-from cktile_emulator.machine.program import Label, Program
+from cktile_emulator.machine.program import Label, Program, Site
 
 MAX_SCRATCH_BYTES = 128 * 1024
 DYNAMIC_STACK_BYTES = 4096
@@ -102,7 +103,9 @@ class _KernelWriter:
         self.memory = MemoryWriter(self.writer, decoded, lds_bytes, scratch_is_buffer)
         self.waits = WaitChecker(self.writer, decoded)
         self.labels: dict[int, Label] = collections.defaultdict(Label)
-        self.hazards = HazardChecker(self.writer, {item.address: item for item in decoded})
+        self.instructions = {item.address: item for item in decoded}
+        self.sites: dict[int, Site] = {}
+        self.hazards = HazardChecker(self.writer, self.instructions)
         self.may_skip, self.may_index = may_skip(self.listing), may_index(self.listing)
         self.barriers = BarrierWatcher(self.writer, decoded)
         self.destinations = Label()
@@ -215,7 +218,8 @@ class _KernelWriter:
                 writer.begin(CodeSite(self.code, address, None))
                 self._refuse(address, item.name or str(item), f"it is {item}")
                 continue
-            writer.begin(CodeSite(self.code, address, item))
+            self.sites[address] = CodeSite(self.code, address, item)
+            writer.begin(self.sites[address])
             self.barriers.watch(item, is_join=address in listing.joins)
             try:
                 self._translate(item)
@@ -268,6 +272,7 @@ def translate(
         reads_flags=protocols.reads_flags,
         in_order=state.memory.has_global_atomics,
         has_atomics=state.memory.has_atomics,
+        front_end=Translated(state.instructions, state.sites, state.writer.first),
         tracks_values=True,
         replicated_stores=True,
     )

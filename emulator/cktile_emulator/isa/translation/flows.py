@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from cktile_emulator.checks import flows
 from cktile_emulator.checks.dead_reads import FIRST_REGISTER_SLOT, Step
 from cktile_emulator.checks.flows import Flow, Rule, no_flow, slot_of, slots_of
-from cktile_emulator.isa.decoding.instruction import M0
+from cktile_emulator.isa.decoding.detours import detour_from
+from cktile_emulator.isa.decoding.effects import EXEC_BITS, FIRST_BIT, written_by
+from cktile_emulator.isa.decoding.instruction import M0, Instruction
 from cktile_emulator.isa.decoding.opcodes.row import Opcode
 from cktile_emulator.isa.decoding.opcodes.traits import Trait
 from cktile_emulator.isa.handlers import alu, crosslane, flow as control_flow, hazards, memory
@@ -21,7 +24,9 @@ from cktile_emulator.isa.handlers.places import (
     scalar_places,
 )
 from cktile_emulator.isa.semantics.scalar import SCALAR_OPS
+from cktile_emulator.isa.translation.listing import CodeSite
 from cktile_emulator.machine.handlers import WORD_BYTES
+from cktile_emulator.machine.program import Site
 
 _BITWISE = {
     f"s_{name}_b64"
@@ -42,7 +47,8 @@ def _scalar_slots(first: int, count: int = 1) -> list[int]:
 
 
 _SCC = _slots([SCC_PLACES[0].number])
-_STEERING = {*_slots(place.number for place in (*EXEC_PLACES, *MODE_PLACES)), *_scalar_slots(M0)}
+_EXEC = {*_slots(place.number for place in EXEC_PLACES)}
+_IMPLICIT = {*_EXEC, *_slots([MODE_PLACES[0].number]), *_scalar_slots(M0)}
 """Rows read these without naming them, so a value that gets there is used."""
 
 
@@ -51,11 +57,62 @@ def _take(flow: Flow, slots: Iterable[int]) -> None:
         flow.add(Step.TAKE if slot >= FIRST_REGISTER_SLOT else Step.TAKE_SCALAR, [slot])
 
 
+@dataclass(frozen=True)
+class Translated:
+    """A program's `front_end`: what it was made from."""
+
+    instructions: dict[int, Instruction]
+    sites: dict[int, Site]
+    """Both by address."""
+    first_register: dict[str, int]
+    """The machine's numbers for v0 and a0."""
+
+
+def _first_row_from(address: int, flow: Flow) -> int:
+    """The position at which the wave goes on from this address. Some instructions have no row."""
+    source: Translated = flow.program.front_end
+    while address in source.instructions:
+        if position := flow.program.position_of.get(source.sites[address]):
+            return position
+        address = source.instructions[address].end
+    return 0
+
+
+def _steer(flow: Flow) -> None:
+    """The hand decides which lanes, or which instructions, run."""
+    assert isinstance(flow.site, CodeSite)
+    source: Translated = flow.program.front_end
+    start = flow.site.instruction
+    steers = start and (start.has(Trait.BRANCHES) or written_by(start) & EXEC_BITS)
+    detour = detour_from(start, source.instructions) if start and steers else None
+    flow.add(Step.STEER)
+    ends = [_first_row_from(end, flow) for end in sorted(detour.ends)] if detour else [0]
+    if detour is None or not all(ends):
+        return
+    flow.add(Step.UNTIL, ends)
+    flow.add(Step.LATER_IN_ALL_LANES, _SCC)
+    in_lanes = Step.LATER if detour.is_lane_by_lane else Step.LATER_IN_ALL_LANES
+    for bit in (n for n in range(detour.written.bit_length()) if (detour.written >> n) & 1):
+        if bit < FIRST_BIT["v"]:
+            flow.add(Step.LATER_IN_ALL_LANES, _scalar_slots(bit))
+        else:
+            kind = "a" if bit >= FIRST_BIT["a"] else "v"
+            flow.add(in_lanes, [slot_of(source.first_register[kind] + bit - FIRST_BIT[kind])])
+
+
 def _put_scalars(flow: Flow, slots: list[int]) -> None:
-    if _STEERING.isdisjoint(slots):
-        flow.add(Step.PUT, slots)
-    else:
+    if not _EXEC.isdisjoint(slots):
+        _steer(flow)
+    elif not _IMPLICIT.isdisjoint(slots):
         flow.add(Step.USE)
+    else:
+        flow.add(Step.PUT, slots)
+
+
+def _branch(flow: Flow, **static: Any) -> None:
+    if slots := _slots(flow.operands[1:3]):
+        _take(flow, slots)
+        _steer(flow)
 
 
 def _use_whole(flow: Flow, words: Iterable[int]) -> None:
@@ -154,7 +211,7 @@ def _scalar_load(flow: Flow, *, through_descriptor: bool, **static: Any) -> None
     _use_whole(flow, flow.operands[2 : 8 if through_descriptor else 6])
     targets = _scalar_slots(*flow.operands[:2])
     flow.add(Step.PUT, targets)
-    if _STEERING.isdisjoint(targets):
+    if _IMPLICIT.isdisjoint(targets):
         flow.add(Step.FILL_SCALAR, targets)
 
 
@@ -170,7 +227,7 @@ RULES: dict[object, Rule] = {
     alu.scalar_alu: _scalar_alu,
     alu.vector_alu: _vector_alu,
     alu.with_rounding: _vector_alu,
-    control_flow.branch: lambda flow, **static: _use_whole(flow, flow.operands[1:3]),
+    control_flow.branch: _branch,
     control_flow.branch_indirect: lambda flow: _use_whole(flow, flow.operands[1:3]),
     crosslane.lane_table: lambda flow: flow.add(Step.PUT, [slot_of(flow.operands[0])]),
     crosslane.pull: _pull,
