@@ -159,7 +159,9 @@ def pass_fence(wave: Wave, flags: int) -> None:
     order, known, in_block = wave.order, wave.order.known, (flags & Flag.IN_BLOCK) != 0
     if flags & Flag.ACQUIRES:
         _acquire(Clocks(wave.worker.clocks), known, known, in_block)
-    if flags & Flag.RELEASES:
+    # In machine code a fence for both writes back first, and still passes on what it acquires.
+    is_second_half = order.has_written_back and order.written_back == order.last_access
+    if flags & Flag.RELEASES or is_second_half:
         _start_new_accessors(wave)
         clock = _with_own(wave, known.ordered, wave.vmcnt.issued)
         if wave.worker.memory_model == MemoryModel.LANGUAGE:
@@ -168,6 +170,7 @@ def pass_fence(wave: Wave, flags: int) -> None:
         else:
             # Compilers leave out the wait for a write-back when no access is in flight.
             order.writing_back, order.written_back = clock, order.last_access
+            order.has_written_back = True
 
 
 def _message_for_device(wave: Wave, flags: int, message: Knowledge) -> None:

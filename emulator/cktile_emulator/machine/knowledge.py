@@ -57,6 +57,7 @@ class WaveOrder(Record):
     writing_back = Field(u32)
     written_back = Field(u32)
     """The clock `writing_back` is released once this instruction is complete."""
+    has_written_back = Field(u32)
     last_access = Field(u32)
     issued_at_barrier = Field(u32)
     completed_at_barrier = Field(u32)
