@@ -25,6 +25,7 @@ nav:
       - tuning.md
   - Debugging:
       - debugging.md
+      - races.md
       - reports.md
       - explorer.md
   - Running:
@@ -54,6 +55,7 @@ nav:
       - internals/native.md
       - internals/machine.md
       - internals/device.md
+      - internals/ordering.md
       - internals/executor.md
       - internals/emitter.md
       - internals/oracles.md

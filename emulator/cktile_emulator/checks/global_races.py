@@ -112,7 +112,7 @@ def _accessor_number(wave: Wave, check: RaceCheck, action: int) -> int:
     return number
 
 
-def _report(wave: Wave, fault: Fault, stamp: int, step: int, missing: Missing) -> None:
+def _report(wave: Wave, fault: int, stamp: int, step: int, missing: Missing) -> None:
     """With the earlier access, about this byte of the cell."""
     worker, visit = wave.worker, wave.worker.visit
     me, other = accessor_of(worker.ledger, visit.stamp), accessor_of(worker.ledger, stamp)

@@ -65,7 +65,7 @@ def report(
     wave.service("record_event")
 
 
-def draft_pair(wave: Wave, fault: Fault, here: Origin, other: Origin) -> Event:
+def draft_pair(wave: Wave, fault: int, here: Origin, other: Origin) -> Event:
     """How logic starts a report. It may amend the event before it calls `record`."""
     draft = wave.worker.draft
     draft.fault = fault

@@ -24,6 +24,7 @@ from cktile_emulator.isa.handlers.places import (
     scalar_places,
 )
 from cktile_emulator.isa.semantics.scalar import SCALAR_OPS
+from cktile_emulator.isa.translation import skipped_barriers
 from cktile_emulator.isa.translation.listing import CodeSite
 from cktile_emulator.machine.handlers import WORD_BYTES
 from cktile_emulator.machine.program import Site
@@ -180,6 +181,11 @@ def _pull(flow: Flow) -> None:
     flow.add(Step.PUT_ACTIVE, [result])
 
 
+def _push(flow: Flow) -> None:
+    flow.take_across_lanes(slots_of(flow.operands[1:3]))
+    flow.add(Step.PUT_ACTIVE, [slot_of(flow.operands[0])])
+
+
 def _read_lane(flow: Flow, *, first: bool) -> None:
     flow.add(Step.TAKE, [slot_of(flow.operands[0])])
     if first:
@@ -220,6 +226,7 @@ _WITHOUT_VALUES = (
     *(control_flow.branch_if_skipping, hazards.tick, hazards.stamp, hazards.check),
     *(memory.land_scalar_loads, memory.expect_scalars, memory.require_scalars),
     *(memory.require_order, memory.count_flat, memory.count_as_load),
+    *(skipped_barriers.note_skipping_lanes, skipped_barriers.check_skipping_lanes),
 )
 RULES: dict[object, Rule] = {
     **flows.RULES,
@@ -231,6 +238,7 @@ RULES: dict[object, Rule] = {
     control_flow.branch_indirect: lambda flow: _use_whole(flow, flow.operands[1:3]),
     crosslane.lane_table: lambda flow: flow.add(Step.PUT, [slot_of(flow.operands[0])]),
     crosslane.pull: _pull,
+    crosslane.push: _push,
     crosslane.read_lane: _read_lane,
     crosslane.write_lane: _write_lane,
     memory.split_flat: _split_flat,

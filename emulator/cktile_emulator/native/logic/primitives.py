@@ -36,7 +36,7 @@ def _primitive(emit: Callable[..., Vec | None]) -> Callable[[F], F]:
     return decorate
 
 
-def items(element: Type, address: int) -> Any:
+def items(element: Type, address: Any) -> Any:
     """The array of integers at `address`, to index. Nothing checks an index."""
     return ctypes.cast(address, ctypes.POINTER(element.c_type))
 
