@@ -179,10 +179,13 @@ def kernel(
 
 
 def shipped_kernel(
-    function: Callable[..., None], block_size: BlockSize, math: MathMode = "portable"
+    function: Callable[..., None],
+    block_size: BlockSize,
+    math: MathMode = "portable",
+    blocks_per_cu: Callable[..., int | None] | None = None,
 ) -> Kernel:
     """A kernel of ours, which keeps its traces: its source and globals cannot change.
 
     Its template arguments must be hashable, and it must check its arguments on the host.
     """
-    return Kernel(Definition(function, block_size, math), keeps_traces=True)
+    return Kernel(Definition(function, block_size, math, blocks_per_cu), keeps_traces=True)
