@@ -86,6 +86,10 @@ def transitive_chains():
         steps = write(A) + signal(A, "release", "device") + wait(B, taking, "device")
         steps += signal(B, giving, "device", 1) + wait(C, "acquire", "device", 1) + read(C)
         yield Case(f"chain through {taking}, {giving}", steps, taking == "fence")
+    steps = write(A) + signal(A, "release", "device") + wait(B, "relaxed", "device")
+    steps += [Step(B, "fence", order="acq_rel"), *signal(B, "relaxed", "device", 1)]
+    steps += wait(C, "acquire", "device", 1) + read(C)
+    yield Case("chain through one fence for both halves", steps, True)
 
 
 def release_sequences():

@@ -12,3 +12,7 @@ def assert_agreement(results):
 
 def test_python_agrees_with_the_vector_clocks():
     assert_agreement([sweep.in_python(seed) for seed in seeds(60)])
+
+
+def test_clangs_code_agrees_with_the_vector_clocks():
+    assert_agreement(list(sweep.in_hip(list(seeds(20)), "gfx942")))
