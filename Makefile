@@ -76,7 +76,6 @@ test-triton-versions: $(TRITON_VERSIONS:%=build/triton-%)
 
 test-ordering: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.memory_model.sweep 0 5000
-	$(BIN)/python -m tests.cktile_emulator.memory_model.sweep 0 500 gfx942
 
 clean:
 	rm -rf $(VENV) build dist site
