@@ -9,6 +9,7 @@ an access is made, makes its read live. So does one whose trail cannot be follow
 from __future__ import annotations
 
 from enum import IntEnum
+from typing import Any
 
 from cktile_common.hardware.targets import ALL_LANES, WAVE_SIZE
 from cktile_emulator.checks.rivals import LINE_BYTES, contested_bytes
@@ -90,7 +91,7 @@ def mark_bytes(registers: int) -> int:
     return (FIRST_REGISTER_SLOT + registers) * Mark.SIZE
 
 
-def site_bit(site: int) -> int:
+def site_bit(site: Any) -> int:
     """Sites that share a bit share a verdict, which can only err toward an error."""
     return 1 << (site % _SITE_BITS)
 

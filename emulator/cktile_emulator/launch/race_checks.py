@@ -14,7 +14,6 @@ from cktile_emulator.checks.global_races import EXACT_ACCESSORS
 from cktile_emulator.checks.histories import MAX_ACCESSORS
 from cktile_emulator.checks.shadows import RaceCheck, Shadow, release_shadows, undo_pass
 from cktile_emulator.device.pages import Pages
-from cktile_emulator.isa.translation.flows import RULES
 from cktile_emulator.machine.knowledge import FlagScope
 from cktile_emulator.machine.program import Program, Site
 from cktile_emulator.machine.state import Accessor, Clocks
@@ -25,6 +24,8 @@ _MOST_KEPT_WITH_FLAGS = 16
 
 @functools.lru_cache(maxsize=32)
 def _following(program: Program) -> flows.Following:
+    from cktile_emulator.isa.translation.flows import RULES  # Slow to import, and seldom needed.
+
     return flows.following(program, RULES)
 
 

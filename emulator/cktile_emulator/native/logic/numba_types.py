@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, types as numba_types
 from numba.core.extending import models, register_model
 from numba.core.imputils import (
     RefType,
@@ -47,6 +47,7 @@ from cktile_emulator.native.memory import load, store
 from cktile_emulator.native.records import Area, Field, Nested, Record
 from cktile_emulator.native.values import Type, Vec, i64, intrinsic, u64
 
+types: Any = numba_types  # Its stubs lack most of its classes.
 WORD = types.int64
 _LLVM_WORD = ir.IntType(64)
 Emit = Callable[[Any, ir.IRBuilder, list[Any]], Any]
@@ -270,7 +271,7 @@ def _attribute_of_view(record: type[Record], name: str) -> _Call | None:
     if isinstance(member, Field) and not member.type.lanes:
         return _on_words(WORD, 1, lambda address: load(member.type, address + member.offset))
     if isinstance(member, Nested):
-        result = View(member.record)
+        result: Any = View(member.record)
     else:
         result = WORD if isinstance(member, Area) else Items(member.type.element)
     return _on_words(result, 1, lambda address: address + member.offset)

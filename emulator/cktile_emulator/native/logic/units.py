@@ -28,6 +28,7 @@ from cktile_emulator.native.values import Type
 Kind = Any
 """What a parameter or a result is: `int`, `bool`, `None`, a `Record` class, or a tuple of kinds."""
 BUILT_IN = (range, min, max, abs, int, bool, items, set_bits)
+_KNOWN = {*map(id, (*BUILT_IN, *EMITTERS))}
 _NEED_THE_SIZE = {"SIZE", "at", "copy_from"}
 
 
@@ -67,7 +68,7 @@ def _describe_kind(kind: Kind, records: list[type[Record]]) -> str:
     return _name_of(kind) if kind else "None"
 
 
-def member_of(record: type[Record], name: str) -> Field | Area | Nested[Any] | Unit | None:
+def member_of(record: Any, name: str) -> Field | Area | Nested[Any] | Unit | None:
     """What `record.name` means in logic. A method or a property is a unit."""
     member = vars(record).get(name)
     function = member.fget if isinstance(member, property) else member
@@ -82,7 +83,7 @@ def meaning_of(value: Any) -> Any:
     if isinstance(value, int):
         # As 64 bits with a sign, so that numba never mixes signs into a float.
         return value if isinstance(value, bool) else (int(value) + 2**63) % 2**64 - 2**63
-    if any(value is known for known in (*BUILT_IN, *EMITTERS)):
+    if id(value) in _KNOWN:
         return value
     if isinstance(value, FunctionType):
         return unit_of(value)
@@ -123,6 +124,18 @@ class Unit:
         return tuple(kinds), _kind(hints.get("return"))
 
     @functools.cached_property
+    def _parameters(self) -> str:
+        """Their names and defaults, which a caller's code depends on."""
+        code, function = self.function.__code__, self.function
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        defaults = [
+            *enumerate(function.__defaults__ or ()),
+            *(function.__kwdefaults__ or {}).items(),
+        ]
+        numbers = [(key, meaning_of(x) if isinstance(x, int) else None) for key, x in defaults]
+        return repr((names, code.co_argcount, numbers))
+
+    @functools.cached_property
     def names(self) -> dict[str, Any]:
         """The meanings of the globals and free variables that it may refer to."""
         code, scope = self.function.__code__, self.function.__globals__
@@ -158,10 +171,7 @@ class Unit:
         if isinstance(thing, Unit):
             if self.callees.setdefault(thing.symbol, thing) is not thing:
                 raise TypeError(f"{self.symbol} calls two functions named {thing.symbol}")
-            parameters = inspect.signature(thing.function).parameters.values()
-            defaults = [(p.name, p.kind.name, meaning_of(p.default)) for p in parameters]
-            text = [(*names, x) if isinstance(x, int) else names for *names, x in defaults]
-            return f"{thing.symbol}{_describe_kind(thing.signature, records)}{text}"
+            return f"{thing.symbol}{_describe_kind(thing.signature, records)}{thing._parameters}"
         if isinstance(thing, NativeFunction):
             self.natives[native_symbol(thing)] = thing
             return f"{native_symbol(thing)}{thing.parameters}{thing.result}"
@@ -182,7 +192,7 @@ class Unit:
 
 
 @functools.cache
-def unit_of(function: FunctionType, owner: type[Record] | None = None) -> Unit:
+def unit_of(function: FunctionType, owner: Any = None) -> Unit:
     return Unit(function, owner)
 
 
