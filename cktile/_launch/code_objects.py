@@ -15,14 +15,16 @@ from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.compiled import CompiledEmulator
 from cktile._launch.symbols import is_called
 from cktile_common.base.errors import BackendError, InputError, KernelError
-from cktile_common.hardware.targets import MAX_BLOCK_SIZE, TargetLike
+from cktile_common.hardware.targets import MAX_BLOCK_SIZE, TargetLike, as_target
 from cktile_common.runtime.launch import Grid, GridLike, as_grid
 from cktile_common.runtime.results import Run
 from cktile_hip.amd.backend import Hip
 
 if TYPE_CHECKING:
     from cktile_common.code_object import CodeObject, KernelCode
+    from cktile_common.display.profiles.profile import Profile
     from cktile_common.runtime.compiled_arguments import PackedArguments
+    from cktile_emulator.device.bindings import Binding
     from cktile_emulator.device.modules import Module
     from cktile_emulator.launch.device import Device
 
@@ -94,9 +96,19 @@ class CompiledCall:
             )
         return backend
 
+    def _bindings(self) -> list[Binding]:
+        from cktile_emulator.device.bindings import Binding
+
+        arguments = self._arguments
+        return [
+            Binding(name, array, not arguments.is_table(index), arguments.allocation_around(index))
+            for index, (name, array) in enumerate(
+                zip(arguments.names, arguments.arrays, strict=True)
+            )
+        ]
+
     def run(self, on: BackendLike = None) -> Run:
         """Run on `ck.Hip` or a `ck.CompiledEmulator`; by default, one for the code's target."""
-        from cktile_emulator.device.bindings import Binding
         from cktile_emulator.findings.languages.hip import HIP
         from cktile_emulator.launch.driver import raise_on_error
 
@@ -104,12 +116,7 @@ class CompiledCall:
         backend = self.backend_for(on)
         if isinstance(backend, Hip):
             return backend.run_code(code, entry.name, self._shape, arguments)
-        bindings = [
-            Binding(name, array, not arguments.is_table(index), arguments.allocation_around(index))
-            for index, (name, array) in enumerate(
-                zip(arguments.names, arguments.arrays, strict=True)
-            )
-        ]
+        bindings = self._bindings()
         (device, module), (grid, block, lds_bytes) = self._kernel._loader.loaded(), self._shape
         result = device.launch(
             module,
@@ -132,6 +139,23 @@ class CompiledCall:
             counters=result.counters,
         )
         return raise_on_error(run, backend)
+
+    def profile(
+        self, target: TargetLike = None, *, blocks: Any = None, blocks_per_cu: int | None = None
+    ) -> Profile:
+        """As `Call.profile`. The target is the code's own."""
+        from cktile_emulator.launch.compiled import Dispatch
+        from cktile_emulator.profile.advice import FOR_HIP
+        from cktile_emulator.profile.launch import profile_launch
+
+        code, entry = self._kernel._code, self._kernel._entry
+        if target is not None and as_target(target) is not code.target:
+            raise BackendError(
+                f"{entry.name} is {code.target} machine code, so it has no profile on {target}"
+            )
+        device, module = self._kernel._loader.loaded()
+        dispatch = Dispatch(module, entry, *self._shape, self._bindings(), self._arguments.pack)
+        return profile_launch(device, dispatch, FOR_HIP, blocks=blocks, blocks_per_cu=blocks_per_cu)
 
 
 class CompiledKernel:

@@ -18,6 +18,7 @@ from cktile_common.runtime.launch import Grid, GridLike, Launch, as_grid
 
 if TYPE_CHECKING:
     from cktile._verify.recording.recording import Recording
+    from cktile_common.display.profiles.profile import Profile
     from cktile_common.runtime.results import Run
     from cktile_hip.amd.resources import Resources
 
@@ -63,6 +64,22 @@ class Call:
 
         backend = as_backend(on)
         return record(self.launch_for(backend.target), backend)
+
+    def profile(
+        self,
+        target: TargetLike = DEFAULT_TARGET.name,
+        *,
+        blocks: Any = None,
+        blocks_per_cu: int | None = None,
+    ) -> Profile:
+        """Where the compiled kernel's cycles go, by a model of one CU. It needs the `hip` extra.
+
+        It runs a few blocks, or those in `blocks`, and leaves the arrays as they were. The CU holds
+        as many blocks as fit, or else `blocks_per_cu`.
+        """
+        from cktile._launch.compiled import profile
+
+        return profile(self.launch_for(target), blocks, blocks_per_cu)
 
     def ir(self, target: TargetLike = DEFAULT_TARGET.name) -> str:
         """The traced and optimised kernel, as text."""

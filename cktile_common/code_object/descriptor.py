@@ -44,6 +44,11 @@ class KernelDescriptor:
         return cls(*_LAYOUT.unpack(data))
 
     @property
+    def vgpr_granules(self) -> int:
+        """What the hardware gives each wave. Hand-written metadata may say less."""
+        return bit_field(self.rsrc1, 0, 6) + 1
+
+    @property
     def user_sgprs(self) -> tuple[tuple[str, int], ...]:
         return tuple(item for bit, item in enumerate(USER_SGPRS) if (self.properties >> bit) & 1)
 

@@ -8,7 +8,7 @@ import functools
 import io
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cktile_common.base.source import Location
@@ -93,15 +93,24 @@ class _Unit:
             calls += _inlined_spans(self._unit, files)
         return sorted(lines, key=lambda span: span.start), calls
 
-    def call_chain(self, address: int) -> tuple[Location, ...]:
+    def _line(self, address: int) -> Location | None:
         if self.ranges and not any(start <= address < stop for start, stop in self.ranges):
-            return ()
-        lines, calls = self._spans
+            return None
+        lines, _ = self._spans
         index = bisect.bisect_right(lines, address, key=lambda span: span.start) - 1
-        if index < 0 or address >= lines[index].stop:
-            return ()
-        callers = [span.location for span in calls if span.start <= address < span.stop]
-        return lines[index].location, *(place for place in reversed(callers) if place.line)
+        return lines[index].location if index >= 0 and address < lines[index].stop else None
+
+    def call_chains(self, addresses: Iterable[int]) -> dict[int, list[Location]]:
+        """For those of these rising addresses that it knows."""
+        chains = {address: [line] for address in addresses if (line := self._line(address))}
+        known = list(chains)
+        for start, stop, place in reversed(self._spans[1] if chains else ()):
+            if place.line and start <= known[-1] and stop > known[0]:
+                for address in known[
+                    bisect.bisect_left(known, start) : bisect.bisect_left(known, stop)
+                ]:
+                    chains[address].append(place)
+        return chains
 
 
 def _damage_ignored() -> contextlib.suppress:
@@ -128,7 +137,14 @@ class LineTable:
 
     def call_chain(self, address: int) -> tuple[Location, ...]:
         """Innermost first; empty where the object says nothing."""
-        return next(filter(None, (unit.call_chain(address) for unit in self._units)), ())
+        return self.call_chains([address])[0]
+
+    def call_chains(self, addresses: Sequence[int]) -> list[tuple[Location, ...]]:
+        """For many addresses, this is much quicker than `call_chain` for each."""
+        found: dict[int, list[Location]] = {}
+        for unit in self._units:
+            found |= unit.call_chains(sorted({*addresses} - found.keys()))
+        return [tuple(found.get(address, ())) for address in addresses]
 
     def full_path(self, file: str) -> str:
         """Of a file as `__FILE__` names it."""

@@ -2,22 +2,82 @@
 
 from __future__ import annotations
 
-from cktile_common.hardware.targets import Target
+from dataclasses import dataclass
+from typing import Literal
+
+from cktile_common.hardware.targets import WAVE_SIZE, Target
+
+Limit = Literal["vgprs", "sgprs", "lds", "none"]
 
 
 def _granules(amount: int, granule: int) -> int:
     return -(-amount // granule) * granule
 
 
+@dataclass(frozen=True)
+class Occupancy:
+    """What a block takes of a CU, and how many fit. A resource of which it takes 0 is no limit."""
+
+    target: Target
+    waves: int
+    lds_bytes: int = 0
+    vgprs: int = 0
+    """AGPRs included."""
+    sgprs: int = 0
+
+    @classmethod
+    def of_block(cls, target: Target, threads: int, *resources: int) -> Occupancy:
+        return cls(target, -(-threads // WAVE_SIZE), *resources)
+
+    def _blocks_at(self, per_simd: int) -> int:
+        return per_simd * self.target.simds_per_cu // self.waves
+
+    @property
+    def _allowed(self) -> dict[Limit, int]:
+        """How many blocks each resource has room for. Under "none" are the places for waves."""
+        target = self.target
+        allowed: dict[Limit, int] = {"none": self._blocks_at(target.waves_per_simd)}
+        if self.vgprs:
+            vgprs = _granules(self.vgprs, target.vgpr_granule)
+            allowed["vgprs"] = self._blocks_at(target.vgprs_per_simd // vgprs)
+        if self.lds_bytes:
+            allowed["lds"] = target.lds_bytes // _granules(self.lds_bytes, target.lds_granule)
+        if self.sgprs:
+            allowed["sgprs"] = self._blocks_at(target.sgprs_per_simd // self.sgprs)
+        return allowed
+
+    @property
+    def blocks_per_cu(self) -> int:
+        return max(min(self._allowed.values()), 1)
+
+    @property
+    def waves_per_simd(self) -> int:
+        return waves_per_simd(self.target, self.waves, self.blocks_per_cu)
+
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        """The resources that have no room for one more block, if the places for waves have."""
+        full = tuple(name for name, most in self._allowed.items() if most <= self.blocks_per_cu)
+        return () if "none" in full else full
+
+    @property
+    def limited_by(self) -> Limit:
+        return self.limits[0] if self.limits else "none"
+
+    def most(self, resource: Limit, blocks: int) -> int:
+        """How much of a resource the kernel may take, for so many blocks to fit."""
+        target = self.target
+        if resource == "lds":
+            return target.lds_bytes // blocks // target.lds_granule * target.lds_granule
+        sharers = waves_per_simd(target, self.waves, blocks)
+        if resource == "sgprs":
+            return target.sgprs_per_simd // sharers
+        return target.vgprs_per_simd // sharers // target.vgpr_granule * target.vgpr_granule
+
+
 def blocks_per_cu(target: Target, waves: int, lds_bytes: int, vgprs: int = 0) -> int:
     """For blocks of so many waves. `vgprs` is 0 before a compiler has allotted them."""
-    per_simd = target.waves_per_simd
-    if vgprs:
-        per_simd = min(per_simd, target.vgprs_per_simd // _granules(vgprs, target.vgpr_granule))
-    blocks = per_simd * target.simds_per_cu // waves
-    if lds_bytes:
-        blocks = min(blocks, target.lds_bytes // _granules(lds_bytes, target.lds_granule))
-    return max(blocks, 1)
+    return Occupancy(target, waves, lds_bytes, vgprs).blocks_per_cu
 
 
 def waves_per_simd(target: Target, waves: int, blocks: int) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 
 from cktile_common.base.errors import InputError
 from cktile_common.hardware.dtypes import DType, bf8_fnuz, bf8_ocp, fp8_fnuz, fp8_ocp
+from cktile_common.hardware.timing import CDNA2_TIMING, CDNA3_TIMING, CDNA4_TIMING, Timing
 
 WAVE_SIZE = 64
 ALL_LANES = (1 << WAVE_SIZE) - 1
@@ -54,7 +55,11 @@ class Target:
     vgprs_per_simd: int = 512
     """For each lane, accumulation registers included. Its resident waves share them."""
     vgpr_granule: int = 8
+    sgprs_per_simd: int = 800
     lds_granule: int = 512
+    wait_counters: tuple[tuple[str, int], ...] = (("vmcnt", MAX_VMCNT), ("lgkmcnt", MAX_LGKMCNT))
+    """Each one's name, and how many instructions it holds."""
+    timing: Timing = CDNA3_TIMING
     compute_units: int = 304
     """Of the largest product, or of one of its dies where each is a device of its own."""
     memory_bytes: int = 192 << 30
@@ -93,6 +98,7 @@ GFX90A = Target(
     cache_scope_bits=(0, 1, 1),
     dot2_flushes_fp16=True,
     compute_units=110,
+    timing=CDNA2_TIMING,
     memory_bytes=64 << 30,
 )
 GFX950 = Target(
@@ -101,6 +107,7 @@ GFX950 = Target(
     lds_bytes=160 * 1024,
     lds_banks=64,
     lds_granule=1280,
+    timing=CDNA4_TIMING,
     compute_units=256,
     memory_bytes=288 << 30,
     fp8=fp8_ocp,

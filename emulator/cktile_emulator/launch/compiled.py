@@ -22,7 +22,7 @@ from cktile_emulator.device.allocations import Allocation
 from cktile_emulator.device.bindings import Binding
 from cktile_emulator.device.memory import Memory
 from cktile_emulator.device.modules import Module
-from cktile_emulator.isa.translation import Addresses, translate
+from cktile_emulator.isa.translation import Addresses, Instrument, translate
 from cktile_emulator.launch.driver import Host, run_program
 from cktile_emulator.launch.options import Options
 
@@ -52,6 +52,7 @@ class Dispatch:
     count_lines: bool = True
     keeps_footprints: bool = False
     by_host_address: bool = True
+    instrument: Instrument | None = None
 
     @property
     def lds_bytes(self) -> int:
@@ -134,7 +135,13 @@ def execute(dispatch: Dispatch, memory: Memory, options: Options, host: Host) ->
             f"not {math.prod(dispatch.block)}"
         )
     translation = _translate(
-        code, kernel, dispatch.block, dispatch.lds_bytes, addresses, options.nan_origin
+        code,
+        kernel,
+        dispatch.block,
+        dispatch.lds_bytes,
+        addresses,
+        options.nan_origin,
+        dispatch.instrument,
     )
     arguments = np.zeros(kernel.argument_bytes + _ARGUMENT_SLACK, np.uint8)
     own = _own_bindings(arguments, _dispatch_packet(dispatch, addresses.arguments))

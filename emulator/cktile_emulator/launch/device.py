@@ -64,7 +64,7 @@ class Device:
         self.lock = threading.RLock()
         """Each method holds it. So must threads that use `memory` or `streams` themselves."""
         self._history = StreamHistory(self.streams)
-        self._hostcall_memory = HostcallMemory(self.memory)
+        self.hostcall_memory = HostcallMemory(self.memory)
         _devices.add(self)
 
     def close(self) -> None:
@@ -236,7 +236,7 @@ class Device:
             raise InputError(f"the module of {name} has been unloaded")
         kernel, options = module.code.kernel(name), options or self.options
         with self.lock:
-            host = Hostcalls(self._hostcall_memory, module.code, kernel)
+            host = Hostcalls(self.hostcall_memory, module.code, kernel)
         dispatch = Dispatch(
             module,
             kernel,

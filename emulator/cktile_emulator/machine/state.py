@@ -548,6 +548,8 @@ class Wave(Record):
     first_direct = Field()
     end_direct = Field()
     lds_maps = Field()
+    tape = Field()
+    """Where it notes what it executes, in a launch that is profiled."""
     accessors = Field(u32[4])
     polling = Nested(Polling)
     order = Nested(WaveOrder)

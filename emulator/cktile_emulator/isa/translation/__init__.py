@@ -4,4 +4,10 @@ An instruction becomes one row or a few. Its modifiers are spelt out as plain in
 spare registers, so that each operation needs only one handler.
 """
 
-from cktile_emulator.isa.translation.kernel import Addresses, Translation, translate, unsupported_in
+from cktile_emulator.isa.translation.kernel import (
+    Addresses,
+    Instrument,
+    Translation,
+    translate,
+    unsupported_in,
+)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cktile_common.base.errors import InputError, KernelError
@@ -51,6 +51,9 @@ MAX_SCRATCH_BYTES = 128 * 1024
 DYNAMIC_STACK_BYTES = 4096
 """Added for a kernel whose compiler could not bound its stack. HIP's default is a quarter of it."""
 
+Instrument = Callable[[Writer, Instruction | None], None]
+"""It may add rows before each instruction, and with None at the start of a wave."""
+
 _CONDITIONS = {
     "s_cbranch_scc0": (SCC_PLACES, True),
     "s_cbranch_scc1": (SCC_PLACES, False),
@@ -88,6 +91,8 @@ def _register_counts(kernel: KernelCode, instructions: Sequence[Instruction]) ->
 
 
 class _KernelWriter:
+    instrument: Instrument | None = None
+
     def __init__(
         self, code: CodeObject, kernel: KernelCode, addresses: Addresses, lds_bytes: int
     ) -> None:
@@ -128,6 +133,8 @@ class _KernelWriter:
     def write_entry(self, block: Grid) -> None:
         writer, descriptor = self.writer, self.kernel.descriptor
         writer.begin(CodeSite(self.code, self.kernel.entry, None))
+        if self.instrument:
+            self.instrument(writer, None)
         ids, wanted = writer.spare_scalar(4), (1 << (10 * descriptor.thread_id_axes)) - 1
         writer.emit(flow.start_wave(), writer.first["v"], *block[:2], wanted, *ids)
         writer.scalar("s_mov_b32", MODE_PLACES, descriptor.mode)
@@ -220,6 +227,8 @@ class _KernelWriter:
                 continue
             self.sites[address] = CodeSite(self.code, address, item)
             writer.begin(self.sites[address])
+            if self.instrument:
+                self.instrument(writer, item)
             self.barriers.watch(item, is_join=address in listing.joins)
             try:
                 self._translate(item)
@@ -242,6 +251,7 @@ def translate(
     lds_bytes: int,
     addresses: Addresses,
     nan_origin: bool,
+    instrument: Instrument | None = None,
 ) -> Translation:
     """`lds_bytes` is the whole of a block's LDS, static and dynamic."""
     descriptor = kernel.descriptor
@@ -252,7 +262,7 @@ def translate(
             f"the limit is {MAX_SCRATCH_BYTES}"
         )
     state = _KernelWriter(code, kernel, addresses, lds_bytes)
-    state.writer.watches_floats = nan_origin
+    state.writer.watches_floats, state.instrument = nan_origin, instrument
     state.write_entry(block)
     state.write_instructions()
     if state.first_refusal:

@@ -1,0 +1,1 @@
+"""A kernel's profile, and its forms as text and as a page."""

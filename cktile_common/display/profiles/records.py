@@ -1,0 +1,106 @@
+"""The parts of a profile. Unless a field says otherwise, cycles are those of one CU, per block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cktile_common.base.source import Location
+
+CAUSES = {
+    "matrix": "the matrix core works",
+    "valu": "the VALU works, with no MFMA to hide behind",
+    "global wait": "waves wait for global memory",
+    "global queue": "waves cannot issue, as L1 is behind",
+    "lds wait": "waves wait for LDS",
+    "lds queue": "waves cannot issue, as LDS is behind",
+    "scalar wait": "waves wait for scalar loads",
+    "barrier": "waves wait for each other",
+    "issue": "waves issue only scalar, memory and branch instructions",
+    "nop": "waves are in an s_nop or s_sleep",
+    "launch": "waves are being started, or the SIMD has none",
+}
+"""What a SIMD's cycle can go to. A wait counts only while no other wave keeps the SIMD busy."""
+
+VALIDATION = (
+    "A model: no GPU timed this. It orders five GEMMs as an MI300X did. Use it to compare "
+    "variants; docs/profiling.md says how far it was validated."
+)
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Cycles that one line accounts for, in which the matrix core does not work."""
+
+    location: Location | None
+    """For a wait, the line of the access that is waited for. None without line tables."""
+    cause: str
+    cycles: float
+    detail: str
+    advice: str
+    address: int
+    """Of the instruction with the largest part in it."""
+
+    @property
+    def place(self) -> str:
+        return str(self.location) if self.location else f"{self.address:#x}"
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Its figures include those of the loops inside it."""
+
+    location: Location | None
+    address: int
+    """Where each pass begins."""
+    passes: float
+    """That one wave makes, on average."""
+    instructions: float
+    mix: Mapping[str, float]
+    """What one wave executes in one pass: in all, and by class."""
+    cycles: float
+
+    @property
+    def cycles_per_pass(self) -> float:
+        return self.cycles / self.passes
+
+    @property
+    def place(self) -> str:
+        return str(self.location) if self.location else f"{self.address:#x}"
+
+
+@dataclass(frozen=True)
+class CodeRow:
+    """An instruction that ran."""
+
+    address: int
+    text: str
+    location: Location | None
+    executed: float
+    """How often, by one wave on average."""
+    cycles: float
+    cause: str
+    """The one with the largest part in `cycles`."""
+    wave_cycles: float
+    """How long a wave stays at it each time, whether or not other waves hide that."""
+    note: str
+    is_in_hot_loop: bool
+
+
+class Bar(NamedTuple):
+    """A stretch of a wave's time: an instruction of some class, or a stall with its cause."""
+
+    start: int
+    end: int
+    kind: str
+    address: int
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The waves of one block, while its first wave makes one pass through the hottest loop."""
+
+    title: str
+    cycles: int
+    waves: tuple[tuple[Bar, ...], ...]

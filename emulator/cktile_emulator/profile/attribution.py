@@ -1,0 +1,223 @@
+"""From totals by site to what a reader wants: loops, stalls by source line, and a listing."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.base.source import Location
+from cktile_common.code_object import CodeObject
+from cktile_common.display.profiles.records import CodeRow, Loop, Stall
+from cktile_emulator.isa.decoding import Instruction, disassemble
+from cktile_emulator.machine.program import Program
+from cktile_emulator.profile.advice import Remedies, Symptoms, advise, describe
+from cktile_emulator.profile.costs import Cost, Unit, bytes_per_lane, class_of, cost_of
+from cktile_emulator.profile.loops import Cycle, find_loops
+from cktile_emulator.profile.recording import Recording
+from cktile_emulator.profile.simulation import Simulation
+from cktile_emulator.profile.state import Cause
+
+CAUSE_NAMES = {
+    Cause.MATRIX: "matrix",
+    Cause.VALU: "valu",
+    Cause.MEMORY_WAIT: "global wait",
+    Cause.MEMORY_QUEUE: "global queue",
+    Cause.LDS_WAIT: "lds wait",
+    Cause.LDS_QUEUE: "lds queue",
+    Cause.SCALAR_WAIT: "scalar wait",
+    Cause.BARRIER: "barrier",
+    Cause.ISSUE: "issue",
+    Cause.NOP: "nop",
+    Cause.LAUNCH: "launch",
+}
+_WAITS = (Cause.MEMORY_WAIT, Cause.LDS_WAIT, Cause.SCALAR_WAIT)
+_HOT_SHARE, _MOST_LOOPS = 0.05, 5
+_LEAST_STALL_SHARE = 0.001
+_LARGE_CONFLICT_SHARE = 0.25
+
+
+class Listing:
+    """What is known of a program's sites before it runs. Those with no instruction never do."""
+
+    def __init__(self, program: Program, code: CodeObject) -> None:
+        self._code = code
+        sites = (getattr(site, "instruction", None) for site in program.code.sites)
+        self.instructions: dict[int, Instruction] = {n: i for n, i in enumerate(sites) if i}
+        costs = [bytes(Cost.SIZE)] * len(program.code.sites)
+        self.classes = [""] * len(costs)
+        for site, instruction in self.instructions.items():
+            costs[site], self.classes[site] = bytes(cost_of(instruction)), class_of(instruction)
+        self.costs = b"".join(costs)
+        self._lines: dict[Remedies, dict[int, Location | None]] = {}
+
+    def lines(self, remedies: Remedies) -> dict[int, Location | None]:
+        if remedies not in self._lines:
+            addresses = [instruction.address for instruction in self.instructions.values()]
+            chains, line_of = (
+                self._code.lines.call_chains(addresses),
+                functools.cache(remedies.line_of),
+            )
+            self._lines[remedies] = dict(zip(self.instructions, map(line_of, chains), strict=True))
+        return self._lines[remedies]
+
+
+listing_of = functools.lru_cache(maxsize=32)(Listing)
+
+
+class Attribution:
+    def __init__(
+        self, listing: Listing, recording: Recording, simulation: Simulation, remedies: Remedies
+    ) -> None:
+        self.listing, self._simulation, self._remedies = listing, simulation, remedies
+        self._paths = [wave.steps["site"] for waves in recording.blocks.values() for wave in waves]
+        sites = len(listing.classes)
+        self._counts: NDArray[np.int64] = sum(np.bincount(p, minlength=sites) for p in self._paths)  # type: ignore[assignment]
+        self._per_wave = self._counts / len(self._paths)
+        self._cycles = simulation.exposed.sum(axis=1)
+
+    @property
+    def _lines(self) -> dict[int, Location | None]:
+        return self.listing.lines(self._remedies)
+
+    def mix(self, sites: NDArray[np.intp] | None = None, scale: float = 1) -> dict[str, float]:
+        """What an average wave executes there, times `scale`, the commonest class first."""
+        sites = np.flatnonzero(self._counts) if sites is None else sites
+        found: Counter[str] = Counter()
+        for site, count in zip(sites.tolist(), self._counts[sites].tolist(), strict=True):
+            found[self.listing.classes[site]] += count
+        return {name: n * scale / len(self._paths) for name, n in found.most_common() if n}
+
+    @functools.cached_property
+    def _all_loops(self) -> list[Cycle]:
+        found = find_loops(self._paths, self._counts)
+        # A function that is called from two places returns to the second, which looks like a loop.
+        is_call = ("s_swappc_b64", "s_call_b64")
+        return [c for c in found if self.listing.instructions[c.latch].name not in is_call]
+
+    @functools.cached_property
+    def hot_loops(self) -> list[Cycle]:
+        """By the cycles that are their own, and no inner loop's."""
+        own = [(self._cycles[cycle.own_sites].sum(), cycle) for cycle in self._all_loops]
+        own.sort(key=lambda pair: -pair[0])
+        least = self._cycles.sum() * _HOT_SHARE
+        return [cycle for cycles, cycle in own[:_MOST_LOOPS] if cycles >= least]
+
+    def loops(self) -> tuple[Loop, ...]:
+        # A SIMD that has no wave at all is idle for as long as the others are in the loop.
+        stretch = self._simulation.cycles / float(self._cycles.sum())
+
+        def described(cycle: Cycle) -> Loop:
+            passes = float(self._per_wave[cycle.header])
+            mix = self.mix(cycle.sites, 1 / passes)
+            cycles = float(self._cycles[cycle.sites].sum()) * stretch
+            address = self.listing.instructions[cycle.header].address
+            return Loop(self._lines[cycle.latch], address, passes, sum(mix.values()), mix, cycles)
+
+        return tuple(map(described, self.hot_loops))
+
+    def _sum(self, sites: Sequence[int], field: str) -> int:
+        return int(self._simulation.totals[field][sites].sum())
+
+    def _ratio(self, sites: Sequence[int], above: str, below: str) -> float:
+        """1 where there is nothing to count."""
+        parts = self._sum(sites, above), self._sum(sites, below)
+        return parts[0] / parts[1] if all(parts) else 1
+
+    @functools.cached_property
+    def _worst_conflict(self) -> Location | None:
+        totals, instructions = self._simulation.totals, self.listing.instructions
+        lost: Counter[Location | None] = Counter()
+        sites = [
+            n
+            for n in np.flatnonzero(totals["cycles"]).tolist()
+            if cost_of(instructions[n]).unit == Unit.LDS
+        ]
+        for site in sites:
+            lost[self._lines[site]] += int(totals["cycles"][site] - totals["ideal"][site])
+        is_large = lost.total() > self._sum(sites, "cycles") * _LARGE_CONFLICT_SHARE
+        return lost.most_common(1)[0][0] if is_large else None
+
+    def _loop_around(self, site: int) -> Cycle | None:
+        return next((cycle for cycle in self._all_loops if site in cycle.own_sites), None)
+
+    def _is_ahead(self, loop: Cycle, load: int, wait: int) -> bool:
+        work = self._simulation.exposed[loop.sites][:, [Cause.MATRIX, Cause.VALU]].sum(axis=1)
+        after, before = loop.sites > load, loop.sites < wait
+        between = after & before if wait > load else after | before
+        return bool(work[between].sum() > work.sum() / 2)
+
+    def _stall(self, cause: Cause, sites: list[int], cycles: float) -> Stall:
+        simulation, classes = self._simulation, self.listing.classes
+        by_class: Counter[str] = Counter()
+        for site in sites:
+            by_class[classes[site]] += simulation.exposed[site, cause]
+        main_class = by_class.most_common(1)[0][0]
+        sites = [site for site in sites if classes[site] == main_class]
+        main = max(sites, key=lambda site: simulation.exposed[site, cause])
+        instruction, line = self.listing.instructions[main], self._lines[main]
+        wait, loop = int(simulation.totals["waiter"][main]), self._loop_around(main)
+        waiter = self._lines[wait] if cause in _WAITS else None
+        busy = {unit: work / simulation.cycles for unit, work in simulation.busy.items()}
+        _, _, lds_busy, l1_busy, *levels = busy.values()
+        seen = Symptoms(
+            cause=CAUSE_NAMES[cause],
+            main_class=main_class,
+            bytes_per_lane=bytes_per_lane(instruction),
+            conflict=self._ratio(sites, "cycles", "ideal"),
+            coalescing=self._ratio(sites, "ideal", "lines"),
+            is_in_loop=loop is not None,
+            is_ahead=loop is not None and self._is_ahead(loop, main, wait),
+            waited_at=None if waiter == line else waiter,
+            lds_busy=lds_busy,
+            l1_busy=l1_busy,
+            memory_busy=max(levels),
+            worst_conflict=None if self._worst_conflict == line else self._worst_conflict,
+        )
+        advice = advise(seen, self._remedies)
+        return Stall(line, seen.cause, cycles, describe(seen), advice, instruction.address)
+
+    def stalls(self) -> tuple[Stall, ...]:
+        exposed = self._simulation.exposed
+        groups: dict[tuple[Any, int], list[int]] = defaultdict(list)
+        for site, cause in np.argwhere(exposed).tolist():
+            # Without a line, the instructions of one class stand together.
+            if cause != Cause.MATRIX:
+                groups[self._lines[site] or self.listing.classes[site], cause].append(site)
+        least, found = self._simulation.cycles * _LEAST_STALL_SHARE, []
+        for (_, cause), sites in groups.items():
+            if (cycles := sum(exposed[site, cause] for site in sites)) >= least:
+                found.append(self._stall(Cause(cause), sites, float(cycles)))
+        return tuple(sorted(found, key=lambda stall: -stall.cycles))
+
+    def _note(self, site: int) -> str:
+        totals = self._simulation.totals[site]
+        if totals["lines"]:
+            lines, least = (totals[field] / totals["executed"] for field in ("lines", "ideal"))
+            return f"{lines:.3g} cache lines, where {least:.3g} would do" if lines > least else ""
+        conflict = self._ratio([site], "cycles", "ideal")
+        return f"{conflict:.3g}-way conflict" if conflict > 1 else ""
+
+    def rows(self) -> tuple[CodeRow, ...]:
+        totals, causes = self._simulation.totals, self._simulation.exposed.argmax(axis=1)
+        hottest = set(self.hot_loops[0].sites.tolist()) if self.hot_loops else set()
+        stays = totals["wave_cycles"] / np.maximum(totals["executed"], 1)
+        return tuple(
+            CodeRow(
+                instruction.address,
+                disassemble(instruction),
+                self._lines[site],
+                float(self._per_wave[site]),
+                float(self._cycles[site]),
+                CAUSE_NAMES[Cause(causes[site])],
+                float(stays[site]),
+                self._note(site),
+                site in hottest,
+            )
+            for site, instruction in self.listing.instructions.items()
+            if self._counts[site]
+        )

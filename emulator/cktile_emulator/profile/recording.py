@@ -1,0 +1,169 @@
+"""Runs a sample of a launch's blocks with tapes, and puts memory back as it was."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.base.errors import InputError, KernelError
+from cktile_common.runtime.arguments import address_of, byte_bounds
+from cktile_emulator.checks.lds_patterns import learn_pattern
+from cktile_emulator.isa.translation.listing import CodeSite
+from cktile_emulator.launch.compiled import Dispatch, execute
+from cktile_emulator.launch.device import Device
+from cktile_emulator.launch.hostcalls import Hostcalls
+from cktile_emulator.launch.options import Options
+from cktile_emulator.launch.workers import HostWorker, WaveView
+from cktile_emulator.machine.addressing import resolve_global
+from cktile_emulator.machine.program import Program
+from cktile_emulator.native.interrupts import interrupts_deferred
+from cktile_emulator.native.logic import release
+from cktile_emulator.profile.probes import add_probes
+from cktile_emulator.profile.tapes import Recorder, Tape, resolve_and_record, undo_stores
+
+MOST_RECORDED_BYTES = 1 << 30
+STEP = np.dtype([("site", "<u4"), ("cycles", "<u2"), ("ideal", "u1"), ("lines", "u1")])
+"""`tapes.Step`, for numpy."""
+_UNFINISHED = ("assertion", "deadlock", "step-limit")
+
+
+@dataclass(frozen=True)
+class WaveTrace:
+    steps: NDArray[Any]
+    lines: NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Recording:
+    program: Program
+    blocks: dict[int, list[WaveTrace]]
+    """By linear number."""
+    arrays: list[tuple[int, int]]
+    """The first address and the end of each array or allocation that the launch could reach."""
+    faults: tuple[str, ...]
+    """The kinds of error that even a run without checks meets."""
+    needed_all_blocks: bool
+
+
+def sample_of(blocks: int) -> list[int]:
+    """A few blocks, spread over the grid and over each of its axes.
+
+    Multiples of 1/p of the grid, for a prime p that does not divide it, are spread in that way
+    however a kernel takes its block's number apart.
+    """
+    prime = next((p for p in (5, 3, 7) if blocks % p), 5)
+    if blocks < prime:
+        return list(range(blocks))
+    return [blocks * part // prime for part in range(1, prime)]
+
+
+def _copy_of(buffer: Any, dtype: Any) -> NDArray[Any]:
+    copy = np.empty(buffer.size, np.uint8)
+    ctypes.memmove(address_of(copy), buffer.start, buffer.size)
+    return copy.view(dtype)
+
+
+class _TapeHost:
+    """Gives each wave a tape as it starts, and leaves all other calls to the usual host."""
+
+    program: Program
+
+    def __init__(self, usual: Hostcalls, sampled: Collection[int], line_bytes: int) -> None:
+        self._usual = usual
+        self.recorder = Recorder.host(
+            room=MOST_RECORDED_BYTES,
+            line_shift=line_bytes.bit_length() - 1,
+            resolve_global=resolve_global.address,
+        )
+        self._blank = Tape.host(recorder=ctypes.addressof(self.recorder))
+        self._tapes: dict[int, list[Any]] = {block: [] for block in sampled}
+        self._undo = undo_stores.callable()
+
+    def begin_pass(self) -> None:
+        self._usual.begin_pass()
+
+    def all_parked(self, worker: HostWorker) -> None:
+        self._usual.all_parked(worker)
+
+    def visit(self, worker: HostWorker, wave: WaveView) -> None:
+        site = wave.site
+        if not isinstance(site, CodeSite) or site.instruction or site.payload:
+            return self._usual.visit(worker, wave)
+        self.program, services, tape = worker.program, worker.record.services, self._blank
+        services.resolve_global = resolve_and_record.address
+        services.learn_pattern = learn_pattern.address
+        if worker.record.block in self._tapes:
+            tape = Tape.host(recorder=ctypes.addressof(self.recorder), is_kept=True)
+            self._tapes[worker.record.block].append(tape)
+        wave.record.tape = ctypes.addressof(tape)
+        wave.go_on()
+
+    def traces(self) -> dict[int, list[WaveTrace]]:
+        return {
+            block: [WaveTrace(_copy_of(t.steps, STEP), _copy_of(t.lines, np.uint64)) for t in tapes]
+            for block, tapes in self._tapes.items()
+        }
+
+    def undo(self) -> None:
+        with interrupts_deferred():
+            self._undo(ctypes.addressof(self.recorder))
+            self._usual.begin_pass()  # It forgets what was printed, and frees what was allocated.
+            release(self.recorder.undo_log.start)
+            for tapes in self._tapes.values():
+                for tape in tapes:
+                    release(tape.steps.start)
+                    release(tape.lines.start)
+
+
+def record(device: Device, dispatch: Dispatch, options: Options) -> Recording:
+    """`options.blocks` may name the sample. If that waits for other blocks, they all run."""
+    code, kernel = dispatch.module.code, dispatch.kernel
+    chosen = options.chosen_blocks(dispatch.grid)
+    sampled = sample_of(math.prod(dispatch.grid)) if chosen is None else chosen.tolist()
+    if not sampled:
+        raise InputError(f"there is no block of {kernel.name} to profile")
+    arrays: set[tuple[int, int]] = set()
+
+    def pack(address: Callable[[int], int]) -> bytes:
+        for index, binding in enumerate(dispatch.bindings):
+            (low, high), shift = byte_bounds(binding.array), address(index)
+            shift -= address_of(binding.array)
+            arrays.update([(low, high), (low + shift, high + shift)])
+        return dispatch.pack(address)
+
+    for blocks in (sampled, None):
+        usual = Hostcalls(device.hostcall_memory, code, kernel)
+        host = _TapeHost(usual, sampled, code.target.timing.line_bytes)
+        hidden = {**usual.hidden, **dispatch.hidden}
+        probed = dataclasses.replace(dispatch, pack=pack, hidden=hidden, instrument=add_probes)
+        plain = Options(
+            checks=False, on_error="collect", threads=1, max_steps=options.max_steps, blocks=blocks
+        )
+        try:
+            findings = execute(probed, device.memory, plain, host).findings
+            traces = {} if host.recorder.is_full else host.traces()
+        finally:
+            host.undo()
+        if not any(finding.kind == "deadlock" for finding in findings):
+            break
+    if host.recorder.is_full:
+        raise InputError(
+            f"the sampled blocks of {kernel.name} run too long to record in "
+            f"{MOST_RECORDED_BYTES >> 20:,} MiB. Profile a smaller problem, or fewer blocks"
+        )
+    for finding in findings:
+        if finding.kind in _UNFINISHED:
+            reason = (
+                f"{kernel.name} cannot be profiled, since it does not finish: {finding.message}"
+            )
+            raise KernelError(reason, finding.locations)
+    arrays.update((each.address, each.address + each.size) for each in device.memory.live())
+    faults = tuple(sorted({finding.kind for finding in findings if finding.severity == "error"}))
+    return Recording(host.program, traces, sorted(arrays), faults, blocks is None)

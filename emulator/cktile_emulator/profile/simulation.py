@@ -1,0 +1,118 @@
+"""Sets up the model of a compute unit, fills it with the recorded blocks, and reads its totals."""
+
+from __future__ import annotations
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cktile_common.hardware.targets import Target
+from cktile_common.runtime.arguments import address_of
+from cktile_emulator.device.pages import Layout, Pages
+from cktile_emulator.profile import state
+from cktile_emulator.profile.pipeline import replay
+from cktile_emulator.profile.recording import Recording, WaveTrace
+from cktile_emulator.profile.reuse import mark_levels
+from cktile_emulator.profile.state import FINE, SHARES, WAYS, Cause
+
+_ROUNDS = 2
+"""Each place for a block is used twice, so that blocks get out of step as they do on a GPU."""
+_TURNS_BETWEEN_PAUSES = 1 << 18
+"""Ctrl-C waits for a pause."""
+
+
+def _dtype(record: Any) -> np.dtype[Any]:
+    return np.dtype([field for field in record.host._fields_ if not field[0].startswith("_")])
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Cycles are those of the compute unit, for one block of average length."""
+
+    cycles: float
+    busy: dict[str, float]
+    """For how many of them each unit worked."""
+    totals: NDArray[Any]
+    """A `Totals` for each site."""
+    exposed: NDArray[np.float64]
+    """By site and `Cause`. With `empty` they add up to `cycles`."""
+    empty: float
+    watched: list[tuple[WaveTrace, NDArray[Any]]]
+    """The waves of one block, each with a `Moment` for each step."""
+
+
+def _length(waves: list[WaveTrace]) -> int:
+    return sum(len(wave.steps) for wave in waves)
+
+
+def _set_levels(cu: Any, target: Target, sharing: float) -> list[Any]:
+    """`sharing` is the part of the GPU's compute units that compete for bandwidth."""
+    timing = target.timing
+    records = (state.Level.host * len(timing.levels)).from_address(cu.levels)
+    for record, level in zip(records, timing.levels, strict=True):
+        rate = min(level.bytes_per_cycle / sharing, timing.levels[0].bytes_per_cycle)
+        record.latency, record.per_line = level.latency, round(timing.line_bytes / rate * FINE)
+    return list(records)
+
+
+def simulate(recording: Recording, costs: bytes, resident: int, grid_blocks: int) -> Simulation:
+    """`costs` has a `Cost` for each site, and `resident` blocks run at once."""
+    target, waves = recording.program.target, recording.program.waves
+    timing, sites, simds = target.timing, len(recording.program.code.sites), target.simds_per_cu
+    mark_levels(recording, grid_blocks, timing)
+    samples = list(recording.blocks.values())
+    count = resident * max(_ROUNDS, -(-len(samples) // resident))
+    # Longest first, so that the last ones end together.
+    blocks = sorted((samples[n % len(samples)] for n in range(count)), key=_length, reverse=True)
+    cache_lines = timing.l1_bytes // timing.line_bytes
+    layout = Layout(
+        header=state.ComputeUnit.SIZE,
+        costs=len(costs),
+        totals=sites * state.Totals.SIZE,
+        tracks=count * waves * state.Track.SIZE,
+        slots=resident * state.Slot.SIZE,
+        simds=simds * state.Simd.SIZE,
+        levels=len(timing.levels) * state.Level.SIZE,
+        cache=cache_lines * state.CacheLine.SIZE,
+        runners=resident * waves * state.Runner.SIZE,
+    )
+    pages = Pages(layout.size)
+    cu = state.ComputeUnit.host.from_address(pages.address)
+    layout.assign(cu, pages.address)
+    for name in _dtype(state.Rates).names or ():
+        setattr(cu.rates, name, getattr(timing, name))
+    cu.blocks, cu.waves, cu.slot_count, cu.simd_count = count, waves, resident, simds
+    cu.counters, cu.cache_sets = len(target.wait_counters), cache_lines // WAYS
+    ctypes.memmove(cu.costs, costs, len(costs))
+    levels = _set_levels(cu, target, min(grid_blocks / resident / target.compute_units, 1))
+    slots = pages.array(cu.slots, _dtype(state.Slot), resident)
+    first_runner = pages.address + layout.offsets["runners"]
+    slots["runners"] = first_runner + np.arange(resident) * waves * state.Runner.SIZE
+    tracks = pages.array(cu.tracks, _dtype(state.Track), count * waves).reshape(count, waves)
+    for row, block in zip(tracks, blocks, strict=True):
+        starts = [address_of(wave.steps) for wave in block]
+        row["steps"], row["lines"] = starts, [address_of(wave.lines) for wave in block]
+        row["end"] = [start + wave.steps.nbytes for start, wave in zip(starts, block, strict=True)]
+    # The youngest of the first round has competition from its start to its end.
+    watched = [(w, np.zeros(len(w.steps), _dtype(state.Moment))) for w in blocks[resident - 1]]
+    tracks[resident - 1]["moments"] = [address_of(moments) for _, moments in watched]
+
+    while replay.callable()(pages.address, _TURNS_BETWEEN_PAUSES):
+        pass
+
+    per_block = sum(map(_length, samples)) / len(samples) / sum(map(_length, blocks))
+    totals = pages.array(cu.totals, _dtype(state.Totals), sites).copy()
+    exposed = totals["exposed"] * (per_block / SHARES / simds)
+    busy = {
+        "matrix": float(exposed[:, Cause.MATRIX].sum()),
+        "valu": cu.valu_busy * per_block / simds,
+        "lds": cu.lds_busy * per_block,
+        "L1": cu.l1_busy * per_block,
+    }
+    for level, record in zip(timing.levels, levels, strict=True):
+        busy[level.name] = record.busy * per_block / FINE
+    empty = cu.empty * per_block / simds
+    return Simulation(cu.now * per_block, busy, totals, exposed, empty, watched)
