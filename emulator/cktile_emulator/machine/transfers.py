@@ -198,8 +198,10 @@ class Transfer:
         with if_(strays != 0):
             lane = first_lane(strays)
             offset = lane_of(u32, wave.register(self.address[3]), lane)
-            values = {"base": base, "offset": offset, "size": self.size}
-            report(wave, Fault.OUTSIDE_BUFFER, lane, action=self.action, **values)
+            size, action = self.size, self.action
+            report(
+                wave, Fault.OUTSIDE_BUFFER, lane, action=action, base=base, offset=offset, size=size
+            )
 
     def _move_part(self, lane: Vec, room: Vec, offset: Vec, limit: Vec) -> None:
         wave, worker = self.wave, self.wave.worker
