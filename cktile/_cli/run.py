@@ -49,6 +49,12 @@ def _settings(target: str | None, ignore: tuple[str, ...], schedule: str, **rest
 @click.option("--ignore", metavar="KIND", multiple=True, help="Leave out findings of this kind.")
 @click.option("--suppress", type=_FILE, multiple=True, help="A file of findings to leave out.")
 @click.option("--schedule", metavar="S", default="in-order", help="in-order, reverse or a seed.")
+@click.option(
+    "--timing",
+    type=click.Choice(["strict", "lenient"]),
+    default="strict",
+    help="Lenient gives the values of assembly that leans on timing.",
+)
 @click.option("--checks/--no-checks", default=True, help="Look for faults, or only compute.")
 @click.option("--max-steps", type=click.IntRange(1), help="When a block counts as stuck.")
 @click.option(

@@ -17,6 +17,7 @@ class Settings:
     """None leaves it to the program."""
     ignore: tuple[str, ...] = ()
     schedule: str | int = "in-order"
+    timing: str = "strict"
     checks: bool = True
     max_steps: int | None = None
     autotune: Literal["first", "all"] = "first"
@@ -26,4 +27,4 @@ class Settings:
         """For the emulator's `Options`. A finding never stops the program."""
         limit = {"max_steps": self.max_steps} if self.max_steps else {}
         chosen = {"ignore": self.ignore, "schedule": self.schedule, "checks": self.checks}
-        return {"on_error": "collect", **chosen, **limit}
+        return {"on_error": "collect", "timing": self.timing, **chosen, **limit}

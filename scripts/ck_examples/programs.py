@@ -156,6 +156,18 @@ PROGRAMS = (
         edits=(_ONLY_FP16,), passing_status=1,
     ),
     _example(
+        "elementwise_add_4d", "21_elementwise", "elementwise_example_add_4d.cpp", ONCE,
+        edits=(_ONLY_FP16,), passing_status=1,
+    ),
+    _example(
+        "elementwise_transpose", "21_elementwise", "elementwise_example_transpose.cpp",
+        f"-m=128 -n=256 {ONCE}", passing_status=1,
+    ),
+    _example(
+        "elementwise_unary", "21_elementwise", "elementwise_example_unary.cpp",
+        f"-m=100 -n=128 {ONCE}", edits=(_ONLY_FP16,), passing_status=1,
+    ),
+    _example(
         "convolution", "20_grouped_convolution", "grouped_convolution_forward.cpp",
         f"-n=2 -h=12 -w=12 {ONCE}",
     ),
