@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-agreement test-miscompiles test-matrices test-triton test-triton-versions test-ordering clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-ck test-pip-alone test-agreement test-miscompiles test-matrices test-triton test-triton-versions test-ordering clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -50,6 +50,17 @@ $(AITER): | $(VENV)/.dev
 test-aiter: | $(AITER)
 	$(BIN)/python -m scripts.aiter_kernels run $(AITER)
 	$(BIN)/python -m scripts.aiter_kernels translate $(AITER) --record build/aiter/translated.txt
+
+# CK Tile's own programs, or those that ONLY names. All of them take some 25 minutes to compile.
+test-ck: test-tools
+	$(BIN)/python -m scripts.ck_examples build/ck $(ONLY)
+
+# The README's first commands, in a new environment whose PATH has no compiler.
+test-pip-alone:
+	$(PYTHON) -m venv --clear build/alone
+	build/alone/bin/python -m pip install --quiet '.[hip,triton]'
+	PATH= build/alone/bin/cktile cc examples/hip/transpose.hip -o build/alone/transpose
+	PATH= build/alone/bin/cktile run -- build/alone/transpose 2>&1 | grep 'error: lds-race'
 
 test-agreement: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.isa.agreement

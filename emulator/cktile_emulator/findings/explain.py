@@ -39,14 +39,15 @@ class _Explainer(MemoryExplainer, OrderingExplainer, ValueExplainer, HazardExpla
 
     def skipped_barrier(self, missing: int, barrier: int) -> Finding:
         later, site = self.access(self.event.here, "going on"), self.program.code.sites[barrier]
-        where = {"locations": site.locations, "operation": site.operation}
-        accesses = dataclasses.replace(later, role="skipped", **where), later
+        skipped = dataclasses.replace(
+            later, role="skipped", locations=site.locations, operation=site.operation
+        )
         message = (
             f"{name_lanes(missing)} of wave {later.wave} skipped the barrier at {line_of(site)}, "
             "and went on. It holds whole waves, so this works only while each has a lane there"
         )
         fix = "move the barrier out of the branch or loop that differs between threads"
-        return self.finding("divergent-barrier", message, fix, accesses)
+        return self.finding("divergent-barrier", message, fix, (skipped, later))
 
     def outside_lds(self, address: int, size: int, start: int) -> Finding:
         address, role = signed(address, 32), ROLES[self.event.here.action]

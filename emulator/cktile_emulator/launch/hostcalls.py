@@ -80,7 +80,8 @@ class HostcallMemory:
     def reset(self) -> None:
         """Every packet is free. A link has a tag above the index, and 0 ends a stack."""
         assert self._buffer is not None
-        record, fields, start = self.record, _BUFFER.fields or {}, self._buffer.address
+        assert _BUFFER.fields is not None
+        record, fields, start = self.record, _BUFFER.fields, self._buffer.address
         headers, payloads, doorbell, mailbox = (
             start + fields[name][1] for name in ("headers", "payloads", "doorbell", "mailbox")
         )
@@ -233,12 +234,18 @@ class Hostcalls:
                 file, line, _, condition = first.printed.arguments
                 chain = (Location(self._code.lines.full_path(os.fsdecode(file)), line),)
                 said = condition.decode(errors="replace")
-            who = {"block": first.block, "wave": first.wave, "lane": first.lane}
+            access = dataclasses.replace(
+                trap.accesses[0],
+                locations=chain,
+                block=first.block,
+                wave=first.wave,
+                lane=first.lane,
+            )
             yield dataclasses.replace(
                 trap,
                 message=f"assertion failed in {lanes}: {said}",
                 locations=chain,
-                accesses=(dataclasses.replace(trap.accesses[0], locations=chain, **who),),
+                accesses=(access,),
                 count=1 + len(others),
             )
 

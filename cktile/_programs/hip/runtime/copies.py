@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -65,15 +64,18 @@ def copy_work(process: Process, to: int, source: int, into: Rows, origin: Rows, 
     require(
         is_known or kind in (HOST_TO_HOST, BY_ADDRESS), reason="neither pointer is the device's"
     )
-    shape = {"rows": into.count, "to_pitch": into.pitch, "source_pitch": origin.pitch}
-    copy = functools.partial(process.device.copy, *ends, into.width, **shape, at=process.at)
+    at = process.at
 
     def work(stream: Stream) -> None:
         pairs = zip(ends, (into, origin), strict=True)
         fits = all(end is None or _fits(process, end, rows) for end, rows in pairs)
         if fits and None in ends:
             _move_with_host(process, to, source, into, origin)
-        process.report(copy(stream=stream))
+        findings = process.device.copy(
+            ends[0], ends[1], into.width, rows=into.count, to_pitch=into.pitch,
+            source_pitch=origin.pitch, stream=stream, at=at,
+        )  # fmt: skip
+        process.report(findings)
         require(fits)
 
     return work

@@ -41,6 +41,31 @@ CASE(arguments) {
   EXPECT(get<int>(p) == 7);
 }
 
+// From hip_ext.h, which only ROCm has.
+hipError_t hipExtModuleLaunchKernel(hipFunction_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
+                                    uint32_t, size_t, hipStream_t, void**, void**, hipEvent_t,
+                                    hipEvent_t, uint32_t);
+__global__ void tally(int* p) { atomicAdd(p, 1); }
+
+CASE(other_launches) {
+  Zeros<> p;
+  hipFunction_t f;
+  hipEvent_t start, stop;
+  float ms;
+  void* arguments[] = {&p.data};
+  OK(hipGetFuncBySymbol(&f, (void*)tally));
+  OK(hipEventCreate(&start));
+  OK(hipEventCreate(&stop));
+  OK(hipModuleLaunchKernel(f, 1, 2, 3, 4, 5, 1, 0, 0, arguments, nullptr));
+  OK(hipModuleLaunchCooperativeKernel(f, 2, 1, 1, 1, 1, 3, 0, 0, arguments));
+  OK(hipExtModuleLaunchKernel(f, 128, 2, 1, 64, 1, 1, 0, 0, arguments, nullptr, start, nullptr, 0));
+  OK(hipExtLaunchKernel((void*)tally, dim3(1, 1, 2), dim3(1, 7), arguments, 0, 0, nullptr, stop, 0));
+  hipLaunchConfig_t configuration = {dim3(3), dim3(1, 1, 3)};
+  OK(hipLaunchKernelExC(&configuration, (void*)tally, arguments));
+  OK(hipEventElapsedTime(&ms, start, stop));
+  EXPECT(get<int>(p) == 120 + 6 + 256 + 14 + 9);
+}
+
 CASE(last_error) {
   Zeros<> p;
   set<<<1, 2048>>>(p, 1);
