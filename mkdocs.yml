@@ -7,6 +7,7 @@ validation:
   anchors: warn
 nav:
   - Install and first kernel: index.md
+  - Your HIP or CK Tile program: programs.md
   - Your Triton script: triton.md
   - Porting from Triton: from-triton.md
   - The course: course.md
@@ -57,5 +58,6 @@ nav:
       - internals/device.md
       - internals/ordering.md
       - internals/executor.md
+      - internals/programs.md
       - internals/emitter.md
       - internals/oracles.md

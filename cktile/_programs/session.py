@@ -90,10 +90,8 @@ def run_program(command: Sequence[str], settings: Settings, ledger: Ledger) -> i
         server.start()
         with _signals_left_to(child):
             status = child.wait()
-    if status < 0:
-        ledger.closing_notes.append(
-            f"the program was ended by a signal: {signal.strsignal(-status)}"
-        )
+    if status < 0:  # It had no chance to free its memory, so the notes on leaks go.
+        ledger.closing_notes = [f"the program was ended by a signal: {signal.strsignal(-status)}"]
     if server.has_failed and not status:
         raise BackendError("not all of the program was checked")
     return 128 - status if status < 0 else status

@@ -20,7 +20,7 @@ def run(program: Program, executable: Path, index: int) -> tuple[bool, collectio
     # The shell keeps the program's status, which a finding would otherwise hide.
     shell = ["sh", "-c", '"$@"; echo $? > "$0"', status, executable, *program.runs[index].split()]
     with executable.with_name(f"run{index}.log").open("w") as log:
-        command = [*CKTILE, "run", "--report", report, "--", *shell]
+        command = [*CKTILE, "run", "--timing", program.timing, "--report", report, "--", *shell]
         subprocess.run(command, cwd=executable.parent, stdout=log, stderr=log)
     kinds = (f"{found.kind} {found.severity}" for found in ck.load_report(report).findings)
     return int(status.read_text()) == program.passing_status, collections.Counter(kinds)
@@ -46,7 +46,7 @@ def main(folder: Path, names: tuple[str, ...], build_only: bool) -> None:
             found = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "nothing"
             click.echo(f"| {program.name} | {'passes' if passes else 'FAILS'} | {found} |")
             errors = {kind.removesuffix(" error") for kind in kinds if kind.endswith(" error")}
-            surprises += not passes or not errors <= set(program.true_errors)
+            surprises += passes != program.passes or not errors <= set(program.true_errors)
     sys.exit(bool(surprises))
 
 

@@ -24,7 +24,10 @@ class Program:
     generate: str = ""
     """The arguments of the folder's `generate.py`."""
     target: str = "gfx942"
+    timing: str = "strict"
     passing_status: int = 0
+    passes: bool = True
+    """False where the manual says why CK's own check fails."""
     true_errors: tuple[str, ...] = ()
     """The kinds of error that were read and judged to be right."""
 
@@ -110,6 +113,7 @@ PROGRAMS = (
         "fused_moe", "15_fused_moe", "main.cpp instances/*gemm_api.cpp instances/*_bf16_m32.cpp",
         f"-t=32 -e=4 -k=2 -h=512 -i=512 -tp=1 -api=1 {ONCE}", precision="bf16",
         flags="-DCK_TILE_BUFFER_LOAD_AGPR=1 -DCK_TILE_FLOAT_TO_BFLOAT16_DEFAULT=4",
+        timing="lenient", passes=False, true_errors=("missing-wait", "lds-race"),
     ),
     _universal_gemm(
         "gemm_fp8_gfx950", "ComputeV3", precision="fp8", target="gfx950",
