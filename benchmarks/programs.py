@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import resource
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.measure import Figure, best_seconds
 
-LAUNCHES = 2000
+LAUNCHES = 1000
 SOURCE = """
 #include <hip/hip_runtime.h>
 __global__ void set(int* p, int value) { p[threadIdx.x] = value; }
@@ -27,9 +28,11 @@ int main(int, char** arguments) {
 """
 
 
-def _cktile(*arguments: object) -> None:
+def _cktile(folder: str, *arguments: object) -> None:
+    """Python's bytecode is cached in `folder`, as it is in an installed package."""
+    variables = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
     command = [sys.executable, "-m", "cktile", *map(str, arguments)]
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
 
 
 def _childrens_seconds() -> float:
@@ -42,12 +45,12 @@ def figures() -> Iterator[Figure]:
         source, program = Path(folder, "launches.hip"), Path(folder, "launches")
         source.write_text(SOURCE)
         try:
-            _cktile("cc", source, "-o", program)
+            _cktile(folder, "cc", source, "-o", program)
         except subprocess.CalledProcessError:
             yield Figure("`cktile run`", None, detail="needs the extras `hip` and `triton`")
             return
         sizes = [(1, 1), (1 + LAUNCHES, 1), (1, 2000), (1 + LAUNCHES, 2000)]
-        runs = (functools.partial(_cktile, "run", program, *size) for size in sizes)
+        runs = (functools.partial(_cktile, folder, "run", program, *size) for size in sizes)
         start, many, crowded, both = best_seconds(*runs, rounds=3, clock=_childrens_seconds)
     yield Figure("a program of one launch, warm cache", start, "s", 1)
     yield Figure("a small launch", 1e3 * (many - start) / LAUNCHES, "ms", 0.5)

@@ -101,9 +101,11 @@ class Client:
 
     def _move(self, move: Callable[..., int], address: int, buffer: Any) -> None:
         view, done = memoryview(buffer).cast("B"), 0
-        with contextlib.suppress(OSError, OverflowError):
+        try:
             while done < len(view) and (moved := move(self._memory, [view[done:]], address + done)):
                 done += moved
+        except (OSError, OverflowError):
+            pass
         if done < len(view):
             reason = f"the host has no memory at {address + done:#x}" if address else ""
             raise HipError(Status.InvalidValue, reason)

@@ -113,10 +113,7 @@ def _not_run(process: Process, reason: str, at: CallSite) -> list[Finding]:
 def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at: CallSite) -> None:
     name, client = launch.function.kernel.name, process.client
 
-    def progress(done: int, total: int) -> None:
-        if done < total and client.is_gone:
-            raise ConnectionError
-        process.ledger.progress(name, done, total)
+    process.running = name
 
     def write(file: int, text: bytes) -> None:
         client.ask(Errand.PRINT, file, text=text)
@@ -133,7 +130,6 @@ def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at:
                 stream=stream,
                 at=at,
                 hidden={"multigrid_sync_arg": record.address} if record else {},
-                options=dataclasses.replace(process.device.options, progress=progress),
                 write=write,
             )
             findings = list(result.findings)

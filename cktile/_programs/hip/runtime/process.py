@@ -92,6 +92,8 @@ class Process:
         self.failure = Status.Success
         """After a kernel has died, every wait returns this."""
         self.request: Request
+        self.running = ""
+        """The symbol of the latest kernel."""
 
     @functools.cached_property
     def target(self) -> Target:
@@ -101,7 +103,13 @@ class Process:
     @functools.cached_property
     def device(self) -> Device:
         self.ledger.targets.add(self.target.name)
-        return Device(self.target, Options(**self._settings.emulator_options), shared=True)
+        options = Options(**self._settings.emulator_options, progress=self._progress)
+        return Device(self.target, options, shared=True)
+
+    def _progress(self, done: int, total: int) -> None:
+        if done < total and self.client.is_gone:
+            raise ConnectionError
+        self.ledger.progress(self.running, done, total)
 
     @functools.cached_property
     def null_stream(self) -> HipStream:
