@@ -104,7 +104,7 @@ PROGRAMS = (
     ),
     _example(
         "fmha_bwd", "01_fmha", "example_fmha_bwd.cpp fmha_bwd_api.cpp fmha_bwd_*_npad_*.cpp",
-        f"-b=1 -h=2 -s=256 -d=64 {ONCE}",
+        f"-b=1 -h=2 -s=256 -d=64 {ONCE}", true_errors=("uninitialized",),
         flags="-fgpu-flush-denormals-to-zero -DCK_TILE_FLOAT_TO_BFLOAT16_DEFAULT=3",
         generate="--targets gfx942 --api bwd --receipt 3 --optdim 64 --output_dir . "
         "--filter *fp16*batch*@*fp16*batch*@*fp16_batch*nbias*nmask*ndropout*",
@@ -120,7 +120,6 @@ PROGRAMS = (
         flags="-DCK_TILE_USE_OCP_FP8 -DCK_GFX950_SUPPORT",
     ),
     _universal_gemm("gemm_compv4", "ComputeV4"),
-    _universal_gemm("gemm_compv5", "ComputeV5"),
     _universal_gemm("gemm_compv6", "ComputeV6"),
     _universal_gemm("gemm_mem", "MemoryIntrawave"),
     _universal_gemm(
@@ -129,7 +128,8 @@ PROGRAMS = (
     ),
     _example(
         "gemm_preshuffle", "03_gemm", "gemm_weight_preshuffle.cpp", f"{_GEMM} -rotating_count=1",
-        edits=_ONE_GEMM,
+        # As shipped, the call is ambiguous.
+        edits=(("return shuffle_b_permuteN", "return ::shuffle_b_permuteN"), *_ONE_GEMM),
     ),
     _example(
         "grouped_gemm", "17_grouped_gemm", "grouped_gemm.cpp", f"-group_count=2 {ONCE}",

@@ -55,9 +55,11 @@ class CallSite:
 
     @property
     def line(self) -> Location | None:
-        """The one that tells calls apart best. A header's wrapper makes all of them."""
-        in_sources = (at for at in self._chain if not at.file.endswith(_HEADER_SUFFIXES))
-        return next(in_sources, next(iter(self._chain), None))
+        """The one that tells calls apart. If a header's wrapper makes the call, its caller's."""
+        first = next(iter(self._chain), None)
+        if first and first.file.endswith(_HEADER_SUFFIXES):
+            return next((at for at in self._chain if at.file != first.file), first)
+        return first
 
 
 @dataclass(frozen=True)
