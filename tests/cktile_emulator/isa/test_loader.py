@@ -189,7 +189,7 @@ def test_bad_files_are_refused(tmp_path):
             "v_cubeid_f32 v0, v1, v2, v3",
             r"v_cubeid_f32 v0, v1, v2, v3 at address 0x\w+ \(k\+0x\w+\)",
         ),
-        ("s_sendmsg 1", "s_sendmsg.*not modelled"),
+        ("s_sendmsg 2", "s_sendmsg.*not modelled"),
         (".long 0xbfff0000", r"address 0x\w+ \(k\+0x\w+\): it is the word 0xbfff0000"),
     ],
 )
