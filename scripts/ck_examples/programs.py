@@ -36,9 +36,10 @@ def _example(name: str, folder: str, sources: str, *runs: str, **options: object
     return Program(name, f"example/ck_tile/{folder}", sources, runs, **options)  # type: ignore[arg-type]
 
 
-def _test(name: str, sources: str, arguments: str = "") -> Program:
-    flags = "-lgtest_main -lgtest"
-    return Program(f"test_{name}", f"test/ck_tile/{name}", sources, (arguments,), flags=flags)
+def _test(name: str, sources: str, true_errors: tuple[str, ...] = ()) -> Program:
+    """These need gtest, such as Debian's libgtest-dev."""
+    folder, flags = f"test/ck_tile/{name}", "-lgtest_main -lgtest"
+    return Program(f"test_{name}", folder, sources, ("",), flags=flags, true_errors=true_errors)
 
 
 ONCE = "-warmup=0 -repeat=1"
@@ -175,7 +176,7 @@ PROGRAMS = (
         "convolution", "20_grouped_convolution", "grouped_convolution_forward.cpp",
         f"-n=2 -h=12 -w=12 {ONCE}",
     ),
-    _test("atomic_add_op", "test_atomic.cpp"),
+    _test("atomic_add_op", "test_atomic.cpp", true_errors=("out-of-bounds",)),
     _test("image_to_column", "test_tile_image_to_column.cpp"),
     _test("elementwise", "test_elementwise_1d.cpp"),
     _test("reduce", "test_reduce2d.cpp"),
