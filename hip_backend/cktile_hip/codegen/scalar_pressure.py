@@ -45,16 +45,28 @@ def _uses_across_loops(
             yield from _uses_across_loops(inner, depth + (op.name == "loop"), depths)
 
 
+def _exit_tests(kernel: Kernel) -> set[Op]:
+    branches = (op for op in walk(kernel.body) if op.name == "if")
+    return {
+        op.operands[0]
+        for op in branches
+        if any(region and region[0].name == "leave" for region in op.regions)
+    }
+
+
 def recomputed_uses(kernel: Kernel, uniformity: Uniformity) -> set[tuple[Op, Op]]:
     """The (user, operand) pairs where a hoisted operand is to be computed again.
 
     Each access of a tile has its own `limit - 16`, `stride * 32` and `lds + 544`, and clang would
-    sooner spill dozens of these than compute them in the loop.
+    sooner spill dozens of these than compute them in the loop. A loop's bound is left alone: clang
+    could not move its test to the end, and would copy every accumulator on each pass.
     """
+    exit_tests = _exit_tests(kernel)
     uses = {
         (user, operand)
         for user, operand in _uses_across_loops(kernel.body, 0, {})
         if _variable_operand(operand)
+        and user not in exit_tests
         and Spread.VARYING not in (uniformity.value[operand], uniformity.control[user])
     }
     return uses if len({operand for _, operand in uses}) > _MOST_HELD else set()
