@@ -20,6 +20,7 @@ nav:
       - windows.md
       - tiles.md
       - gemm.md
+      - gemm-parts.md
       - small-floats.md
       - masks.md
       - attention.md

@@ -20,6 +20,7 @@ DOCS = ROOT / "docs/benchmarks.md"
 SECTIONS = (
     "mfma",
     "gemm",
+    "gemm_against_ck",
     "attention",
     "compiled",
     "threads",

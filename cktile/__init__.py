@@ -22,6 +22,7 @@ from cktile._api.windows import *
 # The shipped kernels are written with the names above, so they come last.
 from cktile import ops as ops
 from cktile._api.attention import *
+from cktile._api.gemm_parts import *
 from cktile._launch import hints as _hints
 
 if not _typing.TYPE_CHECKING:  # A type checker would take it to allow every name.

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cktile._kernels.gemm.kernel import copy_distribution
+from cktile._kernels.gemm.layouts import copy_distribution
 from cktile_common.base.errors import KernelError
 from cktile_common.hardware.dtypes import as_dtype, fp16, fp32
 from cktile_common.hardware.targets import DEFAULT_TARGET, TARGETS

@@ -10,7 +10,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from cktile._launch.backends import BackendLike, as_backend
 from cktile._launch.kernel import Call
-from cktile_common.hardware.targets import Target
+from cktile_common.hardware.targets import Target, TargetLike
+from cktile_common.runtime.launch import Launch
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,6 +22,20 @@ class Prepared(Generic[R]):
     call: Call
     result: R
     """What running the call fills."""
+    counters: tuple[Any, ...] = ()
+    """Arrays that every run must find zeroed."""
+
+
+class _OpCall(Call):
+    def __init__(self, prepared: Prepared[Any], rebind: Callable[..., Call]) -> None:
+        super().__init__(prepared.call.launch_for, rebind)
+        self._counters = prepared.counters
+
+    def launch_for(self, target: TargetLike) -> Launch:
+        # A kernel resets them itself, but not if it was stopped, or only some of its blocks ran.
+        for counters in self._counters:
+            counters.fill(0)
+        return super().launch_for(target)
 
 
 def target_of(on: BackendLike) -> Target | None:
@@ -47,10 +62,10 @@ class Op(Generic[P, R]):
             """The call, not yet run. Its results are in `run.outputs`."""
             if "on" in options:
                 raise TypeError(f"{self._name}.bind() takes no `on`: give it to the call's run()")
-            call = prepare(*arguments, **options).call
+            prepared = prepare(*arguments, **options)
             # The host's checks and choices are made anew. Shipped kernels keep their traces.
             lasting: Any = {name: value for name, value in options.items() if name in settings}
-            return Call(call.launch_for, functools.partial(bind, **lasting))
+            return _OpCall(prepared, functools.partial(bind, **lasting))
 
         vars(bind)["__signature__"] = inspect.Signature(kept, return_annotation=Call)
         self.bind = bind

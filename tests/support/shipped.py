@@ -17,6 +17,11 @@ def fmha(pipeline, hdim, **options):
     return ck.ops.fmha_fwd.bind(q, k, v, pipeline=pipeline, return_lse=True, **options)
 
 
+def gemm(pipeline, **options):
+    a, b = normal(64, 200), normal(64, 200).T
+    return ck.ops.gemm.bind(a, b, block_tile=(64, 64, 32), pipeline=pipeline, **options)
+
+
 def naive():
     return ck.ops.naive_attention.bind(normal(1, 1, 1, 96), *normal(2, 1, 300, 1, 96))
 
@@ -38,6 +43,9 @@ THREE_K_CHUNKS = ck.TileFmhaShape(
 
 SHIPPED = {
     "gemm": lambda: ck.ops.gemm.bind(normal(130, 200), normal(200, 70), block_tile=(128, 128, 32)),
+    "gemm basic, split": functools.partial(gemm, "basic", split_k=2),
+    "gemm mem": functools.partial(gemm, "mem"),
+    "gemm async": functools.partial(gemm, "async"),
     "fmha_fwd qr_ks_vs": functools.partial(fmha, "qr_ks_vs", 64),
     "fmha_fwd qr_ks_vs, uneven warps": functools.partial(fmha, "qr_ks_vs", 64, shape=UNEVEN_WARPS),
     "fmha_fwd qr_ks_vs_async": functools.partial(fmha, "qr_ks_vs_async", 64),

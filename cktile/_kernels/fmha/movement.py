@@ -8,7 +8,7 @@ from typing import Any
 
 import cktile as ck
 from cktile._kernels.fmha.policy import Access, chunk_distribution
-from cktile._kernels.gemm.kernel import Pair
+from cktile._kernels.gemm.layouts import Pair
 
 
 def warps_of(distribution: ck.TileDistribution) -> AbstractContextManager[Any]:

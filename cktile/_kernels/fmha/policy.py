@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import cktile as ck
-from cktile._kernels.gemm.kernel import Pair, copy_distribution
+from cktile._kernels.gemm.layouts import Pair, copy_distribution
 
 PipelineName = Literal["qr_ks_vs", "qr_ks_vs_async"]
 ASYNC_BUFFERS = 3

@@ -1,1 +1,1 @@
-"""The GEMM kernel."""
+"""The GEMM kernel, and the parts that it is built from."""

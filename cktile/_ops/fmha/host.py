@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cktile._kernels.fmha.policy import Access, PipelineName
-from cktile._kernels.gemm.kernel import Pair
+from cktile._kernels.gemm.layouts import Pair
 from cktile._ops.fmha.shape import TileFmhaShape
 from cktile._ops.gemm.host import BUFFER_REACH, MAX_ACCUMULATORS
 from cktile._ops.operands import MAX_TOKENS, broadcast, host_integers, permuted, require_ratio

@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from cktile._kernels.gemm.kernel import Access, GemmPlan, Pair
+from cktile._kernels.gemm.kernel import GemmPlan
+from cktile._kernels.gemm.layouts import Pair
+from cktile._kernels.gemm.matrices import Access
+from cktile._kernels.gemm.partitioners import (
+    GemmSpatiallyLocalTilePartitioner,
+    GemmTile1DPartitioner,
+)
+from cktile._kernels.gemm.pipelines import PIPELINES
 from cktile_common.base.errors import InputError, KernelError
 from cktile_common.hardware.dtypes import (
     DType,
@@ -24,7 +31,7 @@ from cktile_common.hardware.dtypes import (
 )
 from cktile_common.hardware.matrix import FORMATS, SCALE_BIAS, SCALE_BLOCK
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES, TARGETS, WAVE_SIZE
-from cktile_common.layout.encoding import static_ints
+from cktile_common.layout.encoding import Ints, static_ints
 from cktile_common.runtime.arguments import Array, address_of, as_array, element_strides
 from cktile_common.tile.warp_gemm_dispatch import F8F6F4_TILES, WARP_TILES, WarpTile, check_shape
 
@@ -32,8 +39,13 @@ MAX_TILE_SIDE = 1024
 MAX_ACCUMULATORS = 512
 """A lane's registers."""
 MAX_LENGTH = 2**31 - 1 - MAX_TILE_SIDE
+MAX_BLOCKS = 2**31 - 1
 BUFFER_REACH = 2**31
+_DEFAULT_PIPELINE = "compv3"
 _LARGEST_LDS = max(target.lds_bytes for target in TARGETS.values())
+_SMALLEST_LDS = min(target.lds_bytes for target in TARGETS.values())
+_SPARE_REGISTERS = 48
+"""For addresses and counters."""
 _TILE_SIDES = (128, 64, 32)
 _K_BYTES = (128, 64)
 _TOLERATED_PADDING = 1.15
@@ -63,14 +75,15 @@ def block_scales(a: Array, b: Array, scale_a: Any, scale_b: Any) -> tuple[Array,
         return ()
     if not _is_small_float(dtype := as_dtype(a.dtype)):
         raise InputError(f"scales go with floats of 8, 6 or 4 bits, not with {dtype}")
-    blocks = -(-a.shape[1] // SCALE_BLOCK)
+    *batch, m, n = product_shape(a, b)
+    blocks = -(-a.shape[-1] // SCALE_BLOCK)
     return (
-        _scale("scale_a", scale_a, (a.shape[0], blocks)),
-        _scale("scale_b", scale_b, (blocks, b.shape[1])),
+        _scale("scale_a", scale_a, (m, blocks), batch),
+        _scale("scale_b", scale_b, (blocks, n), batch),
     )
 
 
-def _scale(name: str, given: Any, shape: Pair) -> Array:
+def _scale(name: str, given: Any, shape: Pair, batch: Sequence[int]) -> Array:
     if given is None:
         return np.broadcast_to(np.uint8(SCALE_BIAS), shape)
     array = as_array(given, name)
@@ -79,25 +92,65 @@ def _scale(name: str, given: Any, shape: Pair) -> Array:
             f"{name} must be e8m0, or its bytes as uint8, not {dtype}. ck.e8m0(x) keeps the "
             "exponents of x"
         )
-    if array.shape != shape:
+    if array.shape[-2:] != shape:
         raise InputError(
             f"{name} must have the shape {shape}, with a scale for each {SCALE_BLOCK} k, not "
-            f"{array.shape}" + ". Pass its transpose" * (array.shape == shape[::-1])
+            f"{array.shape}" + ". Pass its transpose" * (array.shape[-2:] == shape[::-1])
+        )
+    if _broadcast(array.shape[:-2], tuple(batch)) != tuple(batch):
+        raise InputError(
+            f"the leading dimensions of {name}, {array.shape[:-2]}, do not broadcast to the "
+            f"batch's, {tuple(batch)}"
         )
     return array
 
 
-def product_shape(a: Array, b: Array) -> Pair:
-    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
+def _broadcast(first: Ints, second: Ints) -> Ints | None:
+    try:
+        return first if first == second else np.broadcast_shapes(first, second)
+    except ValueError:
+        return None
+
+
+def product_shape(a: Array, b: Array) -> Ints:
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-2]:
         raise InputError(f"gemm multiplies (M, K) by (K, N), not {a.shape} by {b.shape}")
-    if max(*a.shape, *b.shape) > MAX_LENGTH:
+    if max(*a.shape[-2:], *b.shape[-2:]) > MAX_LENGTH:
         raise InputError(f"M, N and K are at most {MAX_LENGTH}; got {a.shape} by {b.shape}")
-    return a.shape[0], b.shape[1]
+    if (batch := _broadcast(a.shape[:-2], b.shape[:-2])) is None:
+        raise InputError(
+            f"the leading dimensions of {a.shape} and {b.shape} are a batch, so each pair must be "
+            "equal or have a 1"
+        )
+    return *batch, a.shape[-2], b.shape[-1]
+
+
+def count_blocks(plan: GemmPlan, shape: Ints, k: int, split_k: Any) -> Pair:
+    """The tiles of all matrices, and how many splits of K have at least a step to take."""
+    if isinstance(split_k, bool) or not isinstance(split_k, int | np.integer) or split_k < 1:
+        raise InputError(f"split_k is an int from 1 up, not {split_k!r}")
+    rows, columns, steps = (
+        -(-length // side) for length, side in zip((*shape[-2:], k), plan.block_tile, strict=True)
+    )
+    tiles = math.prod(shape[:-2]) * rows * columns
+    steps_each = -(-steps // int(split_k))
+    splits = -(-steps // steps_each) if steps and tiles else 1
+    if tiles * splits > MAX_BLOCKS:
+        raise InputError(f"this takes {tiles * splits} blocks, and a grid has at most {MAX_BLOCKS}")
+    return tiles, splits
 
 
 def plan_gemm(
-    a: Array, b: Array, c: Array, block_tile: Any, warp_tile: Any, is_scaled: bool = False
+    a: Array,
+    b: Array,
+    c: Array,
+    block_tile: Any,
+    warp_tile: Any,
+    pipeline: Any = None,
+    is_scaled: bool = False,
 ) -> GemmPlan:
+    if pipeline is not None and not (isinstance(pipeline, str) and pipeline in PIPELINES):
+        raise InputError(f"pipeline is one of {', '.join(PIPELINES)}, not {pipeline!r}")
     dtype, b_dtype = as_dtype(a.dtype), as_dtype(b.dtype)
     shapes = _warp_tiles(dtype, b_dtype, is_scaled)
     warp = (
@@ -106,24 +159,41 @@ def plan_gemm(
     check_shape(warp, shapes, f"{'scaled ' * is_scaled}warp GEMM for {dtype}")
     if block_tile is None:
         depths = [size // dtype.itemsize for size in _K_BYTES]
-        kM, kN, kK = map(_fit, (*c.shape, a.shape[1]), (_TILE_SIDES, _TILE_SIDES, depths), warp)
+        lengths = *c.shape[-2:], a.shape[-1]
+        kM, kN, kK = map(_fit, lengths, (_TILE_SIDES, _TILE_SIDES, depths), warp)
     else:
         kM, kN, kK = _triple(block_tile, "block_tile")
     tile = kM, kN, kK
-    if (staged := dtype.packed_bytes(kM * kK) + b_dtype.packed_bytes(kN * kK)) > _LARGEST_LDS:
+    step_bytes = dtype.packed_bytes(kM * kK) + b_dtype.packed_bytes(kN * kK)
+    if (staged := step_bytes * (2 if pipeline == "async" else 1)) > _LARGEST_LDS:
         raise InputError(
             f"block_tile {tile} stages {staged} bytes in LDS, and no target has more than "
             f"{_LARGEST_LDS}. Use a smaller tile"
         )
+    warps = _block_warps(tile, warp)
+    has_room_for_two = 2 * staged <= _SMALLEST_LDS and _fits_twice(tile, warps, dtype, b_dtype)
     return GemmPlan(
         tile,
-        _block_warps(tile, warp),
+        warps,
         warp,
         accumulator_of(dtype, b_dtype),
         _access(a, (kM, kK), dims=(1, 0)),
         _access(b, (kK, kN), dims=(0, 1)),
-        _access(c, (kM, kN), dims=(1,)),
+        _access(c, (kM, kN), dims=(1, 0)),
+        # With no pipeline named, `Emulator(blocks=...)` can rely on tiles in row order.
+        GemmTile1DPartitioner if pipeline is None else GemmSpatiallyLocalTilePartitioner,
+        PIPELINES[pipeline or _DEFAULT_PIPELINE],
+        2 if has_room_for_two else None,
     )
+
+
+def _fits_twice(tile: tuple[int, int, int], warps: Pair, a: DType, b: DType) -> bool:
+    """Whether half of a lane's registers hold C, a step's fragments and a step on its way."""
+    kM, kN, kK = tile
+    a_bytes, b_bytes = kM * kK * a.itemsize, kN * kK * b.itemsize
+    held = 4 * kM * kN + a_bytes * (warps[1] + 1) + b_bytes * (warps[0] + 1)
+    registers = held // (4 * WAVE_SIZE * math.prod(warps))
+    return registers + _SPARE_REGISTERS <= MAX_ACCUMULATORS // 2
 
 
 def _warp_tiles(a: DType, b: DType, is_scaled: bool) -> tuple[WarpTile, ...]:
@@ -174,14 +244,17 @@ def _block_warps(tile: tuple[int, int, int], warp: tuple[int, int, int]) -> Pair
 
 def _access(array: Array, tile: Pair, dims: tuple[int, ...]) -> Access:
     """The widest access along any of `dims`; among equals, the first."""
-    strides = element_strides(array)
+    shape, (*batch_strides, down, across) = array.shape[-2:], element_strides(array)
+    strides = down, across
     # Offsets are computed for the padding too, and must not overflow there either.
-    reach = sum((n + pad) * s for n, pad, s in zip(array.shape, tile, strides, strict=True))
+    reach = sum((n + pad) * s for n, pad, s in zip(shape, tile, strides, strict=True))
     if array.size == 0 or min(strides) < 0 or reach * array.itemsize >= BUFFER_REACH:
         return Access(windowed=False, dim=min(dims, key=lambda dim: abs(strides[dim])))
     alignment = math.gcd(MAX_ACCESS_BYTES, address_of(array)) // array.itemsize or 1
+    alignment = math.gcd(alignment, *batch_strides)
+    is_ragged = any(map(operator.mod, shape, tile))
     options = [
-        Access(True, math.gcd(alignment, array.shape[dim], strides[1 - dim]), dim)
+        Access(True, math.gcd(alignment, shape[dim], strides[1 - dim]), dim, is_ragged)
         for dim in dims
         if strides[dim] == 1
     ]

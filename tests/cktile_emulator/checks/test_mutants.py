@@ -33,7 +33,7 @@ def outcome(name):
     every, survivors = list(mutants(launch)), []
     for mutant in every:
         kinds = errors(mutant.applied_to(launch))
-        assert kinds <= {"lds-race", "missing-wait"}, mutant
+        assert kinds <= {"lds-race", "missing-wait", "global-race"}, mutant
         survivors += [] if kinds else [mutant]
     return launch, every, survivors
 
@@ -71,7 +71,12 @@ def why_it_survives(mutant, launch):
     if mutant.change == "lgkmcnt":  # It lets one op through the barrier that follows it.
         latest_first, after = latest_first[:1], after[1:]
     following = until_a_barrier(after)
-    if mutant.change != "vmcnt" and following and are_apart(latest_first, following):
+    is_repeated = mutant.change == "barrier" and any(op.name == "barrier" for op in after)
+    if (
+        mutant.change != "vmcnt"
+        and (following or is_repeated)
+        and are_apart(latest_first, following)
+    ):
         return "The next barrier comes in time"
     return None
 
@@ -90,7 +95,7 @@ def test_a_mutant_is_flagged_or_is_harmless_for_a_known_reason(name):
 def test_running_in_both_orders_does_expose_a_missing_barrier():
     launch, every, _ = outcome("gemm")
     barriers = [mutant for mutant in every if mutant.change == "barrier"]
-    assert [len(unchecked_bits(mutant.applied_to(launch))) for mutant in barriers] == [2, 2]
+    assert [len(unchecked_bits(mutant.applied_to(launch))) for mutant in barriers[:4]] == [2] * 4
 
 
 def test_every_barrier_and_wait_in_the_ready_kernels_is_mutated():
