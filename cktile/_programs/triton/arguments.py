@@ -22,7 +22,7 @@ from cktile_emulator.device.bindings import Binding, gaps_of
 Kind = str | tuple[Any, ...]
 """A type in Triton's signature, such as "*fp16" or "i32", or a tuple of them."""
 
-_FLOAT_TYPES = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOAT_TYPES = {"fp16": "<f2", "fp32": "<f4", "f32": "<f4", "fp64": "<f8"}
 _WORDS = (np.dtype(np.int64), np.dtype(np.uint64))
 
 
@@ -62,7 +62,7 @@ def _number_bytes(kind: str, value: Any, size: int) -> bytes:
         return _number_bytes("fp32", value, 4)[2:]
     if kind in _FLOAT_TYPES:
         with np.errstate(over="ignore"):
-            return bytes(_FLOAT_TYPES[kind](value).tobytes())
+            return np.array(float(value), _FLOAT_TYPES[kind]).tobytes()
     return (operator.index(value) % (1 << (8 * size))).to_bytes(size, "little")
 
 

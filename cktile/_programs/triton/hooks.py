@@ -16,6 +16,7 @@ from triton.compiler.compiler import ASTSource, CompiledKernel, max_shared_mem
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
+from cktile._programs.triton.blas import blas_in_torch
 from cktile._programs.triton.cuda_module import cuda_module
 from cktile._programs.triton.cuda_tensors import GPU, cuda_tensors
 from cktile._programs.triton.driver import Driver
@@ -78,6 +79,7 @@ def hooked(
         stack.enter_context(_as_active(Driver(gpu, GPU if cuda else torch.device("cpu"))))
         stack.enter_context(without_timing(gpu, autotune, note))
         stack.enter_context(gpu.addresses.watching())
+        stack.enter_context(blas_in_torch())
         if cuda:
             stack.enter_context(cuda_tensors())
             stack.enter_context(cuda_module(gpu.target, lambda: note(MEANINGLESS)))

@@ -117,7 +117,7 @@ def _idle_profiler(note: Callable[[str], None]) -> Iterator[None]:
 
     viewer = types.ModuleType("triton.profiler.viewer")
     vars(viewer).update(parse=lambda *args, **kwargs: (None, []), print_tree=nothing)
-    idle = dict.fromkeys(("activate", "deactivate", "finalize"), nothing)
+    idle: dict[str, Any] = dict.fromkeys(("activate", "deactivate", "finalize"), nothing)
     real_viewer = sys.modules.get(viewer.__name__)
     with mock.patch.multiple(proton, start=start, viewer=viewer, **idle, create=True):
         sys.modules[viewer.__name__] = viewer
@@ -131,7 +131,7 @@ def _idle_profiler(note: Callable[[str], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_timing(gpu: Gpu, autotune: Autotune, note: Callable[[str], None]) -> Iterator[None]:
-    benchmarkers = {
+    benchmarkers: dict[str, Any] = {
         name: _benchmarker(getattr(triton.testing, name), note)
         for name in _BENCHMARKERS
         if hasattr(triton.testing, name)

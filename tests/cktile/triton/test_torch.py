@@ -114,6 +114,16 @@ def test_a_norm_sums_its_gradients_in_fp32():
     assert norm.bias.grad.tolist() == [16384, 16384]
 
 
+def test_tritons_blas():
+    from cktile._programs.triton.blas import HipblasLt
+
+    a, b, c = torch.tensor([[1.0, 2]]), torch.tensor([[3.0, 4], [5, 6]]), torch.zeros(1, 2)
+    HipblasLt(c).matmul(a, b, c)
+    assert c.tolist() == [[11, 17]]
+    HipblasLt(c).gemm(a, b, c, c, 3, -1)
+    assert c.tolist() == [[22, 34]]
+
+
 def test_graphs_are_refused():
     with pytest.raises(ck.BackendError, match="CUDA graphs"):
         torch.cuda.CUDAGraph()
