@@ -62,10 +62,11 @@ class MemoryExplainer(Scene):
         # Offsets have 32 bits and no sign. The highest are far likelier to be negative than huge.
         address = base + (offset - _WRAP if offset >= _WRAP - _WRAP // 4 else offset)
         place = self.in_global(address)
-        effect = "gives 0" if self.event.here.action in (Action.READ, Action.DIRECT) else "is lost"
+        reads = self.event.here.action in (Action.READ, Action.DIRECT)
+        where = "below" if address < base else "at least 2 GiB past"
         message = (
-            f"{self._describe(size, place)} is {'below' if address < base else '2 GiB past'} the "
-            f"base of its buffer operation, and is not masked. On a GPU it silently {effect}"
+            f"{self._describe(size, place)} is {where} the base of its buffer operation, and is "
+            f"not masked. A GPU silently {'gives 0' if reads else 'drops it'}"
         )
         return self.finding("out-of-bounds", message, Cure("guard_global"), place=place)
 
