@@ -124,8 +124,9 @@ PROGRAMS = (
     _universal_gemm("gemm_compv6", "ComputeV6"),
     _universal_gemm("gemm_mem", "MemoryIntrawave"),
     _universal_gemm(
-        "gemm_async_gfx950", "ComputeV4", ("AgBgCrCompV4<", "AgBgCrCompAsync<"), target="gfx950",
-        flags="-DCK_GFX950_SUPPORT",
+        "gemm_async_gfx950", "ComputeV4", ("AgBgCrCompV4<", "AgBgCrCompAsync<"),
+        (r"(GemmPipeline|Kernel)::GetName\(\)", '"async"'),  # This pipeline has no name to log.
+        target="gfx950", flags="-DCK_GFX950_SUPPORT",
     ),
     _example(
         "gemm_preshuffle", "03_gemm", "gemm_weight_preshuffle.cpp", f"{_GEMM} -rotating_count=1",
