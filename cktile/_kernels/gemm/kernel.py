@@ -162,8 +162,8 @@ def operand(
 ) -> Source:
     """The (rows, K) tiles from `origin` on, which are zero past the end of dimension `k_dim`."""
     if access.windowed:
-        order = 1 if k_dim else -1
-        return window_on(t, access, lengths[::order], origin[::order])
+        tile, corner = (lengths, origin) if k_dim else (lengths[::-1], origin[::-1])
+        return window_on(t, access, tile, corner)
     pack = pack_of(t.dtype, warp_gemm.kKPerThread)
     layout = fetch_distribution(t.dtype, lengths, pack, 1, access.dim == k_dim)
     return stepping(t, k_dim, origin, layout)

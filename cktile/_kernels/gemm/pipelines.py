@@ -70,6 +70,12 @@ class _Stages:
         scales = {name: fragments[name] for name in self.scales}
         self.block_gemm(self.c, fragments["a"], fragments["b"], **scales)
 
+    def multiply_here(self, fragments: Fragments) -> None:
+        """After the loads above and before the waits below: the compiler would mix them."""
+        ck.sched_barrier()
+        self.multiply(fragments)
+        ck.sched_barrier()
+
 
 def _assign(tiles: Any, others: Any) -> None:
     for tile, other in zip(tiles, others, strict=True):
@@ -178,8 +184,7 @@ class GemmPipelineAGmemBGmemCRegV1(GemmPipeline):
         for step in range(last):
             ck.block_sync_lds()
             fragments, fetched = stages.read(step), stages.fetch(step + 1)
-            ck.sched_barrier()  # Or the compiler saves registers by loading after the MFMAs.
-            stages.multiply(fragments)
+            stages.multiply_here(fragments)
             ck.block_sync_lds()
             stages.fill(fetched)
         ck.block_sync_lds()
@@ -207,8 +212,7 @@ class GemmPipelineAgBgCrMem(GemmPipeline):
                 ck.block_sync_lds()
                 fragments = stages.read(first + i)
                 _assign(fetched, stages.fetch(ck.min(first + i + depth, last)))
-                ck.sched_barrier()  # Or the compiler saves registers by loading after the MFMAs.
-                stages.multiply(fragments)
+                stages.multiply_here(fragments)
                 ck.block_sync_lds()
         for step in range(whole_passes, last + 1):
             stages.fill(queue[0])
@@ -266,8 +270,7 @@ class GemmPipelineAgBgCrCompAsync(GemmPipeline):
             # The reads go first: the compiler makes any after a copy wait for it.
             fragments = stages.read(step, step % 2)
             fetched = stages.fetch(step + 1, (step + 1) % 2)
-            ck.sched_barrier()
-            stages.multiply(fragments)
+            stages.multiply_here(fragments)
             stages.fill(fetched, (step + 1) % 2)
         ck.block_sync_lds_direct_load()
         stages.multiply(stages.read(last, last % 2))
