@@ -9,6 +9,7 @@ import cktile as ck
 from cktile._verify.crosscheck import divergence
 from cktile._verify.crosscheck.differences import compare
 from cktile._verify.memory import copy_of
+from examples import sparse_gemm
 from tests.cktile.verify.faulty import Backwards, Faulty, Idle
 
 EMULATOR = ck.Emulator()
@@ -141,10 +142,8 @@ def test_what_follows_adopted_values_is_compared_exactly():
 
 @pytest.mark.parametrize(("step", "passes"), [(1, True), (4096, False)])
 def test_approximate_mfma_has_a_stated_error(step, passes):
-    a = values(32, 32, dtype=np.float16)
-    call = ck.ops.gemm.bind(a, a, out_dtype=ck.fp32, warp_tile=(32, 32, 16))
-    faulty = Faulty("gfx950", op="mfma", step=step)
-    result = ck.crosscheck(call, "emulator:gfx950", faulty)
+    call = sparse_gemm.problem(32, 32, 32)[-1]
+    result = ck.crosscheck(call, "emulator:gfx942", Faulty("gfx942", op="mfma", step=step))
     assert result.equal == passes and not result.exact
 
 

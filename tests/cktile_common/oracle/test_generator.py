@@ -117,5 +117,7 @@ def test_a_failing_program_shrinks_to_its_faulty_op(monkeypatch):
     names = [op.name for op in walk(small.kernel.body)]
     assert fails(small)
     assert names.count("ceil") == 1
-    assert len(names) < 80 < sum(1 for _ in walk(launch.kernel.body)) / 4
+    # What makes the op's operand, the op, its store, and the set-up of the memory that they use.
+    assert len({op.source for op in walk(small.kernel.body)}) <= 8
+    assert len(names) < sum(1 for _ in walk(launch.kernel.body)) / 4
     assert len(small.arguments) <= 3
