@@ -155,3 +155,12 @@ def test_scales_cannot_widen_the_batch():
     a = np.ones((32, 32), ck.fp4.dtype)
     with pytest.raises(ck.Error, match=r"scale_a, \(2,\), do not broadcast"):
         ck.ops.gemm.bind(a, a, scale_a=np.ones((2, 32, 1), np.uint8))
+
+
+def test_the_bound_of_a_crowded_loop_is_not_recomputed_in_it():
+    """Or clang would test it at the top, and copy the accumulators on every pass."""
+    a, b = operands(128, 128, 128)
+    source = ck.ops.gemm.bind(a, b.copy("F"), pipeline="async").hip_source()
+    loop = source[source.rindex("for (;;)") :]
+    exit_test, body = loop.split("break;", 1)
+    assert "afresh(" in body and "afresh(" not in exit_test
