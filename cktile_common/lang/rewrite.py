@@ -14,8 +14,8 @@ alive. So `if x > 0: y = 1` becomes
 from __future__ import annotations
 
 import ast
-import copy
 import itertools
+import pickle
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -378,7 +378,7 @@ class _Statements(_Expressions):
 
 def rewrite(node: ast.FunctionDef | ast.Lambda, file: str, is_kernel: bool) -> ast.stmt:
     """A statement that defines the function, without its decorators, defaults or annotations."""
-    node = copy.deepcopy(node)
+    node = pickle.loads(pickle.dumps(node))  # A deep copy, in a fraction of `deepcopy`'s time.
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
     for argument in ast.walk(node.args):
         if isinstance(argument, ast.arg):

@@ -116,7 +116,8 @@ def as_array(value: Any, name: str) -> Array:
         raise KernelError(
             f"{name} must be an array (numpy, torch or DLPack), not {type(value).__name__}"
         )
-    if isinstance(array, np.matrix | np.ma.MaskedArray):
+    is_subclass = type(array) is not np.ndarray  # Naming `np.ma` imports it, which is slow.
+    if is_subclass and isinstance(array, np.matrix | np.ma.MaskedArray):
         array = np.asarray(array)
     if not array.dtype.isnative:
         raise KernelError(

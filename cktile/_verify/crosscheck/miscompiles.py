@@ -10,13 +10,11 @@ from cktile._verify.crosscheck.divergence import Search
 from cktile._verify.crosscheck.editing import Editor
 from cktile._verify.running import Side
 from cktile_common.base.source import Location
-from cktile_common.code_object import read_code_object
 from cktile_common.ir.nodes import Op, walk
 from cktile_common.ir.ops import OPS
 from cktile_common.runtime.launch import Launch
 from cktile_emulator.launch.backend import Emulator
 from cktile_hip.amd.backend import Hip
-from cktile_hip.amd.toolchains import find_compiler
 
 _MOST_INSTRUCTIONS = 8
 
@@ -29,6 +27,8 @@ def only_compiler_differs(a: Side, b: Side) -> bool:
 
 def remarks_on_compiler(a: Side, b: Side) -> Iterator[str]:
     if only_compiler_differs(a, b):
+        from cktile_hip.amd.toolchains import find_compiler  # Too slow for `import cktile`.
+
         compiler = find_compiler()
         yield (
             f"the compiler is the suspect ({compiler.name} {compiler.version}): both sides run "
@@ -76,6 +76,7 @@ def instructions_for(op: Op, launch: Launch) -> tuple[str, ...]:
 def _instructions_by_op(launch: Launch) -> dict[Op, list[str]]:
     """Compiles a copy in which each op has a line of its own. Lines do not change the code."""
     # These load the emitter and the decoder, which `import cktile` must not.
+    from cktile_common.code_object import read_code_object
     from cktile_emulator.isa.decoding import disassemble
     from cktile_emulator.isa.translation.listing import reachable_code
     from cktile_hip.amd.compilers import code_object

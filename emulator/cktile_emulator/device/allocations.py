@@ -5,16 +5,18 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cktile_common.base.source import Location
-from cktile_common.code_object.reader import Symbol
 from cktile_common.hardware.targets import MAX_ACCESS_BYTES
 from cktile_common.runtime.arguments import address_of
 from cktile_emulator.device.regions import STRETCH_BITS, WRITTEN_BEFORE, Extent, Region
+
+if TYPE_CHECKING:
+    from cktile_common.code_object.reader import Symbol
 
 HostSite = Callable[[], tuple[Location, ...]]
 """Gives the host's call chain. It may be slow, so it is called only to word a finding."""

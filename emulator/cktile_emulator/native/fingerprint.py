@@ -8,7 +8,6 @@ import glob
 import marshal
 import os
 import sys
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -28,7 +27,8 @@ def toolchain() -> str:
 @functools.cache
 def file_digest(file: str) -> str:
     try:
-        return digest(Path(file).read_bytes())
+        with open(file, "rb", buffering=0) as source:
+            return digest(source.read())
     except (OSError, ValueError):  # With no source to go by, trust no earlier process.
         return os.urandom(16).hex()
 

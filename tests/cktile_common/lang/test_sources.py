@@ -105,6 +105,18 @@ def test_threads_trace_for_their_own_targets():
         assert list(pool.map(run, ["gfx942", "gfx950"] * 4)) == [{0.5}, {1.0}] * 4
 
 
+def test_a_warm_start_loads_only_what_it_needs():
+    script = (
+        "import sys, numpy as np, cktile as ck; a = np.ones((64, 64), 'f2'); ck.ops.gemm(a, a);"
+        "from cktile_emulator.native.logic.units import unit_of;"
+        "slow = {'numba', 'numpy.ma', 'importlib.metadata', 'cktile_common.code_object'};"
+        "print(slow & set(sys.modules), unit_of.cache_info().currsize)"
+    )
+    for _ in ("perhaps cold", "warm"):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=ROOT)
+    assert done.stdout == b"set() 0\n", done.stderr
+
+
 def test_importing_loads_no_backend_library():
     heavy = {"numba", "llvmlite", "hip", "cuda", "ml_dtypes"}
     script = f"import sys, cktile; print({heavy} & set(sys.modules))"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -11,9 +12,18 @@ from typing import Any
 from llvmlite import binding as llvm
 
 from cktile_common.base.cache import Cache, announce_compile, digest
+from cktile_common.base.packages import EMULATOR
 from cktile_emulator.native import jit
+from cktile_emulator.native.fingerprint import our_sources, toolchain
 from cktile_emulator.native.logic.primitives import heap_functions
-from cktile_emulator.native.logic.units import Unit, is_record, reachable_from, unit_of
+from cktile_emulator.native.logic.units import (
+    BRIDGE,
+    NATIVE_PREFIX,
+    Unit,
+    is_record,
+    reachable_from,
+    unit_of,
+)
 
 _CACHE = Cache("logic")
 _WORD = ctypes.c_uint64
@@ -50,12 +60,36 @@ def _build(entry: Unit, units: dict[str, Unit], symbol: str) -> bytes:
     return b"\0".join((imports.encode(), symbol.encode(), jit.object_code(str(module))))
 
 
+def _link(built: bytes, native_named: Callable[[str], jit.NativeFunction]) -> int:
+    imports, _, code = built.partition(b"\0")
+    for name in imports.decode().split():
+        if name.startswith(NATIVE_PREFIX):
+            llvm.add_symbol(name, native_named(name).address())
+        elif name in heap_functions():
+            llvm.add_symbol(name, heap_functions()[name])
+    return jit.link(code)
+
+
+def _native_in_its_module(symbol: str) -> jit.NativeFunction:
+    module, _, name = symbol.removeprefix(NATIVE_PREFIX).rpartition(".")
+    function: jit.NativeFunction = getattr(importlib.import_module(module), name)
+    return function
+
+
+def _shortcut_for(body: Any) -> str | None:
+    """For the emulator's own logic, a key that spares finding its units until a source changes."""
+    if not body.__module__.startswith(f"{EMULATOR}.") or body.__closure__:
+        return None
+    return digest(our_sources(), BRIDGE, toolchain(), body.__module__, body.__qualname__)
+
+
 class Logic:
     """An entry point: a C function whose parameters and result are u64s."""
 
     def __init__(self, body: Any) -> None:
         self.logic_body = body
         self.__name__, self.__doc__ = body.__name__, body.__doc__
+        self._shortcut = _shortcut_for(body)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """As Python, which is how other logic reaches it when nothing is compiled."""
@@ -66,20 +100,18 @@ class Logic:
         """Valid for the life of the process."""
         if _is_interpreted():
             return ctypes.cast(self._interpreted, ctypes.c_void_p).value or 0
-        entry = unit_of(self.logic_body)
         with jit.compiling():
+            if self._shortcut and (built := _CACHE.get(self._shortcut)):
+                return _link(built, _native_in_its_module)
+            entry = unit_of(self.logic_body)
             units = reachable_from(entry)
             key = digest(*(unit.key for unit in units.values()))
             if (built := _CACHE.get(key)) is None:
                 _CACHE.put(key, built := _build(entry, units, f"{self.__name__}_{key}"))
-            imports, _, code = built.partition(b"\0")
+            if self._shortcut:
+                _CACHE.put(self._shortcut, built)
             natives = {name: f for unit in units.values() for name, f in unit.natives.items()}
-            for name in imports.decode().split():
-                if address := natives[name].address() if name in natives else None:
-                    llvm.add_symbol(name, address)
-                elif name in heap_functions():
-                    llvm.add_symbol(name, heap_functions()[name])
-            return jit.link(code)
+            return _link(built, natives.__getitem__)
 
     def callable(self) -> Callable[..., int]:
         """For Python to call, with an address in place of each record. It releases the GIL."""

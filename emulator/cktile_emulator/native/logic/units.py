@@ -30,6 +30,8 @@ Kind = Any
 BUILT_IN = (range, min, max, abs, int, bool, items, set_bits)
 _KNOWN = {*map(id, (*BUILT_IN, *EMITTERS))}
 _NEED_THE_SIZE = {"SIZE", "at", "copy_from"}
+NATIVE_PREFIX = "cktile.native."
+"""In a symbol, before the function's module and name."""
 
 
 def _bridge_sources() -> list[str]:
@@ -41,7 +43,7 @@ def _bridge_sources() -> list[str]:
 
 
 # Read now, while they are still the sources that were imported.
-_BRIDGE = digest(sys.version, *_bridge_sources())
+BRIDGE = digest(sys.version, *_bridge_sources())
 
 
 def is_record(value: Any) -> bool:
@@ -98,7 +100,7 @@ def attribute_of(module: ModuleType, name: str) -> Any:
 
 
 def native_symbol(function: NativeFunction) -> str:
-    return f"cktile.native.{_name_of(function.body)}"
+    return f"{NATIVE_PREFIX}{_name_of(function.body)}"
 
 
 class Unit:
@@ -156,7 +158,7 @@ class Unit:
         parts += [f"{name}={self._describe(x, records)}" for name, x in self.names.items()]
         for record in records:  # The list grows as members lead to other records.
             parts += self._describe_members(record, records)
-        return digest(_BRIDGE, toolchain(), code.co_code, *parts)
+        return digest(BRIDGE, toolchain(), code.co_code, *parts)
 
     def _describe_members(self, record: type[Record], records: list[type[Record]]) -> Iterator[str]:
         """Only those that the code names, so that adding a field at the end changes no key."""
