@@ -1,6 +1,7 @@
 """Hardware facts, one frozen record per GPU. Nothing else compares target names.
 
-Sources: AMD's CDNA 1 to 4 ISA guides, and what clang 22 accepts for each target.
+Sources: AMD's CDNA 1 to 4 ISA guides, ROCm's table of GPU specifications, and what clang 22 accepts
+and allots for each target.
 """
 
 from __future__ import annotations
@@ -61,8 +62,8 @@ class Target:
     """Each one's name, and how many instructions it holds."""
     timing: Timing = CDNA3_TIMING
     compute_units: int = 304
-    """Of the largest product, or of one of its dies where each is a device of its own."""
     memory_bytes: int = 192 << 30
+    """These two are an MI100's, an MI300X's, an MI355X's, or those of one die of an MI250X."""
     has_split_l2: bool = False
     """Whether blocks may sit behind different L2 caches, so that a release must write one back."""
     compilable: bool = True
