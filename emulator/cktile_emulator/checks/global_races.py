@@ -41,6 +41,7 @@ from cktile_emulator.checks.shadows import (
     is_rewritten,
     note_rewrite,
     open_page,
+    page_at,
     reshape,
     shadow_of,
 )
@@ -175,6 +176,11 @@ def _follows_a_store(worker: Worker, page: Page, offset: int) -> bool:
     return False
 
 
+def _is_as_saved(worker: Worker, page: Page, offset: int) -> bool:
+    saved = page.saved + (offset & (PAGE_BYTES - 1))
+    return page.saved != 0 and _first_difference(page, saved, _memory(worker, offset)) == _ALIKE
+
+
 def _has_one_value(worker: Worker, page: Page, offset: int) -> bool:
     """Whether a racy read finds the same in any order: it follows a store, and all stores agree.
 
@@ -184,10 +190,9 @@ def _has_one_value(worker: Worker, page: Page, offset: int) -> bool:
         return False
     if _follows_a_store(worker, page, offset):
         return True
-    saved = page.saved + (offset & (PAGE_BYTES - 1))
-    if not Dispatch(worker.dispatch).is_foreign or not page.is_read_first or page.saved == 0:
+    if not Dispatch(worker.dispatch).is_foreign or not page.is_read_first:
         return False
-    return _first_difference(page, saved, _memory(worker, offset)) == _ALIKE
+    return _is_as_saved(worker, page, offset)
 
 
 def _judge(wave: Wave, page: Page, offset: int, stamp: int) -> tuple[int, int]:
@@ -209,9 +214,14 @@ def _judge(wave: Wave, page: Page, offset: int, stamp: int) -> tuple[int, int]:
     # A tile that is replicated over a block's waves is stored by each of them.
     may_replicate = worker.replicated_stores != 0 or (me.flags & Flag.REPLICATED) != 0
     is_replica = is_own_block and is_own_site and may_replicate
-    if step == _ALIKE:
-        return 0 if is_replica else Fault.EQUAL_STORES, 0
-    return Fault.GLOBAL_RACE, step if is_replica else 0
+    if step != _ALIKE:
+        return Fault.GLOBAL_RACE, step if is_replica else 0
+    if is_replica:
+        return 0, 0
+    # This store races with the read that the other one stands in for, too.
+    if other.hides_read and (is_rewritten(page, offset) or not _is_as_saved(worker, page, offset)):
+        return Fault.STORE_AFTER_READ, 0
+    return Fault.EQUAL_STORES, 0
 
 
 def _meet_rival(wave: Wave, check: RaceCheck, page: Page, offset: int, stamp: int) -> None:
@@ -240,6 +250,18 @@ def _note_write(worker: Worker, page: Page, offset: int, first: int) -> None:
             end_sequence(Clocks(worker.clocks), _memory(worker, offset) + word * u32.size)
 
 
+def _hides_read(worker: Worker, page: Page, offset: int, stamp: int) -> bool:
+    """Whether the running store, which follows this access, replaces a value that was read.
+
+    One that repeats the store before it does not, even if that has been read back.
+    """
+    other = accessor_of(worker.ledger, stamp)
+    if stamp & WRITTEN:
+        return other.hides_read != 0
+    is_first_store = not items(u32, page.history(offset))[0] & WRITTEN
+    return is_first_store or _changed_byte(worker, page, offset) != _ALIKE
+
+
 def _revisit(wave: Wave, check: RaceCheck, page: Page, offset: int) -> bool:
     """Compare the access with a cell's history, and add it. Gives False for want of memory."""
     worker, history = wave.worker, page.history(offset)
@@ -254,6 +276,8 @@ def _revisit(wave: Wave, check: RaceCheck, page: Page, offset: int) -> bool:
             _meet_own_lane(wave, page, stamp)
         elif races(worker.ledger, history, page.depth, stamp, me):
             _meet_rival(wave, check, page, offset, stamp)
+        elif mine & WRITTEN and not me.flags & Flag.ATOMIC and not me.hides_read:
+            me.hides_read = _hides_read(worker, page, offset, stamp)
     if mine & WRITTEN and (number_of(stamps[0]) != number_of(mine) or me.flags & Flag.ATOMIC):
         _note_write(worker, page, offset, stamps[0])
     while not remember(worker.ledger, page.history(offset), page.depth, mine):
@@ -274,6 +298,23 @@ def _first_of_each_address(worker: Worker, lanes: int) -> int:
     for lane in set_bits(lanes):
         found |= int(offsets[lane] != last) << lane
         last = offsets[lane]
+    return found
+
+
+def _adding_news(worker: Worker, shadow: Shadow, lanes: int, me: Accessor) -> int:
+    """Those whose cell is not saturated. Asking first spares a scattered update most page turns.
+
+    It takes no lock, so it is for one thread.
+    """
+    offsets, bias = items(u64, worker.offsets), Region(worker.visit.region).extent_offset
+    size, ledger, flags, found = worker.visit.size, worker.ledger, me.flags, lanes
+    for lane in set_bits(lanes if me.alignment == size else 0):
+        offset = offsets[lane] + bias
+        page = page_at(shadow, offset >> PAGE_BITS)
+        if page.address != 0 and page.depth == 2 and (1 << page.shift) == size:
+            stamps = items(u32, page.history(offset))
+            if stamps[1] != 0 and is_saturated(ledger, stamps[0], stamps[1], flags):
+                found &= ~(1 << lane)
     return found
 
 
@@ -312,6 +353,8 @@ def _visit_cells(
                 cells, depth, revisits = page.stamps, page.depth, revisits + 1
             offset += 1 << shift
     close_page(page)
+    if own_read != 0 and flags & Flag.WRITES:
+        me.hides_read = True
     worker.checking_steps += revisits * _STEPS_PER_CELL
 
 
@@ -335,4 +378,7 @@ def trace_global(wave: Wave, region: Region, lanes: int, lane_size: int, action:
         spanned |= items(u64, worker.offsets)[lane] + region.extent_offset
     me.alignment, me.lane_bytes = spanned & -spanned, lane_size
     visit.region, visit.to_device, visit.reported = region.address, region.start - region.memory, 0
+    if me.flags & Flag.ATOMIC and not check.is_threaded:
+        if may_be_left_out(worker.ledger, me.flags):
+            leaders = _adding_news(worker, shadow, leaders, me)
     _visit_cells(wave, check, shadow, leaders, stamp_of(me, number))

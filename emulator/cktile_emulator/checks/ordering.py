@@ -20,7 +20,7 @@ from cktile_emulator.checks.flags import (
 from cktile_emulator.machine.knowledge import Knowledge, MemoryModel, WaveOrder
 from cktile_emulator.machine.state import Accessor, Clocks, Flag, Wave, Worker
 from cktile_emulator.native import u32, u64
-from cktile_emulator.native.logic import fill_bytes, items, logic, release, set_bits
+from cktile_emulator.native.logic import fill_bytes, items, logic, lowest_bit, release, set_bits
 
 _CLOCKS_IN_KNOWLEDGE = Knowledge.SIZE // u32.size
 
@@ -259,12 +259,21 @@ def _pass_through_block(wave: Wave, flags: int, read: int, written: int, signal:
     _learn(Clocks(worker.clocks), known, worker.heard)
 
 
+def _may_be_flag(worker: Worker, lanes: int) -> bool:
+    """A message for each element of a tile of sums would cost much, and none would be read."""
+    locations = items(u64, worker.addresses)
+    for lane in set_bits(lanes if worker.access_flags & Flag.IS_SUM else 0):
+        if locations[lane] != locations[lowest_bit(lanes)]:
+            return False
+    return not worker.access_flags & Flag.NO_SIGNAL
+
+
 @logic
 def pass_flag(wave: Wave, read: int, written: int) -> None:
     """These lanes have just read, and written, their `worker.addresses` atomically."""
     worker = wave.worker
     clocks, flags, signal = Clocks(worker.clocks), worker.access_flags, EMPTY
-    if flags & Flag.NO_SIGNAL or not make_room(clocks):
+    if not _may_be_flag(worker, written) or not make_room(clocks):
         return
     _settle(wave)
     if written:

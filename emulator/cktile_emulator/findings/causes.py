@@ -43,7 +43,7 @@ class Causes:
         self._racing = {
             frozenset(map(self._line, (event.here.site, event.other.site)))
             for event in events
-            if event.fault in (Fault.GLOBAL_RACE, Fault.GLOBAL_COLLISION)
+            if event.fault in (Fault.GLOBAL_RACE, Fault.GLOBAL_COLLISION, Fault.STORE_AFTER_READ)
         }
         undrained = list(filter(_outlived_a_barrier, events))
         # Only an event between two waves knows its barrier. Others at the same line share it.
@@ -77,6 +77,8 @@ class Causes:
             return is_from_memory and event.other.site in self._unordered
         if event.fault == Fault.UNWRITTEN_READ:
             return here in self._unordered
+        if event.fault == Fault.STORE_AFTER_READ:
+            return here in self._unordered or event.other.site in self._unordered
         if event.fault == Fault.EQUAL_STORES:  # Elsewhere the values differ.
             return frozenset(map(self._line, (here, event.other.site))) in self._racing
         if event.fault == Fault.LOST_UPDATE:

@@ -131,6 +131,11 @@ class OrderingExplainer(Scene):
         message = f"{finding.message}. With these inputs {why}"
         return replace(finding, message=message, details={"benign": why})
 
+    def store_after_read(self, inexact: int, address: int, missing: int) -> Finding:
+        finding = self.global_race(inexact, address, missing)
+        why = "They store the same, but the earlier one follows a read, which could find that value"
+        return replace(finding, message=f"{finding.message}. {why}")
+
     def lost_update(self, address: int, is_lds: int) -> Finding:
         place = self.in_lds(address) if is_lds else self.in_global(address)
         lanes = f"lanes {self.event.other.lane} and {self.event.here.lane}"

@@ -41,7 +41,7 @@ def before_atomic(emitter: Emitter, op: Op) -> None:
 def atomic_flags(op: Op, analysis: Analysis) -> Flag:
     flags = _order_flags(op) | (Flag.RETURNS if op in analysis.used else Flag.NONE)
     is_sum = op.attrs.get("kind") == "add" and op.result.dtype.is_float
-    return flags | Flag.NO_SIGNAL if is_sum and not flags & ~Flag.IN_BLOCK else flags
+    return flags | Flag.IS_SUM if is_sum and not flags & ~Flag.IN_BLOCK else flags
 
 
 def reads_flags(analysis: Analysis) -> bool:

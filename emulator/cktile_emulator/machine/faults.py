@@ -51,6 +51,7 @@ class Fault(IntEnum):
     READ_OVER_BARRIER = 31, ("needed", "address", "carried", "barrier"), "warning"
     LOST_UPDATE = 32, ("address", "is_lds"), "warning"
     REPEATED_UPDATE = 34, (), "warning"
+    STORE_AFTER_READ = 35, ("inexact", "address", "missing")
     RACY_READ = 33, ("inexact", "address", "missing"), "warning"
     """A `GLOBAL_RACE` unless another pass shows its value to be dead. It is never shown."""
 

@@ -56,7 +56,7 @@ class Flag(IntFlag):
     RETURNS = 1 << 11
     """An atomic whose value is used."""
     NO_SIGNAL = 1 << 12
-    """An atomic that is data and no flag, such as a sum of floats."""
+    """An atomic that is no flag, such as a lock inside `printf`."""
     UNCACHED = 1 << 13
     """In machine code: it goes past the caches that blocks do not share."""
 
@@ -65,6 +65,9 @@ class Flag(IntFlag):
     WRITES = 1 << 15
     IN_LDS = 1 << 16
     """The handler adds these two."""
+
+    IS_SUM = 1 << 17
+    """An add of floats, whose value is not used. It is data, unless its lanes have one address."""
 
 
 class WaveState(IntEnum):
@@ -123,6 +126,8 @@ class Accessor(Record):
     """What one lane moved. Several lanes may have made one access."""
     alignment = Field(u8)
     """Of all its accesses."""
+    hides_read = Field(u8)
+    """Whether it is a store that has taken the place of a read in some history."""
 
 
 class Clocks(Record):

@@ -77,6 +77,34 @@ def test_a_value_that_is_replaced_can_be_seen():
     assert verdicts(findings(note_size, ints(1), ints(3), 5, 0, grid=3)) >= ERROR
 
 
+@ck.kernel(block_size=64)
+def look_then_mark(mark: ck.Tensor, seen: ck.Tensor, before: ck.int32, *, barrier):
+    if ck.get_block_id() == 0:
+        if before != 0:
+            mark[0] = before
+        seen[0] = mark[0]
+    if barrier:
+        ck.s_barrier()
+    mark[0] = 7
+
+
+@pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
+@pytest.mark.parametrize("schedule", ["in-order", "reverse"])
+@pytest.mark.parametrize("barrier", [False, True])
+def test_equal_stores_are_an_error_if_one_follows_a_read_of_the_old_value(
+    backend, schedule, barrier
+):
+    on = backend(on_error="collect", schedule=schedule)
+    found = findings(look_then_mark, ints(1), ints(1), 0, barrier=barrier, grid=2, on=on)
+    assert verdicts(found) >= ERROR
+
+
+@pytest.mark.parametrize("before, expected", [(7, WARNING), (5, ERROR)])
+def test_equal_stores_after_a_read_of_the_blocks_own_store(before, expected):
+    found = findings(look_then_mark, ints(1), ints(1), before, barrier=False, grid=2)
+    assert verdicts(found) == expected
+
+
 @ck.kernel(block_size=128)
 def cleared_twice(x: ck.Tensor):
     x[ck.get_thread_id()] = 0

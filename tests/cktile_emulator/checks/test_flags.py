@@ -168,6 +168,28 @@ def test_a_long_chain_of_blocks_takes_memory_in_proportion(monkeypatch):
     assert nodes[1] < 15 * nodes[0]
 
 
+@ck.kernel(block_size=64)
+def counted_in_floats(data: ck.Tensor, count: ck.Tensor, out: ck.Tensor, *, order):
+    t, block = ck.get_thread_id(), ck.get_block_id()
+    if block > 0:
+        data[64 * (block - 1) + t] = block
+        ck.fence(order)
+        if t == 0:
+            count.data.atomic_add(0, 1.0)
+    else:
+        while count.data.atomic_load(0, order="acquire") < 2.0:
+            pass
+        out[t] = data[t] + data[64 + t]
+
+
+@pytest.mark.parametrize("backend", [ck.Emulator, ck.CompiledEmulator])
+@pytest.mark.parametrize("order, missing", [("release", []), ("relaxed", ["release"])])
+def test_a_count_in_floats_is_a_flag(backend, order, missing):
+    arrays, on = (ints(128), np.zeros(1, np.float32), ints(64)), backend(on_error="collect")
+    found = findings(counted_in_floats, *arrays, order=order, grid=3, on=on)
+    assert [finding.details["missing"] for finding in found] == missing
+
+
 def test_it_all_runs_as_python():
     finding = only("global-race", chain, ints(4) + 1, ints(3), grid=3, order="relaxed")
     script = (

@@ -172,7 +172,7 @@ class Protocols:
     def _flags_of_update(self, item: Instruction) -> Flag:
         flags = Flag.UNCACHED | (Flag.RETURNS if written_by(item) else Flag.NONE)
         is_sum = item.opcode.meaning in ("fadd", "pk_add_f16", "pk_add_bf16")
-        return flags | (Flag.NO_SIGNAL if is_sum and not written_by(item) else Flag.NONE)
+        return flags | (Flag.IS_SUM if is_sum and not written_by(item) else Flag.NONE)
 
     def _flags_of_global(self, item: Instruction) -> Flag:
         scope, is_buffer = self._scope(item), item.encoding == "MUBUF"
