@@ -25,6 +25,7 @@ nav:
       - masks.md
       - attention.md
       - tuning.md
+      - profiling.md
   - Debugging:
       - debugging.md
       - races.md
@@ -59,6 +60,7 @@ nav:
       - internals/device.md
       - internals/ordering.md
       - internals/executor.md
+      - internals/profile.md
       - internals/programs.md
       - internals/emitter.md
       - internals/oracles.md

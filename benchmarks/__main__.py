@@ -23,6 +23,7 @@ SECTIONS = (
     "gemm_against_ck",
     "attention",
     "compiled",
+    "profiling",
     "threads",
     "latency",
     "launching",

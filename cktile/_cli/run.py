@@ -30,6 +30,13 @@ def _check_report(path: Path) -> None:
         raise InputError(f"cannot write {path}")
 
 
+def _make_folder(path: str) -> None:
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
+
+
 def _settings(target: str | None, ignore: tuple[str, ...], schedule: str, **rest: Any) -> Settings:
     if target and not as_target(target).compilable:
         raise InputError(f"the emulator does not execute machine code for {target}")
@@ -63,6 +70,13 @@ def _settings(target: str | None, ignore: tuple[str, ...], schedule: str, **rest
     default="first",
     help="Which of Triton's configurations to run.",
 )
+@click.option("--profile", is_flag=True, help="Say where each kernel's cycles go.")
+@click.option(
+    "--profile-pages",
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, writable=True, resolve_path=True),
+    help="As --profile, and save a page for each kernel here.",
+)
 @click.argument("program", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
     program: tuple[str, ...], report: Path | None, suppress: tuple[Path, ...], **options: Any
@@ -71,7 +85,10 @@ def command(
 
     Findings go to stderr. The status is the program's if that is not 0, else 1 for an error.
     """
+    options["profile"] |= bool(options["profile_pages"])
     settings = _settings(**options)
+    if settings.profile_pages:
+        _make_folder(settings.profile_pages)
     if report:
         _check_report(report)
     rules = [rule for path in suppress for rule in read_suppressions(path)]

@@ -93,6 +93,11 @@ class Ledger:
                 self._notes.add(text)
                 self._write(f"cktile: note: {text}")
 
+    def show(self, text: str) -> None:
+        """Printed as it is."""
+        with self._lock:
+            self._write(text)
+
     def progress(self, kernel: str, done: int, total: int) -> None:
         now = time.monotonic()
         if self._last_news is None:

@@ -65,6 +65,9 @@ class RemoteSession:
     def note(self, text: str) -> None:
         self._send(note=text, waits=True)
 
+    def show(self, text: str) -> None:
+        self._send(show=text, waits=True)
+
     def progress(self, kernel: str, done: int, total: int) -> None:
         self._send(progress=[kernel, done, total])
 
@@ -85,6 +88,8 @@ def serve(connection: socket.socket, settings: Settings, ledger: Ledger) -> None
                 ledger.launched(run["kernel"], findings)
             elif "note" in message:
                 ledger.note(message["note"])
+            elif "show" in message:
+                ledger.show(message["show"])
             else:
                 ledger.progress(*message["progress"])
             if message["waits"]:

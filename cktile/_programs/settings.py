@@ -21,6 +21,9 @@ class Settings:
     checks: bool = True
     max_steps: int | None = None
     autotune: Literal["first", "all"] = "first"
+    profile: bool = False
+    profile_pages: str | None = None
+    """The absolute path of a folder."""
 
     @property
     def emulator_options(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from cktile._programs.profiles import Profiler
 from cktile._programs.triton.addresses import KnownAddresses
 from cktile._programs.triton.arguments import Arguments, Parameter
 from cktile_common.code_object import read_code_object
@@ -15,6 +16,7 @@ from cktile_common.hardware.targets import Target
 from cktile_common.runtime.launch import Grid, as_grid
 from cktile_common.runtime.results import Finding, Run
 from cktile_emulator.findings.languages.triton import TRITON
+from cktile_emulator.launch.compiled import Dispatch
 from cktile_emulator.launch.device import Device
 from cktile_emulator.launch.options import Options
 
@@ -41,6 +43,7 @@ class Gpu:
         self.device = Device(target, options=dataclasses.replace(options, ignore=ignore))
         self.addresses = KnownAddresses()
         self.trial: Trial | None = None
+        self.profiler: Profiler | None = None
         self.running = ""
         """The name of the kernel that was launched last."""
 
@@ -70,6 +73,17 @@ class LoadedKernel:
             return
         gpu.running = name
         arguments = Arguments(self.code, parameters, gpu.addresses)
+        if gpu.profiler:
+            shape = as_grid(grid), (threads, 1, 1), lds_bytes
+            dispatch = Dispatch(
+                self._module,
+                self.code,
+                *shape,
+                arguments.arrays,
+                arguments.pack,
+                by_host_address=arguments.has_addresses,
+            )
+            gpu.profiler.before(gpu.device, dispatch)
         saved = [(whole, whole.copy()) for whole in arguments.wholes.values()] if trial else []
         try:
             result = gpu.device.launch(

@@ -7,6 +7,7 @@ import dataclasses
 import sys
 from typing import TYPE_CHECKING, Any, Self
 
+from cktile._programs.profiles import Profiler
 from cktile._programs.triton import versions
 from cktile_common.base.errors import InputError
 from cktile_common.hardware.targets import DEFAULT_TARGET, TargetLike, as_target
@@ -38,10 +39,13 @@ class Installation:
         caution = versions.require_usable()
         # These load torch, Triton and LLVM, which `import cktile` must not.
         from cktile._programs.triton.gpu import Gpu
+        from cktile_emulator.profile.advice import FOR_TRITON
 
         if session and not options.progress:
             options = dataclasses.replace(options, progress=self._progress)
         self._gpu = Gpu(target, options, self._launched)
+        if session and session.settings.profile:
+            self._gpu.profiler = Profiler(session, FOR_TRITON, session.settings.profile_pages)
         self._cuda, self._autotune, self._options, self._session = cuda, autotune, options, session
         self._hooks, self._launches = contextlib.ExitStack(), 0
         self._findings: dict[tuple[Any, ...], Finding] = {}

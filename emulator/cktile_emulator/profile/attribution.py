@@ -107,12 +107,17 @@ class Attribution:
         least = self._cycles.sum() * _HOT_SHARE
         return [cycle for cycles, cycle in own[:_MOST_LOOPS] if cycles >= least]
 
+    def _passes(self, cycle: Cycle) -> float:
+        """A loop that tests at its top runs its header once more than its body."""
+        bulk = np.median(self._per_wave[cycle.own_sites])
+        return float(min(self._per_wave[cycle.header], max(self._per_wave[cycle.latch], bulk)))
+
     def loops(self) -> tuple[Loop, ...]:
         # A SIMD that has no wave at all is idle for as long as the others are in the loop.
         stretch = self._simulation.cycles / float(self._cycles.sum())
 
         def described(cycle: Cycle) -> Loop:
-            passes = float(self._per_wave[cycle.header])
+            passes = self._passes(cycle)
             mix = self.mix(cycle.sites, 1 / passes)
             cycles = float(self._cycles[cycle.sites].sum()) * stretch
             address = self.listing.instructions[cycle.header].address
@@ -161,7 +166,8 @@ class Attribution:
         main = max(sites, key=lambda site: simulation.exposed[site, cause])
         instruction, line = self.listing.instructions[main], self._lines[main]
         wait, loop = int(simulation.totals["waiter"][main]), self._loop_around(main)
-        waiter = self._lines[wait] if cause in _WAITS else None
+        is_awaited = cause in _WAITS and self.listing.instructions[wait].name != "s_endpgm"
+        waiter = self._lines[wait] if is_awaited else None
         busy = {unit: work / simulation.cycles for unit, work in simulation.busy.items()}
         _, _, lds_busy, l1_busy, *levels = busy.values()
         seen = Symptoms(

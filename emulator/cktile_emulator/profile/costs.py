@@ -96,7 +96,7 @@ def cost_of(instruction: Instruction) -> Any:
     unit = _CONTROL.get(instruction.name, _UNITS[kind])
     cost = Cost.host(unit=unit, cycles=_cycles(instruction, unit))
     cost.limits[:] = [NO_LIMIT] * MOST_COUNTERS
-    counted = _COUNTED_IN.get(kind, ())
+    counted: tuple[str, ...] = _COUNTED_IN.get(kind, ())
     if instruction.has(Trait.ANY_SPACE):
         counted += _COUNTED_IN["lds"]
     for index, (name, depth) in enumerate(target.wait_counters):

@@ -95,7 +95,9 @@ def profile_launch(
     code, kernel, grid_blocks = dispatch.module.code, dispatch.kernel, math.prod(dispatch.grid)
     held = _occupancy(dispatch)
     resident = _resident(blocks_per_cu, held)
-    options = Options(blocks=blocks, max_steps=device.options.max_steps)
+    options = Options(
+        blocks=blocks, max_steps=device.options.max_steps, timing=device.options.timing
+    )
     with device.lock:
         recording = record(device, dispatch, options)
     listing = listing_of(recording.program, code)

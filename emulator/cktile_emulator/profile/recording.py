@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from cktile_common.base.errors import InputError, KernelError
 from cktile_common.runtime.arguments import address_of, byte_bounds
 from cktile_emulator.checks.lds_patterns import learn_pattern
+from cktile_emulator.device.allocations import Allocation
 from cktile_emulator.isa.translation.listing import CodeSite
 from cktile_emulator.launch.compiled import Dispatch, execute
 from cktile_emulator.launch.device import Device
@@ -89,6 +90,9 @@ class _TapeHost:
     def begin_pass(self) -> None:
         self._usual.begin_pass()
 
+    def restores(self, allocation: Allocation) -> bool:
+        return self._usual.restores(allocation)
+
     def all_parked(self, worker: HostWorker) -> None:
         self._usual.all_parked(worker)
 
@@ -143,8 +147,8 @@ def record(device: Device, dispatch: Dispatch, options: Options) -> Recording:
         host = _TapeHost(usual, sampled, code.target.timing.line_bytes)
         hidden = {**usual.hidden, **dispatch.hidden}
         probed = dataclasses.replace(dispatch, pack=pack, hidden=hidden, instrument=add_probes)
-        plain = Options(
-            checks=False, on_error="collect", threads=1, max_steps=options.max_steps, blocks=blocks
+        plain = dataclasses.replace(
+            options, checks=False, on_error="collect", threads=1, blocks=blocks
         )
         try:
             findings = execute(probed, device.memory, plain, host).findings

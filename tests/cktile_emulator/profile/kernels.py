@@ -111,6 +111,10 @@ KERNEL(256) void nested(float* out, int outer, int inner) {
   }
   out[THREAD] = x;
 }
+KERNEL(64) void tested_first(float* out) {
+  asm volatile("s_mov_b32 s20, 4\\n 1: s_sub_u32 s20, s20, 1\\n s_cbranch_scc1 2f\\n" WORK
+               "s_branch 1b\\n 2:" ::: "s20", "v8", "scc");
+}
 KERNEL(64) void triangle(float* out, int period) {
   float x = THREAD;
 #pragma unroll 1

@@ -111,6 +111,11 @@ def test_nested_loops_have_their_passes_and_their_mix(target):
     assert profile.cycles == pytest.approx(5 * (30 * 20 * 4 + 30 * 16), rel=0.05)
 
 
+def test_the_last_test_of_a_loop_is_no_pass():
+    (loop,) = whole()["tested_first"].bind(floats(1), block=64).profile().loops
+    assert (loop.passes, loop.mix["valu"]) == (4, 8)
+
+
 def test_scratch_memory_is_named():
     profile = whole()["indexed"].bind(np.zeros(64, np.int32), 64, block=64).profile()
     assert profile.mix["scratch"] == 65

@@ -28,6 +28,7 @@ from cktile_emulator.device.allocations import Allocation, MemoryKind
 from cktile_emulator.device.streams import Stream
 from cktile_emulator.findings.host import host_access
 from cktile_emulator.findings.languages.hip import HIP
+from cktile_emulator.launch.compiled import Dispatch
 
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 _COOPERATIVE_ATTRIBUTE, _ATTRIBUTE_BYTES, _MOST_ATTRIBUTES = 2, 72, 64
@@ -119,6 +120,12 @@ def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at:
         client.ask(Errand.PRINT, file, text=text)
 
     with registered_memory_lent(process), _grid_record(process, launch) as record:
+        hidden = {"multigrid_sync_arg": record.address} if record else {}
+        if process.profiler:
+            module, shape = launch.function.module, (launch.grid, launch.block, launch.lds_bytes)
+            kernel = launch.function.kernel
+            dispatch = Dispatch(module, kernel, *shape, (), lambda _: arguments, hidden)
+            process.profiler.before(process.device, dispatch)
         try:
             result = process.device.launch(
                 launch.function.module,
@@ -129,7 +136,7 @@ def _run(process: Process, launch: Launch, arguments: bytes, stream: Stream, at:
                 lds_bytes=launch.lds_bytes,
                 stream=stream,
                 at=at,
-                hidden={"multigrid_sync_arg": record.address} if record else {},
+                hidden=hidden,
                 write=write,
             )
             findings = list(result.findings)

@@ -14,6 +14,7 @@ from cktile._programs.hip.runtime.errors import HipError, Status, require
 from cktile._programs.hip.runtime.host_lines import CallSite, CallSites
 from cktile._programs.hip.runtime.registry import Registry
 from cktile._programs.ledger import Ledger
+from cktile._programs.profiles import Profiler
 from cktile._programs.settings import Settings
 from cktile_common.hardware.targets import Target, as_target
 from cktile_common.runtime.results import Finding
@@ -22,6 +23,7 @@ from cktile_emulator.device.streams import Mark, Stream
 from cktile_emulator.findings.languages.hip import HIP
 from cktile_emulator.launch.device import Device
 from cktile_emulator.launch.options import Options
+from cktile_emulator.profile.advice import FOR_HIP
 
 T = TypeVar("T")
 
@@ -79,6 +81,9 @@ class Thread:
 class Process:
     def __init__(self, client: Client, number: int, settings: Settings, ledger: Ledger) -> None:
         self.client, self.ledger, self._settings = client, ledger, settings
+        self.profiler = (
+            Profiler(ledger, FOR_HIP, settings.profile_pages) if settings.profile else None
+        )
         self.number = number
         self.registry = Registry(client)
         self._sites = CallSites(number)
