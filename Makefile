@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-ck test-pip-alone test-agreement test-ranking test-miscompiles test-matrices test-triton test-triton-versions test-ordering clean
+.PHONY: demo test lint docs reference benchmark test-tools test-install test-decoder test-hazards test-aiter test-ck test-pip-alone test-agreement test-miscompiles test-matrices test-triton test-triton-versions test-ordering clean
 
 demo: $(VENV)/.core
 	$(BIN)/cktile demo
@@ -61,10 +61,6 @@ test-pip-alone:
 	build/alone/bin/python -m pip install --quiet '.[hip,triton]'
 	PATH= build/alone/bin/cktile cc examples/hip/transpose.hip -o build/alone/transpose
 	PATH= build/alone/bin/cktile run -- build/alone/transpose 2>&1 | grep 'error: lds-race'
-
-# TABLES and KERNELS are folders from AutoTuningAssociation/benchmark_hub: see docs/profiling.md.
-test-ranking: $(VENV)/.dev
-	$(BIN)/python -m scripts.rank_variants "$(TABLES)" "$(KERNELS)" build/ranking
 
 test-agreement: $(VENV)/.dev
 	$(BIN)/python -m tests.cktile_emulator.isa.agreement
