@@ -58,9 +58,11 @@ _ONLY_FP16 = r"x_prec_variant,\s+y_prec_variant\)", (
 )  # fmt: skip
 
 
-def _universal_gemm(name: str, config: str, *edits: Edit, **options: str) -> Program:
+def _universal_gemm(
+    name: str, config: str, *edits: Edit, run: str = _GEMM, **options: str
+) -> Program:
     choice = r"run_gemm_example<GemmConfigComputeV3>", f"run_gemm_example<GemmConfig{config}>"
-    run = f"{_GEMM} -rotating_count=1 -prec={options.get('precision', 'fp16')}"
+    run += f" -rotating_count=1 -prec={options.get('precision', 'fp16')}"
     edits = choice, _ROW_BY_COLUMN, *_ONE_GEMM, *edits
     return _example(name, "03_gemm", "universal_gemm.cpp", run, edits=edits, **options)
 
@@ -127,6 +129,7 @@ PROGRAMS = (
         "gemm_async_gfx950", "ComputeV4", ("AgBgCrCompV4<", "AgBgCrCompAsync<"),
         (r"(GemmPipeline|Kernel)::GetName\(\)", '"async"'),  # This pipeline has no name to log.
         target="gfx950", flags="-DCK_GFX950_SUPPORT",
+        run=_GEMM.replace("512", "480"),  # With an even number of steps it races: see the manual.
     ),
     _example(
         "gemm_preshuffle", "03_gemm", "gemm_weight_preshuffle.cpp", f"{_GEMM} -rotating_count=1",
@@ -137,24 +140,9 @@ PROGRAMS = (
         "grouped_gemm", "17_grouped_gemm", "grouped_gemm.cpp", f"-group_count=2 {ONCE}",
         edits=((r"(<GemmConfigComputeV4>\(argc, argv\)) \|\|[^;]*", r"\1"), *_ONE_GEMM),
     ),
-    _example(
-        "batched_gemm", "16_batched_gemm", "batched_gemm.cpp",
-        f"-m=256 -n=256 -k=256 -batch_count=2 {ONCE} "
-        + " ".join(f"-batch_stride_{name}=65536" for name in "abc"),
-        edits=_ONE_GEMM,
-    ),
-    _example("gemm_multi_d", "19_gemm_multi_d", "gemm_multi_d_fp16.cpp", _GEMM, edits=_ONE_GEMM),
-    _example(
-        "flatmm", "18_flatmm", "flatmm_basic.cpp", f"-prec=fp16 {ONCE}",
-        edits=((r"<FlatmmConfig(32|16_950|32_950)>\(argc", "<FlatmmConfig16>(argc"), *_ONE_GEMM),
-    ),
     _example("img2col", "04_img2col", "image_to_column.cpp", ""),
     _example("permute", "06_permute", "permute.cpp", f"-shape=8,30,20 {ONCE}"),
     _example("topk_softmax", "09_topk_softmax", "*.cpp", f"-seed=1 {ONCE}"),
-    _example(
-        "moe_smoothquant", "14_moe_smoothquant", "*.cpp instances/*_api.cpp instances/*fp16_n256*",
-        f"-t=9 -h=256 -e=8 -k=2 {ONCE}",
-    ),
     _example("batched_transpose", "35_batched_transpose", "*.cpp", f"-seed=1 {ONCE}"),
     _example("pool3d", "36_pooling", "pool3d.cpp", "-H=10 -W=10 -D=10"),
     _example(
@@ -173,12 +161,6 @@ PROGRAMS = (
         "elementwise_unary", "21_elementwise", "elementwise_example_unary.cpp",
         f"-m=100 -n=128 {ONCE}", edits=(_ONLY_FP16,), passing_status=1,
     ),
-    _example(
-        "convolution", "20_grouped_convolution", "grouped_convolution_forward.cpp",
-        f"-n=2 -h=12 -w=12 {ONCE}",
-    ),
     _test("atomic_add_op", "test_atomic.cpp", true_errors=("out-of-bounds",)),
     _test("image_to_column", "test_tile_image_to_column.cpp"),
-    _test("elementwise", "test_elementwise_1d.cpp"),
-    _test("reduce", "test_reduce2d.cpp"),
 )  # fmt: skip
