@@ -113,4 +113,5 @@ def test_each_faulty_example_runs_with_checks_off(name):
         "out-of-bounds",
         "assertion",
         "step-limit",
+        "deadlock",
     }

@@ -19,6 +19,7 @@ from cktile_emulator.machine.state import Flag
 _LONGEST_LOOP = 100
 _WIDEST_ATOMIC = 8
 _MOVES = ("v_mov_b32", "v_mov_b64", "s_mov_b32", "s_mov_b64")
+_ACCUMULATOR_MOVES = ("v_accvgpr_read_b32", "v_accvgpr_write_b32")
 _ACCESS = Trait.LOADS | Trait.STORES | Trait.ATOMIC
 
 
@@ -77,7 +78,11 @@ def _is_load_for(swap: Instruction, item: Instruction) -> bool:
 
 
 def _seed(swap: Instruction, earlier: Sequence[Instruction]) -> Instruction | None:
-    """The load whose result the swap compares with, or else the last one from its address."""
+    """The load whose result the swap compares with, or else the last one from its address.
+
+    Unoptimised code spills that value and the address alike, so there the last load must do.
+    """
+    is_spilled = False
     data = swap.operands["data"]
     kind, number = data.kind, data.number + (0 if swap.encoding == "DS" else data.length // 2)
     for item in reversed(earlier):
@@ -86,11 +91,14 @@ def _seed(swap: Instruction, earlier: Sequence[Instruction]) -> Instruction | No
             continue
         if _is_load_for(swap, item):
             return item
-        if item.name not in _MOVES:
+        if item.name not in (*_MOVES, *_ACCUMULATOR_MOVES):
+            is_spilled = item.has(Trait.LOADS)
             break
         kind, number = item.sources[0].kind, item.sources[0].number + number - result.number
-    alike = (item for item in reversed(earlier) if address_of(item) == address_of(swap))
-    return next((item for item in alike if _is_load_for(swap, item)), None)
+    loads = (item for item in reversed(earlier) if _is_load_for(swap, item))
+    if is_spilled:
+        return next((item for item in loads if item.encoding == swap.encoding), None)
+    return next((item for item in loads if address_of(item) == address_of(swap)), None)
 
 
 class Protocols:
