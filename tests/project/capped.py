@@ -45,9 +45,15 @@ def more_threads_than_there_is_room_for(x):
     x[ck.get_block_id() * 64 + ck.get_thread_id()] += lds[ck.get_thread_id()]
 
 
-@kernel_case("not checked for races or holes in x", lambda: ck.sparse_buffer(1 << 31, ck.uint8))
-def an_output_with_no_room_for_its_shadow(x):
+@kernel_case("fine", lambda: ck.sparse_buffer(1 << 31, ck.uint8))
+def a_huge_output_that_is_barely_touched(x):
     x[ck.get_thread_id()] = 1
+
+
+@kernel_case("for races or holes in all of x", lambda: ck.sparse_buffer(1 << 31, ck.uint8))
+def an_output_with_no_room_for_its_shadow(x):
+    for step in range(2048):  # A byte in each of 2^17 pages, whose shadows would take 2 GiB.
+        x[(step * 64 + ck.get_thread_id()) * 4096] = 1
 
 
 @case("cannot reserve")

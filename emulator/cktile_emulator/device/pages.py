@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 from typing import Any
 
@@ -40,6 +41,14 @@ def has_room_for(size: int) -> bool:
     except (OSError, OverflowError):
         return False
     return True
+
+
+def headroom() -> contextlib.AbstractContextManager[Any]:
+    """Address space set aside, so that Python has some left if shadows take all the rest."""
+    try:
+        return reserve_pages(_HEADROOM)
+    except OSError:
+        return contextlib.nullcontext()
 
 
 class Pages:

@@ -21,7 +21,7 @@ from cktile_emulator.checks.stream_races import Footprint
 from cktile_emulator.checks.unwritten import check_written
 from cktile_emulator.device.address_space import AddressSpace
 from cktile_emulator.device.allocations import Allocation, MemoryKind
-from cktile_emulator.device.pages import has_room_for
+from cktile_emulator.device.pages import has_room_for, headroom
 from cktile_emulator.findings.deadlock import Stall, deadlock
 from cktile_emulator.findings.explain import explain
 from cktile_emulator.findings.scene import Scene, is_error
@@ -191,17 +191,18 @@ class _Pass:
         helpers: list[threading.Thread] = []
         steps = _STEPS_BEFORE_THREADS
         try:
-            while self._advance(crew, steps):
-                self._tell_progress()
-                steps = _STEPS_BETWEEN_PAUSES
-                while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
-                    with interrupts_deferred():
-                        if helper := self._start_helper():
-                            helpers.append(helper)
-                        else:
-                            threads = 1
-            for _ in helpers:  # Once interrupted, `join` takes a running thread for finished.
-                self._helpers_done.acquire()
+            with headroom():
+                while self._advance(crew, steps):
+                    self._tell_progress()
+                    steps = _STEPS_BETWEEN_PAUSES
+                    while len(helpers) < threads - 1 and dispatch.claimed < dispatch.blocks:
+                        with interrupts_deferred():
+                            if helper := self._start_helper():
+                                helpers.append(helper)
+                            else:
+                                threads = 1
+                for _ in helpers:  # Once interrupted, `join` takes a running thread for finished.
+                    self._helpers_done.acquire()
         finally:
             self._abandoned = True
             for helper in helpers:
