@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from cktile_common.base.source import Location, authors_frames, parting_frames
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 from cktile_common.display.reports.excerpts import excerpts
 from cktile_common.display.reports.text import who
 from cktile_common.runtime.results import HOST, Access, Finding

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from cktile._programs.brief import brief
 from cktile._programs.suppressions import Suppression
-from cktile_common.code_object.names import demangle, short_name
+from cktile_common.base.symbols import demangle, short_name
 from cktile_common.display.reports.text import tally
 from cktile_common.runtime.results import HOST, Finding, Findings
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from cktile_common.base.cache import digest
 from cktile_common.base.errors import InputError, KernelError
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 
 if TYPE_CHECKING:
     from cktile_emulator.launch.compiled import Dispatch

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cktile_common.base.errors import InputError
 from cktile_common.base.source import Location
-from cktile_common.code_object.names import demangle, short_name
+from cktile_common.base.symbols import demangle, short_name
 from cktile_common.runtime.results import FINDING_KINDS, Finding
 
 VERSION = "1"

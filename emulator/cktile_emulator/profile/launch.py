@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from cktile_common.base.errors import InputError
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 from cktile_common.display.profiles.profile import Bound, Profile
 from cktile_common.hardware.occupancy import Occupancy
 from cktile_common.hardware.timing import CDNA3_TIMING

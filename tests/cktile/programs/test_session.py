@@ -15,7 +15,7 @@ from cktile._programs.ledger import MOST_PRINTED, Ledger
 from cktile._programs.suppressions import read_suppressions
 from cktile_common.base.errors import InputError
 from cktile_common.base.source import Location
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 from cktile_common.runtime.results import Access, Finding
 from tests.cktile.programs.running import CKTILE, SOURCES, built, cktile, environment
 

@@ -15,7 +15,7 @@ from cktile._programs.hip.runtime.process import Owned, Process
 from cktile._programs.hip.runtime.table import Address, Handle, Int, Size, Unsigned, serves
 from cktile._programs.ledger import counted
 from cktile_common.base.errors import InputError
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 from cktile_common.hardware.targets import ALLOCATION_ALIGNMENT
 from cktile_emulator.device.allocations import Allocation, MemoryKind
 from cktile_emulator.device.memory import OutOfMemoryError

@@ -6,7 +6,7 @@ import dataclasses
 import re
 
 from cktile_common.base.source import Location, authors_frames
-from cktile_common.code_object.names import short_name
+from cktile_common.base.symbols import short_name
 from cktile_common.runtime.results import Finding
 from cktile_emulator.findings.languages.base import Language
 from cktile_emulator.machine.program import Site
