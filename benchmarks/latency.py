@@ -58,7 +58,7 @@ def figures() -> Iterator[Figure]:
             rounds=3,
             clock=time.perf_counter,
         )
-    yield Figure("fresh process to a first GEMM, cold cache", cold, "s", 20)
+    yield Figure("fresh process to a first GEMM, cold cache", cold, "s", 15)
     yield Figure("fresh process to a first GEMM, warm cache", warm, "s", 1.5)
     yield Figure(
         "the same with `import ml_dtypes`", with_import, "s", detail="bf16 and fp8 need it"
